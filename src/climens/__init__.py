@@ -1,0 +1,34 @@
+"""Calibrated projections from climate-model ensembles, their scores, and model rankings.
+
+Each command is a function here. They load on first use, so that importing the package is free.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from climens.runtime.errors import ClimensError, InputError, UsageError
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "regrid": "climens.regridding.regrid",
+    "fit_nngp": "climens.ensemble.fit",
+    "project": "climens.ensemble.project",
+    "downscale": "climens.ensemble.downscale",
+    "evaluate": "climens.scores.evaluate",
+    "perfect_model": "climens.ensemble.perfect_model",
+    "indices": "climens.dbn.indices.compute",
+    "dbn_sample": "climens.dbn.sample",
+    "dbn_compare": "climens.dbn.compare",
+    "inspect": "climens.cf.inspection",
+    "plot": "climens.plots.plot",
+}
+
+__all__ = ["ClimensError", "InputError", "UsageError", "__version__"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'climens' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,5 @@
+"""`python -m climens`."""
+
+from climens.cli.main import main
+
+main()

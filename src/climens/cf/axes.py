@@ -1,0 +1,154 @@
+"""Recognising a file's time, latitude, longitude and other coordinates."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from climens.cf.calendars import Stamps, calendar_name, decode
+from climens.cf.files import Dataset, is_text, read_labels, read_numbers, text_attribute
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing
+
+_TIME_NAMES = ("time", "valid_time", "t", "time_counter", "date", "year")
+_NAMES = {
+    "latitude": ("lat", "latitude", "lats", "nav_lat", "clat", "xlat"),
+    "longitude": ("lon", "longitude", "lons", "long", "nav_lon", "clon", "xlong"),
+}
+_UNITS = {"latitude": r"degrees?[_ ]?n(orth)?", "longitude": r"degrees?[_ ]?e(ast)?"}
+_MEMBER_DIMS = (
+    r"(ensemble_)?members?(_id)?|reali[sz]ation|number|ens(emble)?|model|run|source_id|sample"
+)
+_LEVEL_DIMS = r"[pz]?lev\d*|(pressure_)?level|pressure|depth|height|z|isobaricinhpa|expver"
+SELECT_TOLERANCE = 1e-3
+
+
+def coordinate(dataset: Dataset, dim: str) -> Any:
+    """The variable named after a dimension, if it has that dimension's length."""
+    variable = dataset.variables.get(dim)
+    fits = variable is not None and variable.shape[:1] == (len(dataset.dimensions[dim]),)
+    return variable if fits and (variable.ndim == 1 or is_text(variable)) else None
+
+
+def bounds_of(dataset: Dataset, variable: Any) -> Any:
+    """The variable that holds a coordinate's bounds, or None."""
+    names = [text_attribute(variable, "bounds"), f"{variable.name}_bnds", f"{variable.name}_bounds"]
+    return next((dataset[name] for name in names if name in dataset.variables), None)
+
+
+def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
+    """A variable's time dimension and time coordinate. One step may have only the coordinate."""
+    dims = dataset[name].dimensions
+    candidates = [(dim, coordinate(dataset, dim)) for dim in dims]
+    for other in [*text_attribute(dataset[name], "coordinates").split(), *_TIME_NAMES]:
+        variable = dataset.variables.get(other)
+        if variable is not None and variable.ndim <= 1 and set(variable.dimensions) <= set(dims):
+            candidates.append((variable.dimensions[0] if variable.ndim else None, variable))
+    for dim, variable in candidates:
+        if variable is not None and re.search(
+            r" since |^day as ", text_attribute(variable, "units")
+        ):
+            return dim, variable
+    named = (pair for pair in candidates if (pair[0] or "").lower() in _TIME_NAMES)
+    return next(named, (None, None))
+
+
+def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
+    """Decode a time coordinate and its bounds."""
+    units = text_attribute(time, "units") or ("year" if time.name.lower() == "year" else "")
+    calendar = calendar_name(text_attribute(time, "calendar"))
+    if not time.size:
+        raise InputError(f"{path}: {time.name} has no steps. Fetch or write the file again")
+    try:
+        instants = decode(read_numbers(time).ravel(), units, calendar)
+        bounds, edges = bounds_of(dataset, time), None
+        if bounds is not None and bounds.size == 2 * time.size:
+            values = np.sort(read_numbers(bounds).reshape(-1, 2))
+            if np.isfinite(values).all() and (values[:, 0] < values[:, 1]).all():
+                edges = decode(values, text_attribute(bounds, "units") or units, calendar)
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{path}: {time.name} (units {units!r}, calendar {calendar!r}) cannot be read as "
+            f"dates: {error}. Correct it with ncatted or `cdo settaxis`"
+        ) from error
+    # Bounds that are far from their stamps were left behind when the time axis was changed.
+    if edges is not None:
+        reach = np.diff(edges)[:, 0]
+        if ((instants < edges[:, 0] - reach / 2) | (instants > edges[:, 1] + reach / 2)).all():
+            edges = None
+    return Stamps(instants, edges, calendar)
+
+
+def find_position(dataset: Dataset, name: str, which: str, dims: tuple[str, ...]) -> Any:
+    """The `latitude` or `longitude` of a variable whose space may lie along `dims`, or None."""
+    listed = text_attribute(dataset[name], "coordinates").split()
+    order = dict.fromkeys([*listed, *dims, *dataset.variables])
+    candidates = [
+        variable
+        for variable in map(dataset.variables.get, order)
+        if variable is not None
+        and variable.name != name
+        and not is_text(variable)
+        and set(variable.dimensions) <= set(dims)
+        and not text_attribute(variable, "standard_name").startswith(("grid_", "projection_"))
+    ]
+    for variable in candidates:
+        if (
+            text_attribute(variable, "standard_name") == which
+            or re.fullmatch(_UNITS[which], text_attribute(variable, "units").lower())
+            or variable.name.lower() in _NAMES[which]
+        ):
+            return variable
+    return None
+
+
+def is_member_dim(dataset: Dataset, dim: str) -> bool:
+    """Whether a dimension runs over the members of an ensemble."""
+    along = (v for v in dataset.variables.values() if v.dimensions[:1] == (dim,) and v.ndim <= 2)
+    return bool(re.fullmatch(_MEMBER_DIMS, dim.lower())) or any(
+        text_attribute(variable, "standard_name") == "realization" for variable in along
+    )
+
+
+def is_level_dim(dataset: Dataset, dim: str) -> bool:
+    """Whether a dimension is vertical, or for another reason not one of places."""
+    variable = coordinate(dataset, dim)
+    return bool(re.fullmatch(_LEVEL_DIMS, dim.lower())) or (
+        variable is not None
+        and (text_attribute(variable, "axis") == "Z" or "positive" in variable.ncattrs())
+    )
+
+
+def labels_along(dataset: Dataset, dim: str) -> tuple[str, ...] | None:
+    """Distinct names for the entries of a dimension: text if there is any, else its coordinate."""
+    size = len(dataset.dimensions[dim])
+    texts = [
+        variable
+        for variable in dataset.variables.values()
+        if is_text(variable)
+        and variable.dimensions[:1] == (dim,)
+        and variable.ndim == (1 if variable.dtype is str else 2)
+    ]
+    texts.sort(key=lambda v: ("cf_role" not in v.ncattrs(), v.name != dim, "id" not in v.name))
+    for variable in [*texts, coordinate(dataset, dim)]:
+        if variable is not None and len(set(labels := read_labels(variable))) == size:
+            return labels
+    return None
+
+
+def select_index(path: Path, dataset: Dataset, dim: str, select: Mapping[str, object]) -> int:
+    """The entry of a dimension that `select` asks for: by label, or the nearest number."""
+    wanted = str(select[dim])
+    size = len(dataset.dimensions[dim])
+    labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
+    if wanted in labels:
+        return labels.index(wanted)
+    try:
+        distance = np.abs(np.array(labels, float) - float(wanted))
+        if distance.min() <= SELECT_TOLERANCE * abs(float(wanted)):
+            return int(distance.argmin())
+    except ValueError:
+        pass
+    raise InputError(f"{path}: --select {dim}={wanted} matches none of {listing(labels, 20)}")

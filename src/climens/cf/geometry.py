@@ -1,0 +1,103 @@
+"""The edges, corners and areas of cells, from a file's bounds or inferred from the centres."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.grids import Degrees, Grid
+
+
+def _midway(centres: Degrees) -> Degrees:
+    """Bounds, (n, 2) and ascending, halfway between neighbours. A lone cell is one degree wide."""
+    if centres.size == 1:
+        return centres[:, None] + np.array([-0.5, 0.5])
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    edges = (padded[1:] + padded[:-1]) / 2
+    return np.sort(np.stack([edges[:-1], edges[1:]], axis=1))
+
+
+def lat_edges(grid: Grid) -> Degrees:
+    """The southern and northern edge of each row of a `latlon` grid, within the poles."""
+    bounds = _midway(grid.positions()[0]) if grid.lat_bounds is None else grid.lat_bounds
+    return np.clip(bounds, -90, 90)
+
+
+def lon_edges(grid: Grid) -> Degrees:
+    """The western and eastern edge of each column of a `latlon` grid, around its own longitude."""
+    if grid.lon_bounds is not None:
+        return grid.lon_bounds
+    lon = grid.positions()[1]
+    # A region across the seam may be stored in two pieces, so start after the widest gap.
+    order = np.argsort(lon % 360, kind="stable")
+    gaps = np.diff(lon[order] % 360, append=lon[order[0]] % 360 + 360)
+    order = np.roll(order, -(int(gaps.argmax()) + 1))
+    eastward = (lon[order] - lon[order[0]]) % 360
+    distinct, which = np.unique(eastward, return_inverse=True)  # 0 and 360 may both be present
+    edges = np.empty((lon.size, 2))
+    edges[order] = _midway(distinct)[which] + (lon[order] - eastward)[:, None]
+    return edges
+
+
+def is_periodic(grid: Grid) -> bool:
+    """Whether the columns of a `latlon` grid go all the way round."""
+    if grid.kind != "latlon" or grid.shape[1] < 3:
+        return False
+    lon = np.unique(grid.positions()[1] % 360)
+    gaps = np.diff(lon, append=lon[0] + 360)
+    return bool(gaps.max() < 1.5 * np.median(gaps))
+
+
+def unit_vectors(lat: Degrees, lon: Degrees) -> NDArray[np.float64]:
+    """Points on the unit sphere, with a new last axis of three."""
+    phi, lam = np.radians(lat), np.radians(lon)
+    return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
+
+
+def to_degrees(vectors: NDArray[np.float64]) -> tuple[Degrees, Degrees]:
+    """The latitudes and longitudes towards which vectors point."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+
+
+def unrotate(rlat: Degrees, rlon: Degrees, pole: dict[str, Any]) -> tuple[Degrees, Degrees]:
+    """True positions, 2-D, from the axes and grid mapping attributes of a rotated-pole grid."""
+    turned = rlon - float(pole.get("north_pole_grid_longitude", 0))
+    x, y, z = np.moveaxis(unit_vectors(*np.meshgrid(rlat, turned, indexing="ij")), -1, 0)
+    tilt = np.radians(90 - float(pole["grid_north_pole_latitude"]))
+    tilted = [x * np.cos(tilt) - z * np.sin(tilt), y, x * np.sin(tilt) + z * np.cos(tilt)]
+    lat, lon = to_degrees(np.stack(tilted, axis=-1))
+    return lat, (lon + float(pole["grid_north_pole_longitude"])) % 360 - 180
+
+
+def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
+    """The latitudes and longitudes of each cell's corners, (cells, corners); None for stations."""
+    if grid.kind == "latlon":
+        lat, lon = lat_edges(grid)[:, [0, 0, 1, 1]], lon_edges(grid)[:, [0, 1, 1, 0]]
+        return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
+    if grid.lat_bounds is not None and grid.lon_bounds is not None:
+        return grid.lat_bounds.reshape(grid.size, -1), grid.lon_bounds.reshape(grid.size, -1)
+    if grid.kind == "points" or grid.lat is None or min(grid.shape) < 2:
+        return None
+    centres = unit_vectors(*grid.positions())
+    padded = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+    nodes = padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1]
+    around = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], axis=2)
+    return to_degrees(around.reshape(grid.size, 4, 3))
+
+
+def cell_areas(grid: Grid) -> NDArray[np.float64]:
+    """Each cell's area in steradians, flat; 0 where undefined. Stations and regions all get 1."""
+    if grid.kind == "latlon":
+        heights = np.diff(np.sin(np.radians(lat_edges(grid))))
+        return np.outer(heights, np.radians(np.diff(lon_edges(grid)))).ravel()
+    outline = corners(grid)
+    if outline is None:
+        return np.ones(grid.size)
+    a, *others = np.moveaxis(unit_vectors(*outline), 1, 0)
+    area = np.zeros(grid.size)
+    for b, c in pairwise(others):  # a fan of signed spherical triangles
+        volume = (a * np.cross(b - a, c - a)).sum(axis=1)
+        area += np.nan_to_num(2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(axis=1)))
+    return np.abs(area)

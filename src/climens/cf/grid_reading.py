@@ -1,0 +1,157 @@
+"""The grid of a variable in a file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from climens.cf.axes import (
+    bounds_of,
+    coordinate,
+    find_position,
+    find_time,
+    is_level_dim,
+    is_member_dim,
+    labels_along,
+)
+from climens.cf.files import Dataset, attributes, is_text, read_numbers, text_attribute
+from climens.cf.geometry import unrotate
+from climens.cf.grids import MOST_CELLS, SAME_PLACE, Auxiliary, Degrees, Grid
+from climens.runtime.errors import InputError
+
+_STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")
+
+
+def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] = ()) -> Grid:
+    """The grid of a variable of an open file. Dimensions in `ignore` are not taken for space.
+
+    A variable without space is one point, and its grid's only dimension is not in the file.
+    """
+    time_dim, _ = find_time(dataset, name)
+    dims = tuple(dim for dim in dataset[name].dimensions if dim != time_dim and dim not in ignore)
+    lat, lon = (find_position(dataset, name, which, dims) for which in ("latitude", "longitude"))
+    if lat is None or lon is None:
+        grid = _without_positions(path, dataset, name, dims)
+    else:
+        grid = _with_positions(path, dataset, name, lat, lon)
+    if not 0 < grid.size <= MOST_CELLS:
+        raise InputError(f"{path}: {name} has {grid.size:,} cells; expected 1 to {MOST_CELLS:,}")
+    return grid
+
+
+def _degrees(variable: Any, units_from: Any) -> Degrees:
+    values = read_numbers(variable)
+    if text_attribute(units_from, "units").lower().startswith("rad"):
+        values = np.degrees(values)
+    return np.where(np.abs(values) > 1000, np.nan, values)
+
+
+def _bounds(dataset: Dataset, centre: Any, dims: tuple[str, ...]) -> Degrees | None:
+    """Bounds over `dims` and then corners. Joining files with xarray can add a time dimension."""
+    variable = bounds_of(dataset, centre)
+    if variable is None or not set(dims) < set(variable.dimensions):
+        return None
+    others = [dim for dim in variable.dimensions if dim not in dims]
+    order = [variable.dimensions.index(dim) for dim in (*others[:-1], *dims, others[-1])]
+    return _degrees(variable, centre).transpose(order)[(0,) * (len(others) - 1)]
+
+
+def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degrees | None:
+    """Ascending pairs around their centres, or None if the file's bounds are of no use."""
+    if bounds is None or bounds.shape[1] != 2:
+        return None
+    offsets = bounds - centres[:, None]
+    if wraps and centres.size > 1:
+        bounds = bounds - 360 * np.round(offsets / 360)
+    bounds = np.sort(bounds)
+    around = (bounds[:, 0] <= centres + SAME_PLACE) & (centres - SAME_PLACE <= bounds[:, 1])
+    return bounds if (around & (bounds[:, 0] < bounds[:, 1])).all() else None
+
+
+def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any) -> Grid:
+    y, x = _degrees(lat, lat), _degrees(lon, lon)
+    names = (lat.name, lon.name, "label")
+    if not np.isfinite(y).any() or not np.isfinite(x).any() or np.nanmax(np.abs(y)) > 90.01:
+        raise InputError(
+            f"{path}: {lat.name} and {lon.name} do not hold positions in degrees; expected "
+            "latitudes from -90 to 90. Correct the coordinates with `cdo setgrid`"
+        )
+    if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dimensions != lon.dimensions or not lat.ndim):
+        y, x = np.atleast_1d(y, x)
+        if not (np.isfinite(x).all() and ((np.diff(y) > 0).all() or (np.diff(y) < 0).all())):
+            raise InputError(
+                f"{path}: {lat.name} or {lon.name} has missing, repeated or unordered values. "
+                "Correct the coordinates with `cdo setgrid`"
+            )
+        return Grid(
+            "latlon",
+            tuple(axis.dimensions[0] if axis.ndim else axis.name for axis in (lat, lon)),
+            (y.size, x.size),
+            np.clip(y, -90, 90),
+            x,
+            _axis_bounds(_bounds(dataset, lat, lat.dimensions) if lat.ndim else None, y, False),
+            _axis_bounds(_bounds(dataset, lon, lon.dimensions) if lon.ndim else None, x, True),
+            names=names,
+        )
+    dims = lat.dimensions
+    if set(dims) != set(lon.dimensions) or len(dims) > 2:
+        raise InputError(
+            f"{path}: {lat.name}{dims} and {lon.name}{lon.dimensions} do not describe one grid; "
+            "expected two axes, or two arrays over the same one or two dimensions"
+        )
+    x = x.transpose([lon.dimensions.index(dim) for dim in dims])
+    y_bounds, x_bounds = _bounds(dataset, lat, dims), _bounds(dataset, lon, dims)
+    if y_bounds is None or x_bounds is None or y_bounds.shape[-1] < 3:
+        y_bounds = x_bounds = None
+    if len(dims) == 2:
+        extras = _auxiliaries(dataset, name, dims)
+        return Grid("curvilinear", dims, y.shape, y, x, y_bounds, x_bounds, None, extras, names)
+    labels, label_name = _labels(dataset, dims[0]) if y_bounds is None else (None, "label")
+    return Grid(
+        "points", dims, y.shape, y, x, y_bounds, x_bounds, labels, (), (*names[:2], label_name)
+    )
+
+
+def _labels(dataset: Dataset, dim: str) -> tuple[tuple[str, ...] | None, str]:
+    """The labels of places and their variable's name. A mere numbering identifies nothing."""
+    labels = labels_along(dataset, dim)
+    count = len(dataset.dimensions[dim])
+    if labels in (tuple(map(str, range(count))), tuple(map(str, range(1, count + 1)))):
+        labels = None
+    texts = [n for n, v in dataset.variables.items() if is_text(v) and v.dimensions[:1] == (dim,)]
+    return labels, texts[0] if len(texts) == 1 and texts[0] != dim else f"{dim}_name"
+
+
+def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Auxiliary, ...]:
+    def kept(variable: Any) -> dict[str, Any]:
+        return {k: v for k, v in attributes(variable).items() if k not in _STORAGE_ATTRIBUTES}
+
+    mapping = dataset.variables.get(text_attribute(dataset[name], "grid_mapping"))
+    if mapping is None or text_attribute(mapping, "grid_mapping_name") == "latitude_longitude":
+        return ()
+    axes = [
+        Auxiliary(dim, (dim,), read_numbers(axis), kept(axis))
+        for dim in dims
+        if (axis := coordinate(dataset, dim)) is not None
+    ]
+    return (*axes, Auxiliary(mapping.name, (), np.array(0, np.int32), kept(mapping)))
+
+
+def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str, ...]) -> Grid:
+    space = tuple(d for d in dims if not is_level_dim(dataset, d) and not is_member_dim(dataset, d))
+    space = tuple(dim for dim in space if len(dataset.dimensions[dim]) > 1) or space[-1:]
+    if len(space) <= 1:
+        if not space:
+            return Grid("points", ("place",), (1,))
+        labels, label_name = _labels(dataset, space[0])
+        shape = (len(dataset.dimensions[space[0]]),)
+        return Grid("points", space, shape, labels=labels, names=("lat", "lon", label_name))
+    extras = _auxiliaries(dataset, name, space[-2:])
+    if len(extras) == 3 and "grid_north_pole_latitude" in extras[2].attrs:
+        y, x = sorted(extras[:2], key=lambda a: "lon" in a.attrs.get("standard_name", a.name))
+        lat, lon = unrotate(y.values, x.values, extras[2].attrs)
+        return Grid("curvilinear", (y.name, x.name), lat.shape, lat, lon, auxiliaries=extras)
+    raise InputError(
+        f"{path}: {name} has the dimensions {', '.join(space)} but no latitude and longitude. "
+        "Add the coordinates with `cdo setgrid`, or pick from extra dimensions with --select"
+    )

@@ -1,0 +1,220 @@
+"""Where the cells of a field are."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.runtime.errors import InputError, UsageError
+
+Degrees: TypeAlias = NDArray[np.float64]
+Cells: TypeAlias = NDArray[np.intp]
+
+MOST_CELLS = 100_000_000
+SAME_PLACE = 2e-4
+"""Degrees within which coordinates are equal. Single precision rounds by 3e-5 at most."""
+
+
+class Auxiliary(NamedTuple):
+    """A variable that travels with a grid: a rotated axis, or the grid mapping."""
+
+    name: str
+    dims: tuple[str, ...]
+    values: NDArray[Any]
+    attrs: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cells are numbered in C order over `dims`. Positions are in degrees, in the file's order.
+
+    | kind | `lat`, `lon` | bounds, where the file has them |
+    |---|---|---|
+    | `latlon` | the two axes | (n, 2) for each axis, each pair ascending |
+    | `curvilinear` | 2-D | (rows, columns, 4) |
+    | `points` | 1-D, or None for regions known only by label | (n, corners) for a mesh |
+
+    A position that the file leaves undefined is NaN.
+    """
+
+    kind: Literal["latlon", "curvilinear", "points"]
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    lat: Degrees | None = None
+    lon: Degrees | None = None
+    lat_bounds: Degrees | None = None
+    lon_bounds: Degrees | None = None
+    labels: tuple[str, ...] | None = None
+    auxiliaries: tuple[Auxiliary, ...] = field(default=())
+    names: tuple[str, str, str] = ("lat", "lon", "label")
+    """What the latitude, longitude and label variables are called."""
+
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return math.prod(self.shape)
+
+    @property
+    def row(self) -> int:
+        """The number of cells in a row, the unit in which space is cut into blocks."""
+        return math.prod(self.shape[1:])
+
+    def positions(self) -> tuple[Degrees, Degrees]:
+        """`lat` and `lon` as they are held; refuses a grid that has none."""
+        if self.lat is None or self.lon is None:
+            raise InputError(f"the data are on {self}, and this needs latitudes and longitudes")
+        return self.lat, self.lon
+
+    def centres(self) -> tuple[Degrees, Degrees]:
+        """The latitude and longitude of every cell, flat."""
+        lat, lon = self.positions()
+        if self.kind == "latlon":
+            return np.repeat(lat, lon.size), np.tile(lon, lat.size)
+        return lat.ravel(), lon.ravel()
+
+    def __str__(self) -> str:
+        size = "x".join(map(str, self.shape))
+        if self.lat is None or self.lon is None:
+            return f"{size} labelled places" if self.labels else f"{size} places without positions"
+        noun = {"latlon": "latitude-longitude cells", "curvilinear": "curvilinear cells"}.get(
+            self.kind, "points" if self.lat_bounds is None else "mesh cells"
+        )
+        south, north, west, east = (
+            f(a) for a in (self.lat, self.lon) for f in (np.nanmin, np.nanmax)
+        )
+        return f"{size} {noun} (lat {south:.6g} to {north:.6g}, lon {west:.6g} to {east:.6g})"
+
+
+def _apart(a: Degrees, b: Degrees) -> Degrees:
+    """Degrees between angles; 0 where both are undefined."""
+    return np.where(np.isnan(a) & np.isnan(b), 0, np.abs((a - b + 180) % 360 - 180))
+
+
+def _reorder(have: Degrees, want: Degrees) -> Cells | None:
+    """The order of the angles `have` that makes them `want`."""
+    if have.shape != want.shape:
+        return None
+    if (_apart(have, want) <= SAME_PLACE).all():
+        return np.arange(have.size)
+    index = np.empty(have.size, np.intp)
+    # The cut is moved off round numbers, so that -1e-7 sorts beside 0.
+    index[np.argsort((want + 0.00317) % 360)] = np.argsort((have + 0.00317) % 360)
+    return index if (_apart(have[index], want) <= SAME_PLACE).all() else None
+
+
+def match(have: Grid, want: Grid) -> Cells | None:
+    """For each cell of `want`, the same cell in `have`; None if the grids really differ.
+
+    The direction of the axes, the longitude convention, the precision of the coordinates and the
+    order of labelled places do not make grids differ.
+    """
+    if have.size != want.size:
+        return None
+    if have.labels and want.labels:
+        place = {label: cell for cell, label in enumerate(have.labels)}
+        same = place.keys() == set(want.labels)
+        return np.array([place[label] for label in want.labels]) if same else None
+    if have.lat is None or want.lat is None:
+        unplaced = have.lat is None and want.lat is None and have.shape == want.shape
+        return np.arange(have.size) if unplaced or have.size == 1 else None
+    if have.kind == want.kind == "latlon":
+        rows, columns = map(_reorder, have.positions(), want.positions())
+        if rows is None or columns is None:
+            return None
+        return (rows[:, None] * columns.size + columns).ravel()
+    cells = np.arange(have.size).reshape(have.shape)
+    pairs = list(zip(have.centres(), want.centres(), strict=True))
+    for turned in (cells, cells.T):
+        for index in (turned, turned[::-1], turned[..., ::-1], np.flip(turned)):
+            if all((_apart(a[index.ravel()], b) <= SAME_PLACE).all() for a, b in pairs):
+                return index.ravel()
+    return None
+
+
+class Region(NamedTuple):
+    """A box in degrees, running east from `west` to `east`, across either seam if need be."""
+
+    west: float
+    east: float
+    south: float
+    north: float
+
+    def __str__(self) -> str:
+        return ",".join(f"{edge:g}" for edge in self)
+
+    @property
+    def width(self) -> float:
+        """Degrees from the western edge to the eastern."""
+        return 360.0 if self.east - self.west >= 360 else (self.east - self.west) % 360
+
+    def holds_lat(self, lat: Degrees) -> NDArray[np.bool_]:
+        """Which latitudes lie inside, edges included."""
+        return (lat >= self.south - SAME_PLACE) & (lat <= self.north + SAME_PLACE)
+
+    def holds_lon(self, lon: Degrees) -> NDArray[np.bool_]:
+        """Which longitudes lie inside, edges included."""
+        return (lon - self.west + SAME_PLACE) % 360 <= self.width + 2 * SAME_PLACE
+
+
+def parse_region(
+    region: str | tuple[float, float, float, float], option: str = "--region"
+) -> Region:
+    """Read `W,E,S,N`."""
+    try:
+        box = Region(*map(float, region.split(",") if isinstance(region, str) else region))
+    except (TypeError, ValueError):
+        raise UsageError(f"{option} is {region!r}; expected W,E,S,N, like -20,55,-35,38") from None
+    if not (np.isfinite(box).all() and -90 <= box.south <= box.north <= 90):
+        raise UsageError(f"{option} is {box}; expected W,E,S,N with -90 <= S <= N <= 90")
+    return box
+
+
+def crop(grid: Grid, region: Region) -> tuple[Grid, Cells, NDArray[np.bool_]]:
+    """The smallest part of a grid that holds the cells whose centres are in `region`.
+
+    Returns that part, the cells of `grid` that it is made of, and which of those are inside the
+    region: all, unless the grid is curvilinear.
+    """
+    lat, lon = grid.positions()
+    rows, columns = region.holds_lat(lat), region.holds_lon(lon)
+    inside = np.outer(rows, columns) if grid.kind == "latlon" else rows & columns
+    if not inside.any():
+        raise InputError(f"the region {region} holds no cell of the grid: {grid}")
+    if grid.kind == "points":
+        picks = [np.flatnonzero(inside)]
+    elif grid.kind == "latlon":
+        east = (lon - region.west + SAME_PLACE) % 360
+        picks = [np.flatnonzero(rows), np.flatnonzero(columns)[np.argsort(east[columns])]]
+    else:
+        picks = [np.arange(at.min(), at.max() + 1) for at in np.nonzero(inside)]
+    cells = np.arange(grid.size).reshape(grid.shape)[np.ix_(*picks)].ravel()
+    part = subgrid(grid, picks)
+    if grid.kind == "latlon" and (np.diff(lon[picks[1]]) < 0).any():  # joined across the seam
+        turns = np.round((region.west + east[picks[1]] - lon[picks[1]]) / 360) * 360
+        bounds = None if part.lon_bounds is None else part.lon_bounds + turns[:, None]
+        part = replace(part, lon=lon[picks[1]] + turns, lon_bounds=bounds)
+    return part, cells, inside.ravel()[cells]
+
+
+def subgrid(grid: Grid, picks: list[Cells]) -> Grid:
+    """The grid of the given indices along each dimension."""
+    along = dict(zip(grid.dims, picks, strict=True))
+
+    def take(values: Any, dims: tuple[str, ...]) -> Any:
+        return (
+            values if values is None or not dims else values[np.ix_(*map(along.__getitem__, dims))]
+        )
+
+    y, x = (grid.dims[:1], grid.dims[1:]) if grid.kind == "latlon" else (grid.dims, grid.dims)
+    return replace(
+        grid,
+        shape=tuple(map(len, picks)),
+        lat=take(grid.lat, y),
+        lon=take(grid.lon, x),
+        lat_bounds=take(grid.lat_bounds, y),
+        lon_bounds=take(grid.lon_bounds, x),
+        labels=grid.labels and tuple(grid.labels[cell] for cell in picks[0]),
+        auxiliaries=tuple(a._replace(values=take(a.values, a.dims)) for a in grid.auxiliaries),
+    )

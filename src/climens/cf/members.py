@@ -1,0 +1,97 @@
+"""From a flat list of files to the members of an ensemble, or to one observed field."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from climens.cf.fields import Field
+from climens.cf.grids import Grid
+from climens.cf.identity import identify
+from climens.cf.joining import join
+from climens.cf.parts import NoVariableError, Part, Reading, read_parts
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+
+
+def open_members(paths: Sequence[Path], reading: Reading) -> list[Field]:
+    """Group files into members, sorted by name, each joined along time in its own units."""
+    parts = _scan(paths, reading)
+    refuse_mixed_scenarios(parts)
+    return [
+        join(group, reading, name, identify(group[0]).model) for name, group in by_member(parts)
+    ]
+
+
+def open_field(paths: Sequence[Path], reading: Reading, name: str = "the observations") -> Field:
+    """Join files that make up one series, whatever they are called."""
+    parts = _scan(paths, reading)
+    if labelled := [part for part in parts if part.member]:
+        dims = ", ".join(labelled[0].fixed)
+        raise InputError(
+            f"{labelled[0].variable} holds several members (along {dims}); expected one series "
+            f"for {name}. Pick it with --select"
+        )
+    return join(parts, reading, name, name)
+
+
+def by_member(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
+    """The name and the parts of each member, sorted by name."""
+    groups = defaultdict(list)
+    for part in parts:
+        groups[identify(part).name].append(part)
+    return sorted(groups.items())
+
+
+def refuse_mixed_scenarios(parts: Sequence[Part]) -> None:
+    """An ensemble follows one scenario."""
+    examples = {identify(part).scenario: part.variable.path for part in parts}
+    found = [f"{scenario} ({path})" for scenario, path in examples.items() if scenario]
+    if len(found) > 1:
+        raise InputError(
+            f"the files are of {len(found)} scenarios: {listing(found)}. Expected one, with the "
+            "historical runs: narrow the list of files"
+        )
+
+
+def _scan(paths: Sequence[Path], reading: Reading) -> list[Part]:
+    parts: list[Part] = []
+    skipped: dict[Path, NoVariableError] = {}
+    grids: list[Grid] = []
+    for path in paths:
+        try:
+            found = read_parts(path, reading)
+        except NoVariableError as error:
+            skipped[path] = error
+            continue
+        # Hundreds of files may share a grid of many megabytes; keep one copy.
+        grid = next((known for known in grids[::-1] if _identical(known, found[0].grid)), None)
+        if grid is None:
+            grids.append(grid := found[0].grid)
+        parts += [replace(part, grid=grid) for part in found]
+    if not parts:
+        raise next(iter(skipped.values()))
+    if skipped:
+        wanted = reading.var or "a variable that varies in time"
+        notice(
+            f"left out {len(skipped)} files without {wanted}: {listing(p.name for p in skipped)}"
+        )
+    names = {part.variable.name: part.variable.path for part in parts}
+    if len(names) > 1 and not reading.var:
+        examples = listing(f"{name} ({path})" for name, path in names.items())
+        raise InputError(
+            f"the files hold different variables: {examples}. "
+            f"Pick one with --{reading.prefix}var, or give --{reading.prefix}var "
+            f"{','.join(names)} if they are the same quantity"
+        )
+    return parts
+
+
+def _identical(one: Grid, other: Grid) -> bool:
+    same = (one.dims, one.shape, one.labels) == (other.dims, other.shape, other.labels)
+    if not same or one.lat is None or other.lat is None:
+        return same and one.lat is other.lat
+    pairs = zip(one.positions(), other.positions(), strict=True)
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)

@@ -1,0 +1,168 @@
+"""One file's share of a field: which variable, which of its dimensions are what, and its values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.axes import find_time, is_member_dim, labels_along, read_stamps, select_index
+from climens.cf.calendars import Stamps
+from climens.cf.files import Dataset, attributes, open_file, text_attribute
+from climens.cf.grid_reading import read_grid
+from climens.cf.grids import Cells, Grid
+from climens.cf.units import Units, conversion, is_rain, spelled
+from climens.cf.variables import Variable, data_variables, describe
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about how to read a set of files."""
+
+    var: str | None = None
+    """The variable, or alternatives separated by commas."""
+    select: Mapping[str, object] = field(default_factory=dict)
+    units: str | None = None
+    prefix: str = ""
+    """`obs-` if the options are `--obs-var` and `--obs-units`."""
+    like: Variable | None = None
+    """Of several variables, take the only one that measures what this one does."""
+
+
+class NoVariableError(InputError):
+    """The file holds nothing that was asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A variable in one file, with every dimension but time and space fixed."""
+
+    variable: Variable
+    attrs: dict[str, Any]
+    """The file's global attributes."""
+    grid: Grid
+    stamps: Stamps
+    time_dim: str | None
+    fixed: dict[str, tuple[int, ...]]
+    """The entry of each other dimension. Further entries fill the gaps of the first."""
+    member: str = ""
+    """The label, if the file holds several members."""
+    units: Units = field(default=Units("", ""))
+    cells: Cells | None = None
+    """This file's cell for each of the field's cells, if they are not the same."""
+
+    def unit(self, dim: str | None) -> int:
+        """How many entries of a dimension are compressed together."""
+        dims = self.variable.dims
+        return self.variable.storage.unit[dims.index(dim)] if dim in dims else 1
+
+    def read(self, times: slice, cells: slice) -> NDArray[np.float32]:
+        """Working values, (times, cells), where `cells` are the field's."""
+        width = self.grid.row
+        wanted: Any
+        if self.cells is None:
+            rows, columns = slice(cells.start // width, -(-cells.stop // width)), slice(0, width)
+            wanted = slice(cells.start - rows.start * width, cells.stop - rows.start * width)
+        else:
+            row, column = np.divmod(self.cells[cells], width)
+            rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in (row, column))
+            wanted = (row - rows.start) * (columns.stop - columns.start) + column - columns.start
+        spans = dict(zip((self.time_dim, *self.grid.dims), (times, rows, columns), strict=False))
+        values = self._layer(spans, 0)
+        for layer in range(1, max(map(len, self.fixed.values()), default=1)):
+            np.copyto(values, self._layer(spans, layer), where=np.isnan(values))
+        values = values.reshape(times.stop - times.start, -1)
+        values = values[:, wanted] if self.cells is None else values.take(wanted, axis=1)
+        self.units.check(values, self.variable)
+        return np.ascontiguousarray(values)
+
+    def _layer(self, spans: dict[str | None, slice], layer: int) -> NDArray[np.float32]:
+        dims = self.variable.dims
+        at = {dim: entries[min(layer, len(entries) - 1)] for dim, entries in self.fixed.items()}
+        box = tuple(slice(at[dim], at[dim] + 1) if dim in at else spans[dim] for dim in dims)
+        values = self.variable.read(box, np.float32, self.units.scale, self.units.offset)
+        return values.transpose([dims.index(dim) for dim in (*at, *spans) if dim in dims])
+
+
+def read_parts(path: Path, reading: Reading) -> list[Part]:
+    """The parts in a file: one, or one for each member that it holds. Units are not yet set."""
+    with open_file(path) as dataset:
+        return parts_of(path, dataset, choose_variable(path, dataset, reading), reading.select)
+
+
+def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, object]) -> list[Part]:
+    """The parts of a named variable of an open file."""
+    time_dim, time = find_time(dataset, name)
+    if time is None:
+        raise NoVariableError(f"{path}: {name} has no time coordinate; expected a series of fields")
+    variable = describe(path, dataset, name)
+    grid = read_grid(path, dataset, name, tuple(select))
+    fixed: dict[str, tuple[int, ...]] = {}
+    members: list[tuple[str, dict[str, tuple[int, ...]]]] = [("", {})]
+    for dim, size in zip(variable.dims, variable.shape, strict=True):
+        if dim == time_dim or dim in grid.dims:
+            continue
+        labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
+        if dim in select:
+            fixed[dim] = (select_index(path, dataset, dim, select),)
+        elif size == 1 or dim == "expver":  # ERA5: final data are 1, and preliminary data 5
+            fixed[dim] = tuple(sorted(range(size), key=lambda k: labels[k].zfill(4)))
+        elif is_member_dim(dataset, dim):
+            members = [
+                (f"{before}_{label}" if before else label, {**at, dim: (index,)})
+                for before, at in members
+                for index, label in enumerate(labels)
+            ]
+        else:
+            raise InputError(
+                f"{variable} has {size} entries along {dim} ({listing(labels, 20)}); expected "
+                f"one. Pick it with, for example, --select {dim}={labels[0]}"
+            )
+    stamps, attrs = read_stamps(path, dataset, time), attributes(dataset)
+    return [
+        Part(variable, attrs, grid, stamps, time_dim, fixed | at, label) for label, at in members
+    ]
+
+
+def field_variables(dataset: Dataset) -> list[str]:
+    """The variables of an open file that vary in time and do not just describe another."""
+    names = [name for name in data_variables(dataset) if find_time(dataset, name)[1] is not None]
+    described = {f"{name}_sd" for name in names}
+    for name in names:
+        described.update(text_attribute(dataset[name], "ancillary_variables").split())
+    most = max((dataset[name].ndim for name in names if name not in described), default=0)
+    return [n for n in names if n not in described and dataset[n].ndim >= min(most, 2)]
+
+
+def choose_variable(path: Path, dataset: Dataset, reading: Reading) -> str:
+    """The variable that was asked for, or the only one that can be meant."""
+    names, option = field_variables(dataset), f"--{reading.prefix}var"
+    if reading.var:
+        for name in reading.var.split(","):
+            if name in data_variables(dataset):
+                return name
+        raise NoVariableError(
+            f"{path} has no variable {reading.var!r}, but {listing(names) or 'no field at all'}. "
+            f"Choose another with {option}"
+        )
+    if not names:
+        raise NoVariableError(f"{path} has no variable with a time coordinate")
+    meant = [name for name in names if name == text_attribute(dataset, "variable_id")] or names
+    if len(meant) > 1 and (like := reading.like):
+        meant = [name for name in names if name == like.name] or [
+            name for name in names if _alike(describe(path, dataset, name), like)
+        ]
+    if len(meant) != 1:
+        raise InputError(f"{path} has several variables ({listing(names)}). Pick one with {option}")
+    return meant[0]
+
+
+def _alike(one: Variable, other: Variable) -> bool:
+    if is_rain(one) or is_rain(other):
+        return is_rain(one) and is_rain(other)
+    units = [spelled(str(variable.attrs.get("units", ""))) for variable in (one, other)]
+    return all(units) and conversion(*units) is not None

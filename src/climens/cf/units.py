@@ -1,0 +1,161 @@
+"""Units: temperature is worked on in degC and precipitation in mm day-1, whatever files hold."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from cf_units import Unit, suppress_errors
+from numpy.typing import NDArray
+
+from climens.cf.timeline import MONTH
+from climens.cf.variables import Variable
+from climens.runtime.errors import InputError
+
+CELSIUS, MM_PER_DAY = "degC", "mm day-1"
+_SPELLINGS = {
+    r"(deg(rees?)?|°)?[ _.]*(c|celsius|centigrade)": CELSIUS,
+    r"(deg(rees?)?|°)?[ _.]*(k|kelvins?)": "K",
+    r"(deg(rees?)?|°)[ _.]*(f|fahrenheit)": "degF",
+    r"\(0 - 1\)": "1",
+    r"m of water equivalent": "m",
+    r"gpm": "m",
+    r"mb|millibars?": "hPa",
+    r"unknown|none|n/a|-|~": "",
+}
+_RAIN_NAMES = r"pr|prc|pre|prcp|precip.*|prate|prect|ppt|tp|m?tpr|avg_tprate|rr|rain.*"
+_WETTEST = 5000.0  # mm day-1: no field of rain averages this
+
+
+@dataclass(frozen=True)
+class Units:
+    """How a file's values become working values: `value * scale + offset`, in `working` units."""
+
+    original: str
+    working: str
+    kind: Literal["temperature", "precipitation", "other"] = "other"
+    scale: float = 1.0
+    offset: float = 0.0
+    per_step: bool = False
+    """Values are totals over their step, and are also divided by its length in days."""
+    is_stated: bool = False
+    option: str = "--units"
+
+    @property
+    def written(self) -> str:
+        """The units for an output in the file's own terms. ERA5's `m` has no such form."""
+        return self.working if self.original == "m" and self.kind != "other" else self.original
+
+    def check(self, values: NDArray[np.floating], where: object) -> None:
+        """Refuse working values that these units cannot be right for."""
+        if self.is_stated or self.kind == "other":
+            return
+        sample = values.reshape(-1)[:: max(1, values.size // 509) | 1]
+        sample = sample[~np.isnan(sample)]
+        level = float(sample.mean()) if sample.size else 0.0
+        if not (-150 < level < 150 if self.kind == "temperature" else level < _WETTEST):
+            raise InputError(
+                f"{where} has the units {self.original!r}, but values near "
+                f"{(level - self.offset) / self.scale:.4g}, which would be {level:.4g} "
+                f"{self.working}. State the true units with {self.option}"
+            )
+
+
+def spelled(text: str) -> str:
+    """Units as UDUNITS reads them, from the ways in which files write them."""
+    for pattern, name in _SPELLINGS.items():
+        if re.fullmatch(pattern, text.strip(), re.IGNORECASE):
+            return name
+    return text.strip().replace("**", "")
+
+
+def conversion(source: str, target: str) -> tuple[float, float] | None:
+    """The scale and offset from one unit to another, or None if they measure different things."""
+    if source == target:
+        return 1.0, 0.0
+    try:
+        with suppress_errors():
+            zero, one = Unit(source).convert(np.array([0.0, 1.0]), Unit(target))
+            scale = Unit(source).convert(1e9, Unit(target)) / 1e9 - zero / 1e9
+    except ValueError:
+        return None
+    # UDUNITS also converts between reciprocals, which is not a change of scale.
+    return (float(f"{scale:.15g}"), float(zero)) if np.isclose(one - zero, scale) else None
+
+
+def is_temperature(units: str) -> bool:
+    """Whether units are those of a temperature, or of its square."""
+    return bool(units) and any(conversion(units, other) for other in ("K", "K2"))
+
+
+def _water(source: str, per: str) -> float | None:
+    """The scale to mm of water `per` some time. A kilogram on a square metre is a millimetre."""
+    found = conversion(source, f"mm {per}") or conversion(source, f"kg m-2 {per}")
+    return found[0] if found else None
+
+
+def is_rain(variable: Variable) -> bool:
+    """Whether a variable is named as precipitation."""
+    names = f"{variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}".lower()
+    named = re.fullmatch(_RAIN_NAMES, variable.name.lower()) or re.search(
+        "precipitation|rainfall", names
+    )
+    return bool(named) and not re.search("anomal|change|minus|difference", names)
+
+
+def understand(variable: Variable, step: int, stated: str | None, option: str) -> Units:
+    """The units of a variable with time steps of `step`; `stated` overrides the file's."""
+    text = spelled(stated or str(variable.attrs.get("units", "")))
+    units = partial(Units, text, is_stated=bool(stated), option=option)
+    if text and (found := conversion(text, CELSIUS)):
+        if "difference" in str(variable.attrs.get("units_metadata")):
+            return units(CELSIUS, "temperature", found[0])
+        return units(CELSIUS, "temperature", *found)
+    if not text or not is_rain(variable):
+        return units(text)
+    total = re.fullmatch(
+        r"(.+?)\s*(?:(?:/|per )\s*(mon|month|year|yr)| (mon|month|year|yr)\^?-1)", text
+    )
+    if total and step == MONTH * (1 if "mon" in (total[2] or total[3]) else 12):
+        if scale := _water(total[1], ""):
+            return units(MM_PER_DAY, "precipitation", scale, per_step=True)
+    elif scale := _water(text, "day-1"):
+        return units(MM_PER_DAY, "precipitation", scale)
+    if (variable.name, text, step) == ("tp", "m", MONTH):  # ERA5's monthly means of daily totals
+        return units(MM_PER_DAY, "precipitation", 1000.0)
+    if _water(text, ""):
+        raise InputError(
+            f"{variable} is precipitation in {text!r}, which does not say over what time it fell. "
+            f"State that with {option}, for example '{text}/day', '{text}/hour' or '{text}/month'"
+        )
+    return units(text)
+
+
+def in_terms_of(units: Units, reference: Units, where: object, other: object) -> Units:
+    """`units`, changed to give the working units of `reference`; refuses if they cannot."""
+    if units.working == reference.working:
+        return units
+    if not units.working or not reference.working:
+        bare, named, known = (
+            (where, other, reference) if reference.working else (other, where, units)
+        )
+        option = units.option if reference.working else reference.option
+        raise InputError(
+            f"{bare} has no units, while {named} is in {known.original!r}. State them with {option}"
+        )
+    found = conversion(units.working, reference.working)
+    for mass, depth in (("kg m-2 day-1", MM_PER_DAY), (MM_PER_DAY, "kg m-2 day-1")):
+        first, second = conversion(units.working, mass), conversion(depth, reference.working)
+        if not found and first and second:
+            found = (first[0] * second[0], 0.0)
+    if not found:
+        raise InputError(
+            f"{where} is in {units.original!r}, which cannot be converted to the "
+            f"{reference.original!r} of {other}. Choose matching variables with --var and "
+            f"--obs-var, or state the true units with {units.option}"
+        )
+    scale, offset = units.scale * found[0], units.offset * found[0] + found[1]
+    return Units(
+        units.original, reference.working, reference.kind, scale, offset, units.per_step, True
+    )

@@ -1,0 +1,91 @@
+"""The entry point: the list of commands, and what happens when one fails."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from climens import __version__
+from climens.cli.console import say
+from climens.runtime.errors import ClimensError
+
+COMMANDS = (
+    "regrid",
+    "fit-nngp",
+    "project",
+    "downscale",
+    "evaluate",
+    "perfect-model",
+    "indices",
+    "dbn-sample",
+    "dbn-compare",
+    "inspect",
+    "plot",
+    "demo",
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"climens {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Calibrated projections from climate-model ensembles, their scores, and model rankings.
+
+    Example: climens demo demo
+    """
+
+
+def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    """The application. Each command is the function `command` of the module named after it."""
+    app = typer.Typer(
+        name="climens",
+        callback=_root,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in commands:
+        module = f"climens.cli.{name.replace('-', '_')}"
+        if find_spec(module):
+            app.command(name)(import_module(module).command)
+    return app
+
+
+def main() -> None:
+    """Run the command line, and turn its outcome into a message and an exit status."""
+    # We run BLAS on one thread a task. Left alone, it starts one for each core as it loads.
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ[name] = "1"
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    status: object = 0
+    try:
+        try:
+            build_app(tuple(name for name in COMMANDS if [name] == sys.argv[1:2]) or COMMANDS)()
+        except SystemExit as stop:
+            status = stop.code
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 128 + signal.SIGPIPE
+    except (ClimensError, OSError) as error:
+        say(f"error: {error}")
+        status = getattr(error, "status", 1)
+    except MemoryError:
+        say("error: the system refused more memory. Lower --memory to what this job may use")
+        status = 1
+    # Everything is closed and flushed. Unloading numba and HDF5 would take a tenth of a second,
+    # and HDF5 can crash on the way out after a failed write.
+    sys.stderr.flush()
+    os._exit(status if isinstance(status, int) else int(status is not None))

@@ -1,0 +1,1 @@
+"""Climate indices and dynamic Bayesian networks."""

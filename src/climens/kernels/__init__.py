@@ -1,0 +1,1 @@
+"""Compiled loops over plain arrays. Imports nothing else from the package."""

@@ -1,0 +1,85 @@
+"""How every kernel is compiled and cached."""
+
+import hashlib
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Lets sums vectorise. Full fastmath would also assume that there is no NaN.
+_REORDERING = {"reassoc", "contract", "nsz", "arcp"}
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, fast: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False) -> Any:
+    """Compile on first use, release the GIL, and cache the machine code on disk.
+
+    `fast` allows floating-point sums to be reordered; NaN still behaves. `inline` is for small
+    helpers of other kernels. Division by zero gives inf or NaN, as in numpy.
+    """
+
+    def compile_lazily(function: Function) -> Function:
+        compiled: Any = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            fastmath=_REORDERING if fast else False,
+            forceinline=inline,
+        )(function)
+        # numba raises RuntimeError where no directory is writable; then we compile on every run.
+        with suppress(RuntimeError):
+            cache: Any = FunctionCache(function)
+            cache._cache_file = _CheckedFiles(Path(cache.cache_path), function)
+            compiled._cache = cache
+        return cast(Function, compiled)
+
+    return compile_lazily(function) if function else compile_lazily
+
+
+class _CheckedFiles:
+    """Cache storage with one checksummed file for each compiled signature.
+
+    numba's own storage crashes on a damaged file, and numbers its files through a shared index, so
+    that processes that start together can file one signature's code under another's name.
+    """
+
+    def __init__(self, directory: Path, function: Callable[..., Any]) -> None:
+        source = Path(function.__code__.co_filename)
+        self._stem = directory / f"{source.stem}-{function.__name__}"
+        self._version = (numba.__version__, source.stat().st_mtime_ns, source.stat().st_size)
+
+    def _path(self, key: Any) -> Path:
+        signature, machine, _ = key
+        identity = repr((signature, machine, sys.version))
+        return Path(f"{self._stem}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}.nbc")
+
+    def _seal(self, payload: bytes) -> bytes:
+        return hashlib.sha256(repr(self._version).encode() + payload).digest()
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            content = self._path(key).read_bytes()
+            if content[:32] == self._seal(content[32:]):
+                return pickle.loads(content[32:])
+        return None
+
+    def save(self, key: Any, code: Any) -> None:
+        payload = dumps(code)
+        draft = Path(f"{self._stem}-{uuid.uuid4().hex}.tmp")
+        with suppress(OSError):
+            try:
+                draft.write_bytes(self._seal(payload) + payload)
+                draft.replace(self._path(key))
+            finally:
+                draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Target grids, weights and map files."""

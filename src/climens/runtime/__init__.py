@@ -1,0 +1,1 @@
+"""Threads, the memory budget, and one map over blocks that runs on threads or on Dask."""

@@ -1,0 +1,28 @@
+"""Notices and progress. Both go to the `climens` logger, which the command line displays."""
+
+import logging
+from collections.abc import Iterable
+
+logger = logging.getLogger("climens")
+
+
+def notice(text: str) -> None:
+    """Tell the user of a decision made on their behalf."""
+    logger.warning("%s", text)
+
+
+def progress(label: str, done: int, total: int) -> None:
+    """Record that `done` of `total` blocks of a stage are finished."""
+    logger.info("%s: %d of %d", label, done, total, extra={"progress": (label, done, total)})
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def size_text(size: float) -> str:
+    """Spell a number of bytes as `--memory` takes it."""
+    return f"{size / 1e9:.1f}GB" if size >= 1e9 else f"{size / 1e6:.0f}MB"

@@ -1,0 +1,129 @@
+"""One command's resources, and the map over blocks through which all parallel work goes."""
+
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from climens.runtime.cluster import Cluster
+from climens.runtime.errors import InputError, UsageError
+from climens.runtime.messages import progress, size_text
+from climens.runtime.options import DEFAULT_MEMORY, Options, memory_bytes, thread_count
+from climens.runtime.workspace import private_directory
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+INTERPRETER_BYTES = 250_000_000  # Python with numpy, scipy, numba and HDF5 loaded
+SMALLEST_BUDGET = 300_000_000
+LARGEST_BLOCK = 64_000_000
+
+
+class Run:
+    """Threads or a cluster, a memory budget, and scratch space, all released on exit.
+
+    `memory` is what is left of the budget for arrays. `block_bytes` is a good working size for one
+    task; it does not depend on the thread count, so neither do results. `working_bytes` is what
+    must be left free to keep all threads busy.
+    """
+
+    def __init__(self, options: Options, output: str | PathLike[str] | None = None) -> None:
+        self.options = options
+        self.threads = thread_count(options.get("threads"))
+        self.budget = memory_bytes(options.get("memory", DEFAULT_MEMORY))
+        if self.budget < SMALLEST_BUDGET:
+            raise UsageError(
+                f"--memory is {size_text(self.budget)}; expected {size_text(SMALLEST_BUDGET)} "
+                "or more, since the libraries alone take most of that"
+            )
+        self.memory = self.budget - INTERPRETER_BYTES
+        self.block_bytes = min(LARGEST_BLOCK, self.memory // 8)
+        self.working_bytes = min(self.memory * 3 // 4, (2 * self.threads + 2) * self.block_bytes)
+        self.is_distributed = bool(options.get("scheduler"))
+        beside = Path(output).parent if output is not None else tempfile.gettempdir()
+        self.tmpdir = Path(options.get("tmpdir") or beside)
+        self._exit = ExitStack()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exit.close()
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A private directory, made on first use."""
+        return self._exit.enter_context(private_directory(self.tmpdir))
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        return self._exit.enter_context(Cluster(str(self.options.get("scheduler"))))
+
+    def require(self, size: float, purpose: str) -> None:
+        """Refuse work that needs more than what is left of the budget."""
+        if size > self.memory:
+            needed = size_text(1.1 * (self.budget - self.memory + size))
+            raise InputError(
+                f"{purpose} does not fit in --memory {size_text(self.budget)}; "
+                f"pass --memory {needed} or more"
+            )
+
+    @contextmanager
+    def holding(self, size: int, purpose: str) -> Iterator[None]:
+        """Set `size` bytes of the budget aside for arrays that outlive a task."""
+        self.require(size, purpose)
+        self.memory -= size
+        try:
+            yield
+        finally:
+            self.memory += size
+
+    def map(
+        self,
+        function: Callable[[Block], Result],
+        blocks: Iterable[Block],
+        *,
+        label: str = "",
+        task_bytes: int = 0,
+    ) -> Iterator[Result]:
+        """Apply `function` to each block in parallel, and yield the results in order.
+
+        Only as many tasks are under way as fit in memory at `task_bytes` each (default:
+        `block_bytes`). For Dask, `function`, the blocks and the results must pickle. A task must
+        not call `map`. With a `label`, progress is reported.
+        """
+        items = list(blocks)
+        self.require(task_bytes, f"one block of work ({label or 'reading'})")
+        room = max(1, self.memory // (task_bytes or self.block_bytes) - 1)
+        pending: deque[Any] = deque()
+        with ExitStack() as stack:
+            # Parallelism is across blocks; a threaded BLAS under it would oversubscribe the node.
+            stack.enter_context(threadpool_limits(1))
+            if self.is_distributed:
+                submit, width = self._cluster.submitter(function), self._cluster.width()
+            else:
+                pool = stack.enter_context(ThreadPoolExecutor(self.threads))
+                submit, width = lambda block: pool.submit(function, block), self.threads
+            stack.callback(lambda: [future.cancel() for future in pending])
+            ahead = min(room, 2 * width)
+            pending.extend(submit(block) for block in items[:ahead])
+            for done in range(len(items)):
+                result = pending.popleft().result()
+                pending.extend(submit(block) for block in items[done + ahead : done + ahead + 1])
+                if label:
+                    progress(label, done + 1, len(items))
+                yield result
+                del result
+
+
+def spans(total: int, most: int) -> list[slice]:
+    """Cut `range(total)` into slices of `most` items; the last may be shorter."""
+    most = max(1, most)
+    return [slice(start, min(start + most, total)) for start in range(0, total, most)]

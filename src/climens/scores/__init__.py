@@ -1,0 +1,1 @@
+"""Metrics, as sums that merge across blocks."""
