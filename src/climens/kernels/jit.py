@@ -2,10 +2,12 @@
 
 import hashlib
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -39,12 +41,21 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
         )(function)
         # numba raises RuntimeError where no directory is writable; then we compile on every run.
         with suppress(RuntimeError):
-            cache: Any = FunctionCache(function)
-            cache._cache_file = _CheckedFiles(Path(cache.cache_path), function)
-            compiled._cache = cache
+            store: Any = FunctionCache(function)
+            store._cache_file = _CheckedFiles(Path(store.cache_path), function)
+            compiled._cache = store
         return cast(Function, compiled)
 
     return compile_lazily(function) if function else compile_lazily
+
+
+@cache
+def _source_digest(source: Path) -> str:
+    """Of a module and the kernel modules that it imports, whose code is compiled into its own."""
+    text = source.read_text(encoding="utf-8")
+    imported = re.findall(r"^from climens\.kernels\.(\w+) import", text, re.MULTILINE)
+    others = "".join(_source_digest(Path(__file__).with_name(f"{name}.py")) for name in imported)
+    return hashlib.sha256((text + others).encode()).hexdigest()
 
 
 class _CheckedFiles:
@@ -57,7 +68,7 @@ class _CheckedFiles:
     def __init__(self, directory: Path, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
         self._stem = directory / f"{source.stem}-{function.__name__}"
-        self._version = (numba.__version__, source.stat().st_mtime_ns, source.stat().st_size)
+        self._version = (numba.__version__, _source_digest(source))
 
     def _path(self, key: Any) -> Path:
         signature, machine, _ = key
