@@ -1,0 +1,137 @@
+"""Dates in text tables. They are kept as numbers, since model calendars have a 30 February."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.calendars import Stamps
+from climens.cf.timeline import DAY, MONTH
+
+MONTH_NAMES = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(MONTH_NAMES, 1)
+    for length in (3, 4, len(name))
+}
+_LONGEST = np.array([31, 30, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+_CLOCK = re.compile(
+    r"(?:t|,? {1,3})(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d{1,9})?)? ?([ap]m)? ?"
+    r"(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?$",
+    re.ASCII,
+)
+_PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
+_PARTS = re.compile(rf"{_PART}[-/., m]{{1,2}}{_PART}(?:[-/., ]{{1,2}}{_PART})?", re.ASCII)
+_PACKED = re.compile(r"(\d{4})(\d\d)?(\d\d)?", re.ASCII)
+_DECIMAL_YEAR = re.compile(r"(\d{4})[.,](\d{1,17})", re.ASCII)
+
+
+class BadCell(Exception):
+    """The cell in row `row` of a column cannot be read; the text says why and what to do."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(reason)
+        self.row = row
+
+
+def month_number(text: str) -> int | None:
+    """1 to 12 for an English month's name or its abbreviation."""
+    return _MONTHS.get(text.lower().rstrip("."))
+
+
+def looks_like_date(cell: str) -> bool:
+    """Whether a cell has the shape of a date with a month in it, valid or not."""
+    found = _PARTS.fullmatch(_CLOCK.sub("", cell.lower())) if len(cell) < 64 else None
+    parts = [part for part in found.groups() if part] if found else ["?"]
+    return any(map(str.isdigit, parts)) and all(p.isdigit() or p in _MONTHS for p in parts)
+
+
+def parse_dates(cells: Sequence[str], order: str | None) -> NDArray[np.int64]:
+    """Dates (row, 4): year, month, day, second. A date with no day gets the first of the month.
+
+    `order`, `dmy` or `mdy`, settles dates such as 01/02/1960 where the column itself does not.
+    """
+    parsed = np.array([_parse(row, cell) for row, cell in enumerate(cells)], np.int64)
+    stamps, is_open = parsed[:, :4], parsed[:, 4] == 1
+    first, second = stamps[is_open, 1], stamps[is_open, 2]
+    differ = np.flatnonzero(is_open)[first != second]
+    if len(differ) and order is None and max(first.max(), second.max()) <= 12:
+        raise BadCell(
+            int(differ[0]),
+            "is an ambiguous date: either the day or the month could come first. "
+            "Pass --date-order dmy or --date-order mdy, or write dates as YYYY-MM-DD",
+        )
+    if order == "dmy" or (order is None and (first > 12).any()):
+        stamps[is_open, 1], stamps[is_open, 2] = second, first
+    return checked(stamps)
+
+
+def checked(stamps: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The stamps, if each is a date of some calendar."""
+    month, day = stamps[:, 1], stamps[:, 2]
+    longest = _LONGEST[np.clip(month, 1, 12) - 1]
+    if (day == 31).any():
+        longest = longest - (month == 2)
+    bad = (month < 1) | (month > 12) | (day < 1) | (day > longest)
+    if bad.any():
+        row = int(bad.argmax())
+        raise BadCell(row, f"is not a date (month {month[row]}, day {day[row]}); correct it")
+    return stamps
+
+
+def as_stamps(dates: NDArray[np.int64]) -> Stamps:
+    """Rows of year, month, day and second as a time coordinate, in the calendar that they imply."""
+    year, month, day, second = dates.T
+    keys = (year * 12 + month - 1) * MONTH + (day - 1) * DAY + second
+    last_of_february = day[month == 2].max(initial=0)
+    is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
+    days = set((keys // DAY).tolist())
+    eves = (keys // DAY)[is_leap & (month == 2) & (day == 28)].tolist()
+    skips_leap_days = any(eve + 4 in days for eve in eves)  # 1 March, as every month has 31 keys
+    if last_of_february == 30:
+        return Stamps(keys, None, "360_day")
+    if last_of_february == 28 and skips_leap_days:
+        return Stamps(keys, None, "noleap")
+    return Stamps(keys, None, "standard" if year.min() > 1582 else "proleptic_gregorian")
+
+
+def _parse(row: int, cell: str) -> tuple[int, int, int, int, bool]:
+    """Year, month, day, second, and whether month and day might be the other way round."""
+    text, second = cell.lower()[:64], 0
+    if clock := _CLOCK.search(text):
+        hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+        text, second = text[: clock.start()], 3600 * hour + 60 * int(clock[2]) + int(clock[3] or 0)
+    if found := _PACKED.fullmatch(text):
+        return int(found[1]), int(found[2] or 1), int(found[3] or 1), second, False
+    if found := _DECIMAL_YEAR.fullmatch(text):
+        # The allowance is for the start of a month rounded down, as in 1950.08 for February.
+        return int(found[1]), min(12, int(float(f"0.{found[2]}") * 12 + 0.1) + 1), 1, 0, False
+    found = _PARTS.fullmatch(text)
+    parts = [part for part in found.groups() if part] if found else []
+    if parts and all(part.isdigit() or part in _MONTHS for part in parts):
+        numbers = [_MONTHS.get(part) or int(part) for part in parts]
+        is_year = [len(part) == 4 and part.isdigit() for part in parts]
+        if is_year[0] and (len(parts) == 2 or parts[2].isdigit()):
+            return numbers[0], numbers[1], (*numbers, 1)[2], second, False
+        if is_year[-1] and len(parts) == 2:
+            return numbers[1], numbers[0], 1, second, False
+        if is_year[-1] and parts[1] in _MONTHS:
+            return numbers[2], numbers[1], numbers[0], second, False
+        if is_year[-1]:
+            return numbers[2], numbers[0], numbers[1], second, parts[0].isdigit()
+        raise BadCell(row, "has no four-digit year; write dates as YYYY-MM-DD")
+    raise BadCell(row, "is not a date; write dates as YYYY-MM-DD or YYYY-MM")

@@ -1,0 +1,105 @@
+"""The dbn-compare command."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from climens.cli.console import printable
+from climens.cli.options import Format, OptionalOut, ReportFormat, pairs, shared_options
+from climens.cli.report import print_records, print_table
+
+if TYPE_CHECKING:
+    from climens.dbn.ranking import Ranking
+
+Report = StrEnum("Report", "ranks edges")
+_TITLES = {"wasserstein": "Wasserstein distance", "kl": "Kullback-Leibler divergence"}
+
+
+@shared_options(without=("scheduler",))
+def command(
+    posteriors: Annotated[list[Path], Argument(help="Posteriors from dbn-sample, or a directory.")],
+    reference: Annotated[Path, Option(help="The posterior to measure from.", metavar="FILE")],
+    output: OptionalOut = None,
+    metrics: Annotated[str, Option(help="Distances to use.", metavar="A,B")] = "wasserstein,kl",
+    group: Annotated[
+        list[str] | None, Option(help="A group of indices; may be repeated.", metavar="NAME=A,B")
+    ] = None,
+    pool: Annotated[
+        bool, Option("--pool", help="Average the runs (r1i1p1f1, r2i1p1f1) of each model.")
+    ] = False,
+    edges: Annotated[int, Option(help="Largest terms to list for each distance.")] = 3,
+    style: ReportFormat = Format.table,
+    report: Annotated[Report, Option(help="What CSV and JSON hold.")] = Report.ranks,
+    **options: Any,
+) -> None:
+    """Rank networks by their distance from a reference network.
+
+    Example: climens dbn-compare models/*.nc --reference reanalysis.nc --pool -o ranking.nc
+    """
+    from climens.dbn.compare import dbn_compare
+
+    ranking = dbn_compare(
+        posteriors,
+        reference=reference,
+        output=output,
+        metrics=metrics,
+        groups=pairs(group, "--group"),
+        pool=pool,
+        edges=edges,
+        **options,
+    )
+    if style is Format.table:
+        _show_ranks(ranking)
+        _show_edges(ranking)
+    elif report is Report.edges:
+        print_records([edge._asdict() for edge in ranking.edges], style)
+    else:
+        print_records(ranking.records(), style)
+
+
+def _show_ranks(ranking: "Ranking") -> None:
+    """For each metric, a row for each data set, with its rank and distance in each block."""
+    records = ranking.records()
+    for metric in ranking.metrics:
+        rows: dict[str, list[str]] = {}
+        for one in (record for record in records if record["metric"] == metric):
+            row = rows.setdefault(one["dataset"], [one["dataset"]])
+            row.append(f"{one['rank']:2}{'~' if one['tied'] else ' '} {one['value']:.4f}")
+            if one["region"] == "all":
+                row.append(f"{one['lower']:.4f}-{one['upper']:.4f}")
+                if ranking.variables["runs"].max() > 1:
+                    row.append(
+                        f"{one['spread']:.4f} ({one['runs']})" if one["runs"] > 1 else "- (1)"
+                    )
+        pooled = ["spread (runs)"] * int(ranking.variables["runs"].max() > 1)
+        header = ["dataset", "all", "95% interval", *pooled, *ranking.regions[1:]]
+        print_table(
+            header, list(rows.values()), f"Rank and {_TITLES[metric]} from {ranking.reference}"
+        )
+        print()
+    if any(record["tied"] for record in records):
+        print("~ marks a rank that cannot be told apart from a neighbour's.\n")
+    for name, pairing in ranking.pairings.items():
+        paired = ", ".join(f"{theirs} with {ours}" for ours, theirs in enumerate(pairing, 1))
+        print(printable(f"Regimes of {name} paired with the reference's: {paired}"))
+
+
+def _show_edges(ranking: "Ranking") -> None:
+    """The edges listed for `all`, each once, with its share of the distances that list it."""
+    rows: dict[tuple[str, str], dict[str, object]] = {}
+    for edge in (edge for edge in ranking.edges if edge.region == "all"):
+        regime = f" in regime {edge.regime}" if ranking.pairings else ""
+        link = f"{edge.parent}(t-{edge.lag}) -> {edge.child}{regime}"
+        row = {
+            "dataset": edge.dataset,
+            "edge": link,
+            **dict.fromkeys(ranking.metrics),
+            "probability": f"{edge.probability:.2f} ({edge.reference_probability:.2f})",
+            "coefficient": f"{edge.coefficient:+.2f} ({edge.reference_coefficient:+.2f})",
+            "": "opposite sign" if edge.opposite_sign else "",
+        }
+        rows.setdefault((edge.dataset, link), row)[edge.metric] = f"{edge.share:.1%}"
+    title = "Edges with the largest share of each distance (the reference's values in brackets)"
+    print_records(list(rows.values()), Format.table, title)

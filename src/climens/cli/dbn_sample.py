@@ -1,0 +1,163 @@
+"""The dbn-sample command."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from climens.cli.options import Format, ReportFormat, Seed, period_option, shared_options
+from climens.cli.report import print_records
+from climens.dbn.settings import DEFAULT_PRECISION, Model, Sampling
+
+if TYPE_CHECKING:
+    from climens.dbn.posterior import Posterior
+
+Sampler = StrEnum("Sampler", "gibbs mc3 rjmcmc")
+Step = StrEnum("Step", "day month")
+DateOrder = StrEnum("DateOrder", "dmy mdy")
+
+
+def _in(panel: str, help: str, metavar: str | None = None) -> Any:
+    return Option(help=help, rich_help_panel=panel, metavar=metavar)
+
+
+@shared_options()
+def command(
+    series: Annotated[list[Path], Argument(help="Index series: NetCDF, text, or directories.")],
+    output: Annotated[
+        str,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE|DIR/",
+            help="The posterior of all the series joined; or a directory, for one of each input.",
+        ),
+    ],
+    index: Annotated[
+        list[str] | None, _in("Series", "Indices to use; NEW=OLD renames. Default: all.", "A,B")
+    ] = None,
+    period: Annotated[
+        str | None, period_option("--period", "Default: what all series cover.")
+    ] = None,
+    season: Annotated[str, _in("Series", "Months to predict: DJF, or 12,1,2.", "MONTHS")] = "all",
+    raw: Annotated[
+        bool,
+        Option(
+            "--raw",
+            help="Use the series as they stand: no averaging, anomalies or scaling.",
+            rich_help_panel="Series",
+        ),
+    ] = False,
+    step: Annotated[
+        Step | None, _in("Series", "Average to this. Default: month, unless --raw.")
+    ] = None,
+    date_order: Annotated[DateOrder | None, _in("Series", "How to read 01/02/1960.")] = None,
+    max_lag: Annotated[int, _in("Model", "Longest lag, in steps.")] = Model.max_lag,
+    max_parents: Annotated[int, _in("Model", "Most parents of an index.")] = Model.max_parents,
+    prior_shape: Annotated[
+        float, _in("Model", "a: shape of the precision's gamma prior.")
+    ] = Model.prior_shape,
+    prior_scale: Annotated[float, _in("Model", "b: its scale.")] = Model.prior_scale,
+    prior_variance: Annotated[
+        float, _in("Model", "v: a coefficient's variance, over the noise's.")
+    ] = Model.prior_variance,
+    regimes: Annotated[
+        str | None, _in("Model", "Number of regimes, or a range such as 1:4 to choose from.", "K")
+    ] = None,
+    switches: Annotated[
+        int | None,
+        _in("Model", "Times that a regime may be entered or left. Default: one in 60 rows.", "C"),
+    ] = None,
+    sampler: Annotated[Sampler, _in("Sampling", "All give the same posterior.")] = Sampler.gibbs,
+    chains: Annotated[int, _in("Sampling", "Chains for each index.")] = Sampling.chains,
+    precision: Annotated[
+        float | None,
+        _in(
+            "Sampling",
+            f"Stop when every edge's standard error is under this. Default: {DEFAULT_PRECISION}.",
+        ),
+    ] = None,
+    steps: Annotated[int | None, _in("Sampling", "Fix the length of each chain instead.")] = None,
+    thin: Annotated[int | None, _in("Sampling", "With --steps: steps between kept draws.")] = None,
+    seed: Seed = 0,
+    style: ReportFormat = Format.table,
+    **options: Any,
+) -> None:
+    """Sample the posterior of a network of lagged links between climate indices.
+
+    A killed run resumes when it is started again with the same inputs and options.
+
+    Example: climens dbn-sample indices.nc --season DJF -o posterior.nc
+    """
+    from climens.dbn.sample import dbn_sample
+
+    posteriors = dbn_sample(
+        series,
+        output=output,
+        index=",".join(index or []),
+        period=period,
+        season=season,
+        raw=raw,
+        step=step and step.value,
+        date_order=date_order and date_order.value,
+        max_lag=max_lag,
+        max_parents=max_parents,
+        prior_shape=prior_shape,
+        prior_scale=prior_scale,
+        prior_variance=prior_variance,
+        sampler=str(sampler),
+        chains=chains,
+        precision=precision,
+        steps=steps,
+        thin=thin,
+        seed=seed,
+        regimes=regimes,
+        switches=switches,
+        **options,
+    )
+    if style is not Format.table:
+        print_records([edge for posterior in posteriors for edge in posterior.edges()], style)
+    elif len(posteriors) > 1:
+        print_records([_overview(posterior) for posterior in posteriors], style)
+    else:
+        _show(posteriors[0])
+
+
+def _overview(posterior: "Posterior") -> dict[str, Any]:
+    line = posterior.timeline
+    return {
+        "dataset": posterior.path.stem,
+        "indices": len(posterior.names),
+        "rows": len(line),
+        "period": f"{line.label(0)}:{line.label(-1)}",
+        "regimes": posterior.regimes,
+        "edges above 0.5": len(posterior.edges()),
+        "largest error": round(float(posterior.variables["edge_probability_error"].max()), 5),
+        "largest R-hat": f"{posterior.variables['r_hat'].max():.3f}",
+    }
+
+
+def _show(posterior: "Posterior") -> None:
+    print_records([_overview(posterior)], Format.table)
+    if len(posterior.criterion) > 1:
+        print()
+        lengths = [{"regimes": k, "description length": v} for k, v in posterior.criterion.items()]
+        print_records(lengths, Format.table, "The shortest description is chosen")
+    edges = posterior.edges()
+    for regime, weight in enumerate(posterior.regime_weight, 1):
+        rows = [
+            {name: edge[name] for name in ("child", "parent", "lag")}
+            | {
+                "probability": f"{edge['probability']:.3f}",
+                "coefficient": f"{edge['coefficient']:+.3f}",
+                "95% HDI": f"{edge['hdi_lower']:+.3f} to {edge['hdi_upper']:+.3f}",
+                "in MAP graph": "yes" if edge["in_map"] else "no",
+            }
+            for edge in edges
+            if edge["regime"] == regime
+        ]
+        print()
+        if posterior.regimes > 1:
+            print(f"Regime {regime}, {weight.sum():.0f} rows: {posterior.timeline[weight > 0]}")
+        print_records(rows, Format.table)

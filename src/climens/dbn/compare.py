@@ -1,0 +1,119 @@
+"""`dbn-compare`: rank posteriors by their distance from a reference."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.cf.target import plan_output
+from climens.dbn.comparable import aligned
+from climens.dbn.distances import METRICS
+from climens.dbn.groups import blocks
+from climens.dbn.posterior import Posterior, read_posterior
+from climens.dbn.ranking import Ranking, read_ranking, write_ranking
+from climens.dbn.scoring import ranked, score
+from climens.dbn.settings import within
+from climens.runtime.errors import UsageError
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+
+_RUN_LABEL = re.compile(r"([_.]historical)?[_.-]r\d+i\d+p\d+(f\d+)?")
+_COPIES = 10  # the reference, a posterior twice over, and the terms of both distances
+
+
+def dbn_compare(
+    posteriors: Inputs,
+    *,
+    reference: Input,
+    output: PathLike | None = None,
+    metrics: str | Sequence[str] = tuple(METRICS),
+    groups: Mapping[str, str | Sequence[str]] | None = None,
+    pool: bool = False,
+    edges: int = 3,
+    **options: Unpack[Options],
+) -> Ranking:
+    """Rank posteriors by each metric, for each block of edges, and write the ranking if asked.
+
+    A data set is named after its file. `groups` maps a name to indices. With `pool`, files whose
+    names differ only in a label such as `r1i1p1f1` are runs of one model, whose distance is their
+    mean. `edges` is how many of the largest terms of each distance to list. Posteriors that differ
+    from the reference in indices, settings, record length or patterns raise `InputError`.
+    """
+    asked = metrics.split(",") if isinstance(metrics, str) else metrics
+    chosen = tuple(dict.fromkeys(metric.strip().lower() for metric in asked))
+    if not chosen or not set(chosen) <= set(METRICS):
+        raise UsageError(f"--metrics is {','.join(asked)!r}; expected wasserstein, kl or both")
+    within("--edges", edges, 0, 100)
+    with Run(options, output) as run:
+        paths, base = resolve(posteriors, run), resolve_one(reference, run, "posterior")
+        target = None
+        if output is not None:
+            settings = {
+                "metrics": chosen,
+                "groups": list((groups or {}).items()),
+                "pool": pool,
+                "edges": edges,
+            }
+            inputs = {"posteriors": paths, "reference": [base]}
+            target = plan_output(output, run, "dbn-compare", inputs, settings)
+            if target.is_current:
+                return read_ranking(output)
+        standard = read_posterior(base)
+        size = sum(values.nbytes for values in standard.variables.values())
+        run.require(_COPIES * size, f"comparing posteriors of the size of {base}")
+        ranking = _rank(_named(paths), standard, chosen, groups or {}, pool, edges)
+        if target is not None:
+            write_ranking(ranking, target)
+    return ranking
+
+
+def _rank(
+    paths: Mapping[str, Path],
+    reference: Posterior,
+    metrics: tuple[str, ...],
+    groups: Mapping[str, str | Sequence[str]],
+    pool: bool,
+    listed: int,
+) -> Ranking:
+    masks = blocks(reference.names, groups)
+    itself = [name for name, path in paths.items() if path.samefile(reference.path)]
+    models: dict[str, list[str]] = {}
+    for name in paths:
+        model = _RUN_LABEL.sub("", name) if pool and name not in itself else name
+        # The reference is never pooled, even with other runs of its own model.
+        models.setdefault(f"{model} (others)" if name != model in itself else model, []).append(
+            name
+        )
+    pairings = {}
+
+    def runs(names: list[str]) -> Iterator[Posterior]:
+        for name in names:
+            posterior, pairing = aligned(read_posterior(paths[name]), reference)
+            if reference.regimes > 1:
+                pairings[name] = [regime + 1 for regime in pairing]
+            yield posterior
+
+    scored = [
+        score(model, runs(names), reference, masks, metrics, listed)
+        for model, names in models.items()
+    ]
+    variables = ranked([one.estimates for one in scored], [model in itself for model in models])
+    edges = [edge for one in scored for edge in one.edges]
+    return Ranking(
+        reference.path.stem, tuple(models), tuple(masks), metrics, variables, edges, pairings
+    )
+
+
+def _named(paths: Sequence[Path]) -> dict[str, Path]:
+    """Each file by its stem, or by as much of its path as tells it from others of that stem."""
+    counts = Counter(path.stem for path in paths)
+    root = os.path.commonpath([path.absolute() for path in paths])
+    named: dict[str, Path] = {}
+    for path in paths:
+        long = path.absolute().relative_to(root)
+        name = path.stem if counts[path.stem] == 1 else str(long).removesuffix(".nc")
+        named[name if name not in named else str(path)] = path
+    return named

@@ -1,0 +1,136 @@
+"""The ranking file: what it holds, writing it, and reading it back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from climens.cf.files import read_labels, read_numbers, text_attribute
+from climens.cf.inputs import PathLike
+from climens.cf.stored import open_stored
+from climens.cf.target import Target
+from climens.dbn.posterior import Floats
+
+VARIABLES = {
+    "value": "distance from the reference, per edge",
+    "rank": "place in the order of distance; the reference itself has 0",
+    "lower": "lower end of the distance's 95% Monte Carlo interval",
+    "upper": "upper end of the distance's 95% Monte Carlo interval",
+    "rank_best": "best rank that cannot be told apart from this one",
+    "rank_worst": "worst rank that cannot be told apart from this one",
+    "runs": "number of runs pooled",
+    "spread": "standard deviation of the distance among the runs pooled",
+}
+_WHOLE = ("rank", "rank_best", "rank_worst", "runs")
+_AXES = ("dataset", "region", "metric")
+
+
+class Edge(NamedTuple):
+    """An edge that is listed for one distance. `share` is its part of that distance."""
+
+    dataset: str
+    region: str
+    metric: str
+    regime: int
+    child: str
+    parent: str
+    lag: int
+    share: float
+    reference_probability: float
+    probability: float
+    reference_coefficient: float
+    coefficient: float
+    opposite_sign: bool
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Each of `variables` is (dataset, region, metric); `spread` is NaN for a single run.
+
+    `pairings` gives, for each posterior with regimes, its regime (from 1) that was paired with each
+    of the reference's.
+    """
+
+    reference: str
+    datasets: tuple[str, ...]
+    regions: tuple[str, ...]
+    metrics: tuple[str, ...]
+    variables: dict[str, Floats]
+    edges: list[Edge]
+    pairings: dict[str, list[int]]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat record for each distance, by metric, region and rank."""
+        records = []
+        for m, metric in enumerate(self.metrics):
+            for r, region in enumerate(self.regions):
+                for d in np.argsort(self.variables["rank"][:, r, m], kind="stable"):
+                    record: dict[str, Any] = {
+                        "dataset": self.datasets[d],
+                        "region": region,
+                        "metric": metric,
+                    }
+                    for name in VARIABLES:
+                        record[name] = (int if name in _WHOLE else float)(
+                            self.variables[name][d, r, m]
+                        )
+                    records.append(record | {"tied": record["rank_best"] != record["rank_worst"]})
+        return records
+
+
+def write_ranking(ranking: Ranking, target: Target) -> None:
+    """Write the file."""
+    with target.create("ranking", "Ranking of networks by distance from a reference") as out:
+        out.set_attributes(reference_dataset=ranking.reference)
+        for axis in _AXES:
+            out.add(f"{axis}_name", (axis,), getattr(ranking, f"{axis}s"), long_name=axis)
+        labels = " ".join(f"{axis}_name" for axis in _AXES)
+        for name, meaning in VARIABLES.items():
+            values = ranking.variables[name].astype(np.int32 if name in _WHOLE else np.float64)
+            out.add(name, _AXES, values, long_name=meaning, units="1", coordinates=labels)
+        for name, column in zip(Edge._fields, zip(*ranking.edges, strict=True), strict=False):
+            kind = Edge.__annotations__[name]
+            meaning = f"{name.replace('_', ' ')} of a listed edge"
+            values = np.array(column, np.int32 if kind is int else kind)
+            out.add(
+                f"edge_{name}",
+                ("edge",),
+                values,
+                long_name=meaning,
+                units=None if kind is str else "1",
+            )
+        if ranking.pairings:
+            out.add("run_name", ("run",), list(ranking.pairings), long_name="posterior compared")
+            out.add(
+                "paired_regime",
+                ("run", "regime"),
+                np.array(list(ranking.pairings.values()), np.int32),
+                long_name="the posterior's regime that is paired with this one of the reference",
+                units="1",
+                coordinates="run_name",
+            )
+
+
+def read_ranking(path: PathLike) -> Ranking:
+    """Read a file that `dbn-compare` wrote. Any other file is refused."""
+    with open_stored(Path(path), "ranking") as dataset:
+        columns = [
+            map(kind, dataset[f"edge_{name}"][:])
+            for name, kind in Edge.__annotations__.items()
+            if "edge" in dataset.dimensions
+        ]
+        pairings = {}
+        if "run" in dataset.dimensions:
+            paired = dataset["paired_regime"][:].tolist()
+            pairings = dict(zip(read_labels(dataset["run_name"]), paired, strict=True))
+        datasets, regions, metrics = (read_labels(dataset[f"{axis}_name"]) for axis in _AXES)
+        return Ranking(
+            text_attribute(dataset, "reference_dataset"),
+            datasets,
+            regions,
+            metrics,
+            {name: read_numbers(dataset[name]) for name in VARIABLES},
+            [Edge(*row) for row in zip(*columns, strict=True)],
+            pairings,
+        )

@@ -1,0 +1,172 @@
+"""`dbn-sample`: from index series to the posterior of a dynamic Bayesian network."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from climens.cf.checkpoint import remove_checkpoint
+from climens.cf.inputs import Inputs, PathLike
+from climens.cf.target import Target, plan_output
+from climens.dbn.datasets import data_sets, notices_about
+from climens.dbn.posterior import Posterior, read_posterior, stack_summaries, write_posterior
+from climens.dbn.preparation import Preparation, prepare
+from climens.dbn.settings import (
+    DEFAULT_PRECISION,
+    MOST_SWITCHES,
+    Model,
+    Sampling,
+    regime_counts,
+    season_name,
+    within,
+)
+from climens.runtime.errors import ClimensError, UsageError
+from climens.runtime.messages import notice
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+
+
+@dataclass(frozen=True)
+class _Job:
+    preparation: Preparation
+    model: Model
+    sampling: Sampling
+    regimes: range | None
+    switches: int | None
+
+
+def dbn_sample(
+    series: Inputs,
+    *,
+    output: PathLike,
+    index: str | Sequence[str] | None = None,
+    period: str | None = None,
+    season: str = "all",
+    raw: bool = False,
+    step: str | None = None,
+    date_order: str | None = None,
+    max_lag: int = Model.max_lag,
+    max_parents: int = Model.max_parents,
+    prior_shape: float = Model.prior_shape,
+    prior_scale: float = Model.prior_scale,
+    prior_variance: float = Model.prior_variance,
+    sampler: str = Sampling.sampler,
+    chains: int = Sampling.chains,
+    precision: float | None = None,
+    steps: int | None = None,
+    thin: int | None = None,
+    seed: int = 0,
+    regimes: int | str | None = None,
+    switches: int | None = None,
+    **options: Unpack[Options],
+) -> list[Posterior]:
+    """Sample the network of each data set, write its posterior, and return the posteriors.
+
+    `series` are NetCDF or text files, directories of them, or xarray objects. They are joined on
+    time into one data set, unless `output` is a directory: then each is a data set of its own, and
+    one that fails does not stop the others. Rows with a missing value at any lag are not used.
+
+    Chains run until every edge probability has a standard error under `precision` (default 0.004),
+    or for `steps` steps each. `ClimensError` is raised, and nothing is written, if they have not
+    converged. `regimes` is a number or a range such as `"1:4"`; each regime may be entered or left
+    `switches` times. docs/networks.md describes every setting.
+    """
+    if switches is not None:
+        if regimes is None:
+            raise UsageError("--switches needs --regimes")
+        within("--switches", switches, 1, MOST_SWITCHES)
+    job = _Job(
+        Preparation.parse(index, period, season, raw, step, date_order),
+        Model(max_lag, max_parents, *map(float, (prior_shape, prior_scale, prior_variance))),
+        Sampling(str(sampler), chains, precision, steps, thin, seed),
+        None if regimes is None else regime_counts(regimes),
+        switches,
+    )
+    settings = asdict(job.preparation) | asdict(job.model) | asdict(job.sampling)
+    settings |= {"period": period, "step": step, "regimes": regimes, "switches": switches}
+    with Run(options, output) as run:
+        if Path(output).is_dir() and not options.get("tmpdir"):
+            run.tmpdir = Path(output)
+        targets = [
+            (plan_output(path, run, "dbn-sample", {"series": files}, settings), files)
+            for path, files in data_sets(series, output, run).items()
+        ]
+        posteriors, failures = [], []
+        for target, files in targets:
+            try:
+                with notices_about(target.path.stem) if len(targets) > 1 else nullcontext():
+                    if not target.is_current:
+                        _sample(files, target, job, run)
+                posteriors.append(read_posterior(target.path))
+            except ClimensError as error:
+                if len(targets) == 1:
+                    raise
+                failures.append((target.path.stem, error))
+    if failures:
+        causes = "".join(f"\n  {name}: {error}" for name, error in failures)
+        raise type(failures[0][1])(
+            f"{len(failures)} of {len(targets)} data sets failed; any others are written:{causes}"
+        )
+    return posteriors
+
+
+def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
+    model, sampling = job.model, job.sampling
+    table, rows = prepare(files, job.preparation, model, run)
+    # Only now is numba loaded, so that a refusal, or an output that is current, comes at once.
+    from climens.dbn.moments import moments
+    from climens.dbn.regimes import Regimes, find_regimes
+    from climens.dbn.resume import Checkpoint
+    from climens.dbn.sampling import NotConverged, sample_network
+
+    indices, most = len(table.names), job.regimes[-1] if job.regimes else 1
+    size = 8 * (indices * (model.max_lag + 1)) ** 2 + 3 * table.values.nbytes
+    size += 300 * most * indices**2 * model.max_lag
+    with run.holding(size, f"a network of {indices} indices at {model.max_lag} lags"):
+        division = Regimes(np.zeros(len(rows), np.int64), None, {})
+        if job.regimes:
+            division = find_regimes(
+                table.values, rows, model, job.regimes, job.switches, sampling.seed, run
+            )
+        weights = np.eye(division.path.max() + 1)[:, division.path]
+        checkpoint, summaries = Checkpoint(target), []
+        for regime, weight in enumerate(weights):
+            run.require(32 * (indices * (model.max_lag + 1) + 1024) ** 2, "the Gram matrix")
+            with threadpool_limits(1):  # or its rounding would depend on the thread count
+                data = moments(table.values, rows[weight > 0], model)
+            label = target.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")
+            try:
+                state = checkpoint.regimes[regime]
+                summaries.append(sample_network(data, table.names, sampling, run, state, label))
+            except NotConverged:
+                remove_checkpoint(target)
+                raise
+    posterior = Posterior(
+        path=target.path,
+        names=table.names,
+        model=model,
+        settings={
+            "season": season_name(job.preparation.season),
+            "step": table.timeline.frequency,
+            "preprocessing": "none" if job.preparation.raw else "standardised anomalies",
+            "sampler": sampling.sampler,
+            "chains": sampling.chains,
+            "precision": sampling.target if np.isfinite(sampling.target) else None,
+            "seed": sampling.seed,
+            "switches": division.switches,
+        },
+        variables=stack_summaries(summaries),
+        timeline=table.timeline[rows],
+        regime_weight=weights,
+        criterion=division.criterion,
+        patterns={one.name: one.pattern for one in table.series if one.pattern is not None},
+    )
+    write_posterior(posterior, target)
+    remove_checkpoint(target)
+    error = posterior.variables["edge_probability_error"].max()
+    if sampling.steps and not sampling.precision and error > DEFAULT_PRECISION:
+        notice(f"after {sampling.steps:,} steps the largest Monte Carlo error is {error:.2g}")

@@ -1,0 +1,66 @@
+"""Which of the series in a data set's files are used, and under what names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from climens.cf.series import Series, index_key
+from climens.runtime.errors import InputError, UsageError
+from climens.runtime.messages import listing, notice
+
+
+def select(files: Sequence[Sequence[Series]], wanted: Sequence[str] | None) -> list[Series]:
+    """One series for each index, from the series of each file.
+
+    `wanted` picks indices and gives their order; an entry `NEW=OLD` also renames one.
+    """
+    copies: dict[str, list[Series]] = {}
+    for file in files:
+        for series in file:
+            copies.setdefault(index_key(series.name), []).append(series)
+    alone = {file[0].source for file in files if len(file) == 1}
+    if not wanted:
+        return [_single(found, alone) for found in copies.values()]
+    chosen = []
+    for entry in wanted:
+        new, _, old = ("", "", entry) if index_key(entry) in copies else entry.rpartition("=")
+        if index_key(old) not in copies:
+            raise InputError(
+                f"--index {old}: no such series in {listing(file[0].source for file in files)}. "
+                f"Found {listing((found[0].name for found in copies.values()), 30)}"
+            )
+        series = _single(copies[index_key(old)], alone)
+        chosen.append(replace(series, name=new.strip() or series.name))
+    keys = [index_key(series.name) for series in chosen]
+    if repeated := [one.name for at, one in enumerate(chosen) if keys[at] in keys[:at]]:
+        raise UsageError(f"--index names {repeated[0]} twice; expected each index once")
+    return chosen
+
+
+def _single(copies: list[Series], alone: set[str]) -> Series:
+    """One series from several of one name: pieces of a record are joined, true doubles refused."""
+    if len(copies) == 1:
+        return copies[0]
+    pieces = sorted(copies, key=lambda series: series.timeline.keys[0])
+    if all(
+        early.timeline.keys[-1] < late.timeline.keys[0]
+        and early.timeline.step == late.timeline.step
+        for early, late in pairwise(pieces)
+    ):
+        keys = np.concatenate([piece.timeline.keys for piece in pieces])
+        values = np.concatenate([piece.values for piece in pieces])
+        return replace(pieces[0], timeline=pieces[0].timeline.at(keys), values=values)
+    own = [series for series in copies if series.source in alone]
+    sources = [series.source for series in copies]
+    if len(own) == 1:
+        others = listing(source for source in sources if source != own[0].source)
+        notice(f"{own[0].name} is taken from its own file {own[0].source}, not from {others}")
+        return own[0]
+    remedy = (
+        "Rename or remove one of the columns"
+        if len(set(sources)) == 1
+        else "Leave all but one out; or, if each file is a data set, write to a directory: -o DIR/"
+    )
+    raise InputError(f"the series {copies[0].name} is duplicated, in {listing(sources)}. {remedy}")
