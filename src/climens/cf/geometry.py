@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Degrees, Grid
+from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
+
+_POLAR = 88
+"""An inferred outer edge beyond this latitude moves to the pole, as it does in CDO."""
 
 
 def _midway(centres: Degrees) -> Degrees:
@@ -18,10 +21,44 @@ def _midway(centres: Degrees) -> Degrees:
     return np.sort(np.stack([edges[:-1], edges[1:]], axis=1))
 
 
+def _near_poles(lat: Degrees) -> tuple[bool, bool]:
+    """Whether there is no room for another row before the south pole, and before the north."""
+    if lat.size < 2:
+        return False, False
+    y = np.sort(lat)
+    return bool(y[0] + 90 <= 1.01 * (y[1] - y[0])), bool(90 - y[-1] <= 1.01 * (y[-1] - y[-2]))
+
+
+def reached_poles(grid: Grid) -> tuple[bool, bool]:
+    """Whether a `latlon` grid surrounds the south pole, and whether the north."""
+    return _near_poles(grid.positions()[0]) if is_periodic(grid) else (False, False)
+
+
 def lat_edges(grid: Grid) -> Degrees:
     """The southern and northern edge of each row of a `latlon` grid, within the poles."""
-    bounds = _midway(grid.positions()[0]) if grid.lat_bounds is None else grid.lat_bounds
-    return np.clip(bounds, -90, 90)
+    if grid.lat_bounds is not None:
+        return np.clip(grid.lat_bounds, -90, 90)
+    lat = grid.positions()[0]
+    edges = _midway(lat)
+    for side, (near, row) in enumerate(
+        zip(_near_poles(lat), (lat.argmin(), lat.argmax()), strict=True)
+    ):
+        if near and abs(edges[row, side]) > _POLAR:
+            edges[row, side] = 90 if side else -90
+    return np.clip(edges, -90, 90)
+
+
+def eastward(lon: Degrees) -> tuple[Cells, Degrees]:
+    """The distinct columns from west to east, and how far each is east of the first.
+
+    A region across a seam may be stored in two pieces, so the first is after the widest gap. Of
+    columns at 0 and at 360, one is left out.
+    """
+    order = np.argsort(lon % 360, kind="stable")
+    gaps = np.diff(lon[order] % 360, prepend=lon[order[-1]] % 360 - 360)
+    distinct = gaps > min(SAME_PLACE, np.median(gaps) / 10)
+    order = np.roll(order[distinct], -int(gaps[distinct].argmax()))
+    return order, (lon[order] - lon[order[0]]) % 360
 
 
 def lon_edges(grid: Grid) -> Degrees:
@@ -29,24 +66,30 @@ def lon_edges(grid: Grid) -> Degrees:
     if grid.lon_bounds is not None:
         return grid.lon_bounds
     lon = grid.positions()[1]
-    # A region across the seam may be stored in two pieces, so start after the widest gap.
-    order = np.argsort(lon % 360, kind="stable")
-    gaps = np.diff(lon[order] % 360, append=lon[order[0]] % 360 + 360)
-    order = np.roll(order, -(int(gaps.argmax()) + 1))
-    eastward = (lon[order] - lon[order[0]]) % 360
-    distinct, which = np.unique(eastward, return_inverse=True)  # 0 and 360 may both be present
-    edges = np.empty((lon.size, 2))
-    edges[order] = _midway(distinct)[which] + (lon[order] - eastward)[:, None]
-    return edges
+    order, east = eastward(lon)
+    edges = _midway(east)
+    if is_periodic(grid):
+        edges[-1, 1] = (east[-1] + 360) / 2
+        edges[0, 0] = edges[-1, 1] - 360
+    column = np.searchsorted(edges[1:, 0], (lon - lon[order[0]] - edges[0, 0]) % 360 + edges[0, 0])
+    return lon[:, None] + (edges - east[:, None])[column]
 
 
 def is_periodic(grid: Grid) -> bool:
     """Whether the columns of a `latlon` grid go all the way round."""
-    if grid.kind != "latlon" or grid.shape[1] < 3:
+    if grid.kind != "latlon":
         return False
-    lon = np.unique(grid.positions()[1] % 360)
-    gaps = np.diff(lon, append=lon[0] + 360)
-    return bool(gaps.max() < 1.5 * np.median(gaps))
+    if grid.lon_bounds is not None and np.diff(grid.lon_bounds).sum() > 360 - SAME_PLACE:
+        return True
+    east = eastward(grid.positions()[1])[1]
+    return east.size > 1 and bool(360 - east[-1] < 1.5 * max(east[1], east[-1] - east[-2]))
+
+
+def has_cells(grid: Grid) -> bool:
+    """Whether the cells have outlines, stated or inferred. Stations and regions have none."""
+    if grid.kind == "curvilinear" and grid.lat is not None and min(grid.shape) > 1:
+        return True
+    return grid.kind == "latlon" or grid.lat_bounds is not None
 
 
 def unit_vectors(lat: Degrees, lon: Degrees) -> NDArray[np.float64]:
@@ -78,7 +121,7 @@ def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
         return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
     if grid.lat_bounds is not None and grid.lon_bounds is not None:
         return grid.lat_bounds.reshape(grid.size, -1), grid.lon_bounds.reshape(grid.size, -1)
-    if grid.kind == "points" or grid.lat is None or min(grid.shape) < 2:
+    if not has_cells(grid):
         return None
     centres = unit_vectors(*grid.positions())
     padded = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")

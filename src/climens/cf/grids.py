@@ -67,9 +67,12 @@ class Grid:
             raise InputError(f"the data are on {self}, and this needs latitudes and longitudes")
         return self.lat, self.lon
 
-    def centres(self) -> tuple[Degrees, Degrees]:
-        """The latitude and longitude of every cell, flat."""
+    def centres(self, cells: Cells | None = None) -> tuple[Degrees, Degrees]:
+        """The latitude and longitude of the given cells, or of all, flat."""
         lat, lon = self.positions()
+        if cells is not None:
+            y, x = np.divmod(cells, lon.size) if self.kind == "latlon" else (cells, cells)
+            return lat.ravel()[y], lon.ravel()[x]
         if self.kind == "latlon":
             return np.repeat(lat, lon.size), np.tile(lon, lat.size)
         return lat.ravel(), lon.ravel()

@@ -1,0 +1,123 @@
+"""How an ensemble member reaches the observations' grid, a few target cells at a time."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.geometry import has_cells
+from climens.cf.grids import Cells, Grid, match
+from climens.kernels.regrid import keep_valid, sparse_product
+from climens.regridding.esmf import has_esmf
+from climens.regridding.nearest import Finder, spacing
+from climens.regridding.separable import bilinear_points
+from climens.regridding.sparse import Sparse, picking
+from climens.regridding.weights import Weights, make_weights, needs_esmf
+from climens.runtime.errors import InputError
+from climens.runtime.messages import notice
+
+REACH = 3.0
+"""How many source cells away a coast or the edge of a domain is still served from."""
+_CLEARLY_FINER = 0.99
+_SLIVER = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Carrier:
+    """Makes weights on demand. `method` is identical, bilinear, conservative or nearest."""
+
+    method: str
+    source: Grid
+    valid: NDArray[np.bool_]
+    target: Grid
+    stored: Weights | None
+    """None where rows are cheap to make from the grids alone."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _search(self) -> tuple[Finder, float]:
+        return Finder(self.source, self.valid), REACH * spacing(self.source)
+
+    def weights(self, cells: Cells) -> Sparse:
+        """A row for each of the target `cells`, on valid source cells only, summing to 1.
+
+        A cell with no valid neighbour takes the nearest valid source cell within `REACH`, and
+        beyond that its row is empty.
+        """
+        cells = np.asarray(cells, np.intp)
+        if self.stored is not None:
+            rows = self.stored.take(cells)
+        elif self.method == "bilinear":
+            rows = bilinear_points(self.source, *self.target.centres(cells))
+        else:
+            rows = picking(cells if self.method == "identical" else np.full(cells.size, -1))
+        rows = Sparse(*keep_valid(rows[:], self.valid, _SLIVER))
+        empty = np.flatnonzero(np.diff(rows.indptr) == 0)
+        if not empty.size or not _are_placed(self.source, self.target):
+            return rows
+        finder, reach = self._search
+        found, _ = finder.nearest(*self.target.centres(cells[empty]), within=reach)
+        return rows.filled(empty, picking(found[:, 0]))
+
+
+def _are_placed(source: Grid, target: Grid) -> bool:
+    """Whether a neighbour can stand in. For a named station or region, none can."""
+    return source.lat is not None and target.lat is not None and not _by_label(source, target)
+
+
+def _by_label(source: Grid, target: Grid) -> bool:
+    return not set(source.labels or ()).isdisjoint(target.labels or ())
+
+
+def _same_cells(source: Grid, target: Grid) -> Cells | None:
+    if not _by_label(source, target):
+        return match(source, target)
+    place = {label: cell for cell, label in enumerate(source.labels or ())}
+    return np.array([place.get(label, -1) for label in target.labels or ()])
+
+
+def _choose(source: Grid, target: Grid) -> str:
+    if not has_cells(source):
+        return "nearest"
+    if source.kind != "latlon" and not has_esmf():
+        notice(f"ESMF is not installed, so the nearest of {source} is used for each observed cell")
+        return "nearest"
+    is_finer = has_cells(target) and spacing(source) < _CLEARLY_FINER * spacing(target)
+    possible = not needs_esmf(source, target, "conservative") or has_esmf()
+    return "conservative" if is_finer and possible else "bilinear"
+
+
+def carry(
+    source: Grid, valid: NDArray[np.bool_], target: Grid, method: str | None = None
+) -> Carrier:
+    """The way from the `valid` cells of `source` (flat) to `target`.
+
+    Bilinear, or conservative from a finer grid. Labelled places are matched by label. A `method`
+    forces the choice that a fit recorded.
+    """
+    valid = np.array(valid, np.bool_).reshape(source.size)
+    same = _same_cells(source, target) if method in (None, "identical") else None
+    stored: Weights | None = None
+    if same is not None:
+        in_order = np.array_equal(same, np.arange(target.size))
+        return Carrier("identical", source, valid, target, None if in_order else picking(same))
+    if method == "identical" or not _are_placed(source, target):
+        raise InputError(f"the data are on {source}; expected the same cells or labels as {target}")
+    method = method or _choose(source, target)
+    if needs_esmf(source, target, method) or (method != "nearest" and target.kind == "latlon"):
+        stored = make_weights(source, target, method)
+    return Carrier(method, source, valid, target, stored)
+
+
+def apply(weights: Sparse, values: NDArray[np.float32], first: int = 0) -> NDArray[np.float32]:
+    """From (rows, source cells from `first` on) to (rows, target cells); NaN for an empty row."""
+    used = weights.indices
+    if used.size and not first <= used.min() <= used.max() < first + values.shape[1]:
+        raise ValueError("the weights name source cells that are not among the values")
+    out = np.empty((len(values), weights.size), np.float32)
+    sparse_product(weights[:], np.ascontiguousarray(values, np.float32), first, out)
+    return out

@@ -1,0 +1,75 @@
+"""Weights as a sparse matrix with one row for each target cell."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from climens.cf.grids import Cells
+
+
+class Sparse(NamedTuple):
+    """CSR: row `r` has the entries `indptr[r]:indptr[r + 1]`, whose `indices` are source cells."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    weights: NDArray[np.float64]
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return self.indptr.size - 1
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+        return sum(array.nbytes for array in self)
+
+    def entry_rows(self) -> Cells:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.size), np.diff(self.indptr))
+
+    def sums(self) -> NDArray[np.float64]:
+        """The sum of each row."""
+        return np.bincount(self.entry_rows(), self.weights, self.size).astype(np.float64)
+
+    def take(self, rows: Cells) -> "Sparse":
+        """The given rows."""
+        indptr, entries = runs(self.indptr[rows], self.indptr[rows + 1])
+        return Sparse(indptr, self.indices[entries], self.weights[entries])
+
+    def scaled(self, factors: NDArray[np.float64]) -> "Sparse":
+        """Each row times its factor."""
+        return self._replace(weights=self.weights * np.repeat(factors, np.diff(self.indptr)))
+
+    def filled(self, rows: Cells, other: "Sparse") -> "Sparse":
+        """With the rows of `other` added to the given rows."""
+        return from_entries(
+            np.concatenate([self.entry_rows(), rows[other.entry_rows()]]),
+            np.concatenate([self.indices, other.indices]),
+            np.concatenate([self.weights, other.weights]),
+            self.size,
+        )
+
+
+def runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[NDArray[np.int64], Cells]:
+    """Ranges laid end to end: where each begins, and their elements."""
+    counts = np.maximum(stops - starts, 0)
+    indptr = np.concatenate([[0], np.cumsum(counts)])
+    return indptr, np.arange(indptr[-1]) + np.repeat(starts - indptr[:-1], counts)
+
+
+def from_entries(rows: Cells, indices: ArrayLike, weights: ArrayLike, size: int) -> Sparse:
+    """A matrix of `size` rows from entries in any order. Zero weights are left out."""
+    values = np.asarray(weights, np.float64)
+    order = np.argsort(rows, kind="stable")
+    order = order[values[order] != 0]
+    indptr = np.concatenate([[0], np.cumsum(np.bincount(rows[order], minlength=size))])
+    return Sparse(indptr, np.asarray(indices, np.int32)[order], values[order])
+
+
+def picking(cells: Cells) -> Sparse:
+    """The matrix in which each row takes one source cell, or none where `cells` is negative."""
+    found = cells >= 0
+    indptr = np.concatenate([[0], np.cumsum(found)])
+    return Sparse(indptr, cells[found].astype(np.int32), np.ones(indptr[-1]))

@@ -1,0 +1,88 @@
+"""Choosing how weights are made for a pair of grids, and applying them."""
+
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.geometry import has_cells
+from climens.cf.grids import Grid, match
+from climens.kernels.regrid import columns_then_rows, rows_then_columns, sparse_mean
+from climens.regridding import separable
+from climens.regridding.esmf import esmf_weights
+from climens.regridding.nearest import nearest_cells
+from climens.regridding.separable import Separable
+from climens.regridding.sparse import Sparse, picking
+from climens.runtime.errors import InputError, UsageError
+
+Weights: TypeAlias = Separable | Sparse
+"""A row sums to the fraction of its target cell that the source covers."""
+Float = TypeVar("Float", np.float32, np.float64)
+
+METHODS = ("conservative", "bilinear", "nearest", "patch")
+# Coordinates in single precision must not decide the fate of a cell that is exactly half covered.
+_COVERAGE_ROUNDING = 2e-4
+_NO_COVERAGE = 1e-9
+
+
+def check_method(method: str) -> None:
+    """Refuse an unknown method."""
+    if method not in METHODS:
+        raise UsageError(f"the regridding method is {method!r}; expected {', '.join(METHODS)}")
+
+
+def needs_esmf(source: Grid, target: Grid, method: str) -> bool:
+    """Whether only ESMF can make these weights."""
+    by_axes = method == "bilinear" or (method == "conservative" and target.kind == "latlon")
+    return method != "nearest" and not (source.kind == "latlon" and by_axes)
+
+
+def make_weights(source: Grid, target: Grid, method: str) -> Weights:
+    """Weights for one of `METHODS`. They do not depend on the data, and they pickle."""
+    check_method(method)
+    if source.kind == target.kind == "latlon" and method in ("conservative", "bilinear"):
+        if method == "conservative":
+            return separable.conservative(source, target)
+        return separable.bilinear(source, *target.positions())
+    if (same := match(source, target)) is not None:
+        return picking(same)
+    source.positions()
+    if method == "nearest":
+        return picking(nearest_cells(source, *target.centres()))
+    if not has_cells(source):
+        raise InputError(
+            f"the data are on {source} with no cell bounds, and the {method} method needs cells. "
+            "Use the nearest method, or add the bounds with `cdo setgrid`"
+        )
+    if method == "conservative" and not has_cells(target):
+        raise InputError(
+            f"the target is {target} with no cell bounds, and the conservative method needs "
+            "areas. Use the bilinear or nearest method"
+        )
+    if needs_esmf(source, target, method):
+        return esmf_weights(source, target, method)
+    return separable.bilinear_points(source, *target.centres())
+
+
+def remap(weights: Weights, values: NDArray[Float], min_coverage: float = 0.5) -> NDArray[Float]:
+    """From (slices, source cells) to (slices, target cells), in the same precision.
+
+    In each slice the weights are renormalised over the cells that are not NaN. A target cell is
+    NaN where those make up less than `min_coverage` of it.
+    """
+    values = np.require(values, requirements=["C", "W"])
+    least = max(min_coverage - _COVERAGE_ROUNDING, _NO_COVERAGE)
+    out = np.empty((len(values), weights.size), values.dtype)
+    if isinstance(weights, Sparse):
+        sparse_mean(weights[:], values, least, out)
+        return out
+    rows, columns, width = weights
+    height = values.shape[1] // width
+    (rows_then_columns if rows.size <= height else columns_then_rows)(
+        rows[:],
+        columns[:],
+        values.reshape(len(values), height, width),
+        least,
+        out.reshape(len(values), rows.size, columns.size),
+    )
+    return out
