@@ -1,0 +1,136 @@
+"""The fused pass from predictions to weighted sums, maps and PIT histograms."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.kernels.jit import kernel
+from climens.kernels.scores_cells import (
+    ABSOLUTE,
+    COVERED,
+    CRPS,
+    PIT_HIGH,
+    PIT_LOW,
+    ROWS,
+    ensemble_terms,
+    error_terms,
+    normal_terms,
+    rain_terms,
+)
+
+# The columns of a row of sums: the terms up to SSIM, then these.
+WEIGHT, COUNT, FIRST_BIN = 6, 7, 8
+_PIECE = 512  # cells whose terms fit in the first-level cache
+
+
+@kernel
+def drop_missing(truth: NDArray[np.float32], values: NDArray[np.float32]) -> int:
+    """Make flat `truth` NaN wherever it or `values` is not finite. Counts negative `values`."""
+    negative = 0
+    for i in range(truth.size):
+        valid = (abs(values[i]) < np.inf) & (abs(truth[i]) < np.inf)
+        truth[i] = truth[i] if valid else np.float32(np.nan)
+        negative += valid & (values[i] < 0)
+    return negative
+
+
+@kernel(fast=True)
+def weighted_sum(
+    truth: NDArray[np.float32], weights: NDArray[np.float64], values: NDArray[np.float64]
+) -> float:
+    """Over the cells where `truth` is valid."""
+    total = 0.0
+    for i in range(truth.size):
+        product = weights[i] * values[i]
+        total += product if truth[i] == truth[i] else 0.0
+    return total
+
+
+@kernel
+def add_to_map(
+    truth: NDArray[np.float32], values: NDArray[np.float64], totals: NDArray[np.float64]
+) -> None:
+    """Add `values` to `totals` where `truth` is valid."""
+    for i in range(truth.size):
+        value = values[i]
+        totals[i] += value if truth[i] == truth[i] else 0.0
+
+
+@kernel(fast=True)
+def _add_sample(
+    truth: NDArray[np.float32], weights: NDArray[np.float64], sums: NDArray[np.float64]
+) -> None:
+    total, count = 0.0, 0
+    for i in range(truth.size):
+        weight = weights[i]
+        valid = (truth[i] == truth[i]) & (weight > 0.0)
+        total += weight if valid else 0.0
+        count += valid
+    sums[WEIGHT] += total
+    sums[COUNT] += count
+
+
+@kernel(fast=True)
+def _add_to_histogram(
+    truth: NDArray[np.float32],
+    weights: NDArray[np.float64],
+    terms: NDArray[np.float64],
+    bins: NDArray[np.float64],
+) -> None:
+    """Spread each cell's weight evenly over its range of the PIT."""
+    for i in range(truth.size):
+        if truth[i] == truth[i]:
+            low, high = terms[PIT_LOW, i] * bins.size, terms[PIT_HIGH, i] * bins.size
+            first, last = min(int(low), bins.size - 1), min(int(high), bins.size - 1)
+            if first == last:
+                bins[first] += weights[i]
+            else:
+                share = weights[i] / (high - low)
+                for k in range(first, last + 1):
+                    bins[k] += share * (min(high, k + 1.0) - max(low, float(k)))
+
+
+@kernel
+def add_scores(
+    truth: NDArray[np.float32],
+    weights: NDArray[np.float64],
+    mean: NDArray[np.float32],
+    sd: NDArray[np.float32] | None,
+    rain_table: NDArray[np.float64] | None,
+    members: NDArray[np.float32] | None,
+    settings: tuple[float, float, bool],
+    wanted: NDArray[np.intp],
+    sums: NDArray[np.float64],
+    maps: NDArray[np.float64],
+) -> None:
+    """Score one prediction (steps, cells) wherever `truth` is not NaN.
+
+    It is normal with `sd`, precipitation with `rain_table` too, an ensemble with sorted `members`
+    (steps, cells, members), and otherwise a plain field. Only the case in use is compiled.
+    `settings` are the interval, its half-width for a standard normal, and whether to be fair.
+
+    The `wanted` terms are added to `sums` (steps, columns) and, unless it is empty, unweighted to
+    `maps` (wanted, cells). Columns from FIRST_BIN on take the PIT histogram.
+    """
+    interval, reach, fair = settings
+    terms = np.empty((ROWS, _PIECE))
+    for step in range(truth.shape[0]):
+        for start in range(0, truth.shape[1], _PIECE):
+            piece = slice(start, start + _PIECE)
+            y, w = truth[step, piece], weights[piece]
+            error_terms(y, mean[step, piece], terms)
+            if members is not None:
+                ensemble_terms(y, members[step, piece], interval, fair, terms)
+            elif sd is None:
+                for i in range(y.size):
+                    terms[CRPS, i], terms[COVERED, i] = terms[ABSOLUTE, i], np.nan
+            elif rain_table is None:
+                normal_terms(sd[step, piece], reach, terms)
+            else:
+                rain_terms(y, mean[step, piece], sd[step, piece], rain_table, reach, terms)
+            _add_sample(y, w, sums[step])
+            for k in range(wanted.size):
+                sums[step, wanted[k]] += weighted_sum(y, w, terms[wanted[k]])
+                if maps.size:
+                    add_to_map(y, terms[wanted[k]], maps[k, piece])
+            if sums.shape[1] > FIRST_BIN and (sd is not None or members is not None):
+                _add_to_histogram(y, w, terms, sums[step, FIRST_BIN:])

@@ -1,0 +1,207 @@
+"""Scoring of arrays in memory, as weighted sums that add across blocks.
+
+scorer = make_scorer(grid, metrics, 0.95, data_range(truth))
+sums = scorer.sums(truth, [Prediction(mean, sd), Prediction(other_mean, other_sd, RAIN)])
+periods = group_steps(timeline, "decade")
+values = metric_values(period_sums(sums, periods), metrics)  # (predictions, periods, metrics)
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.geometry import cell_areas, is_periodic
+from climens.cf.grids import Cells, Grid
+from climens.kernels.rain import parameter_table
+from climens.kernels.scores_cells import COVERED, CRPS, SSIM
+from climens.kernels.scores_sums import FIRST_BIN, add_scores, drop_missing
+from climens.kernels.ssim import add_ssim
+from climens.runtime.errors import InputError, UsageError
+from climens.scores.distributions import NORMAL, RAIN, Values
+from climens.scores.metrics import METRICS, Sums
+
+
+class Prediction(NamedTuple):
+    """A distribution (steps, cells), or with no `sd` a plain field. NaN is missing.
+
+    An ensemble has `members` too: see `ensemble`. `name` is for messages.
+    """
+
+    mean: Values
+    sd: Values | None = None
+    distribution: str = NORMAL
+    members: Values | None = None
+    name: str = "a prediction"
+
+
+def ensemble(members: Sequence[Values]) -> Prediction:
+    """The prediction made of these fields (steps, cells). It is valid wherever any of them is."""
+    total, count = np.zeros(members[0].shape), np.zeros(members[0].shape, np.int32)
+    for member in members:
+        valid = ~np.isnan(member)
+        np.add(total, member, out=total, where=valid)
+        count += valid
+    ranked = np.ascontiguousarray(np.moveaxis(np.asarray(members, np.float32), 0, -1))
+    ranked.sort()
+    return Prediction((total / np.where(count, count, np.nan)).astype(np.float32), members=ranked)
+
+
+class Window(NamedTuple):
+    """How SSIM's window moves over a grid. `order` sorts columns that are stored out of turn."""
+
+    columns: int
+    wrap: bool
+    order: Cells | None
+    data_range: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Scores blocks of steps over the cells that `weights` (areas) describes."""
+
+    weights: NDArray[np.float64]
+    metrics: tuple[str, ...]
+    interval: float
+    window: Window | None
+    """None if SSIM is not asked for or is undefined; it is then missing."""
+    fair: bool = True
+    """Whether an ensemble's CRPS is the fair estimator."""
+    pit_bins: int = 0
+    """How many bins of a PIT histogram follow the other sums."""
+
+    @property
+    def terms(self) -> list[int]:
+        """The columns of the sums that the metrics need, which are also the rows of the maps."""
+        return sorted({METRICS[metric].term for metric in self.metrics})
+
+    def over(self, cells: slice) -> "Scorer":
+        """The scorer of a block of cells. SSIM needs whole rows, and sees none outside them."""
+        return replace(self, weights=self.weights[cells])
+
+    def sums(self, truth: Values, predictions: Sequence[Prediction]) -> Sums:
+        """Sums (predictions, steps, columns) over the values that are valid in all the arrays."""
+        return self.add(shared_sample(truth, predictions), predictions)
+
+    def add(
+        self,
+        sample: Values,
+        predictions: Sequence[Prediction],
+        maps: NDArray[np.float64] | None = None,
+    ) -> Sums:
+        """`sums` over a `shared_sample`. Also adds to `maps` (predictions, terms, cells)."""
+        if sample.shape[1:] != self.weights.shape:
+            raise ValueError(f"expected (steps, {self.weights.size}) values, not {sample.shape}")
+        sums = np.zeros((len(predictions), len(sample), FIRST_BIN + self.pit_bins))
+        maps = np.empty((len(predictions), len(self.terms), 0)) if maps is None else maps
+        wanted = np.array([term for term in self.terms if term != SSIM], np.intp)
+        settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
+        spread_matters = CRPS in wanted or COVERED in wanted
+        for prediction, total, totals in zip(predictions, sums, maps, strict=True):
+            mean = _contiguous(prediction.mean)
+            sd = (
+                _contiguous(prediction.sd) if spread_matters and prediction.sd is not None else None
+            )
+            table = (
+                parameter_table() if sd is not None and prediction.distribution == RAIN else None
+            )
+            members = prediction.members if spread_matters else None
+            add_scores(
+                sample, self.weights, mean, sd, table, members, settings, wanted, total, totals
+            )
+            if self.window:
+                total[:, SSIM] = _ssim(self.window, sample, self.weights, mean, totals[-1])
+            elif SSIM in self.terms:
+                total[:, SSIM] = totals[-1] = np.nan
+        return sums
+
+
+def make_scorer(
+    grid: Grid, metrics: Iterable[str], interval: float = 0.95, data_range: float = np.nan
+) -> Scorer:
+    """A scorer for a grid. SSIM is missing without rows and columns or a positive `data_range`."""
+    check_interval(interval)
+    metrics, window = tuple(metrics), None
+    if "ssim" in metrics and has_ssim(grid) and data_range > 0:
+        window = Window(grid.row, is_periodic(grid), _column_order(grid), float(data_range))
+    return Scorer(cell_areas(grid), metrics, float(interval), window)
+
+
+def check_interval(interval: float) -> None:
+    """Refuse a central interval that is not a probability."""
+    if not 0 < interval < 1 - 1e-12:
+        raise UsageError(f"--interval is {interval:g}; expected a fraction such as 0.9")
+
+
+def has_ssim(grid: Grid) -> bool:
+    """Whether cells have neighbours in rows and columns, as stations, regions and meshes do not."""
+    return grid.kind != "points" and grid.size > 1
+
+
+def extremes(values: Values) -> Values:
+    """The least and the greatest valid value; NaN if there is none."""
+    return np.array([f.reduce(values, None, initial=np.nan) for f in (np.fmin, np.fmax)])
+
+
+def data_range(truth: Values) -> float:
+    """SSIM's data range, from the observations or from the `extremes` of their blocks."""
+    least, greatest = extremes(truth).tolist()
+    return float(greatest - least)
+
+
+def shared_sample(truth: Values, predictions: Sequence[Prediction]) -> Values:
+    """A copy of `truth` that is NaN wherever it, or any mean or sd, is missing."""
+    sample = np.array(truth, np.float32, order="C")
+    for prediction in predictions:
+        for values in (prediction.mean, prediction.sd):
+            if values is None:
+                continue
+            if values.shape != sample.shape:
+                raise ValueError(f"expected arrays of shape {sample.shape}, not {values.shape}")
+            if (
+                drop_missing(sample.ravel(), _contiguous(values).ravel())
+                and values is prediction.sd
+            ):
+                raise InputError(
+                    f"{prediction.name} has a standard deviation of {np.nanmin(values):g}; "
+                    "expected 0 or more. If that marks missing values, set it as the _FillValue"
+                )
+    return sample
+
+
+def _contiguous(values: Values) -> Values:
+    return np.ascontiguousarray(values, np.float32)
+
+
+def _column_order(grid: Grid) -> Cells | None:
+    """West to east, for a grid whose neighbours in storage are not those on the globe."""
+    if grid.kind != "latlon":
+        return None
+    lon = grid.positions()[1] % 360
+    order = np.argsort(lon, kind="stable")
+    order = np.roll(order, -1 - int(np.diff(lon[order], append=lon.min() + 360).argmax()))
+    jumps = np.abs(np.diff(order))
+    in_turn = (jumps == 1) | ((jumps == lon.size - 1) & is_periodic(grid))
+    return None if in_turn.all() else order
+
+
+def _ssim(
+    window: Window,
+    sample: Values,
+    weights: NDArray[np.float64],
+    mean: Values,
+    totals: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    """Weighted sums by step. Adds to `totals` (cells), unless that is empty."""
+    sums, settings = np.zeros(len(sample)), (window.columns, window.wrap, window.data_range)
+    if window.order is None:
+        add_ssim(sample, weights, mean, *settings, sums, totals)
+        return sums
+    cells = np.arange(weights.size).reshape(-1, window.columns)[:, window.order].ravel()
+    turned = np.zeros_like(totals)
+    add_ssim(sample.take(cells, 1), weights[cells], mean.take(cells, 1), *settings, sums, turned)
+    totals[cells[: totals.size]] += turned
+    return sums
