@@ -48,7 +48,7 @@ def fill_parameters(
         mus, sigmas = location[start : start + knot.size], scale[start : start + knot.size]
         # Table look-ups stay scalar, so the arithmetic gets loops of its own.
         for i in range(ms.size):
-            ratio = np.float64(ss[i]) / np.float64(ms[i])
+            ratio: float = np.float64(ss[i]) / np.float64(ms[i])
             ratio = ratio if ratio > _LEAST_VARIATION else _LEAST_VARIATION
             ratio = ratio if ratio < _MOST_VARIATION else _MOST_VARIATION
             knot[i] = (log(ratio) - _FIRST_KNOT) * _KNOTS_PER_UNIT

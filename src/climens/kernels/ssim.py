@@ -21,9 +21,9 @@ def _fill_line(
     squares, products = line[3, RADIUS:], line[4, RADIUS:]
     n = truth.size
     for i in range(n):
-        x, y = np.float64(truth[i]), np.float64(mean[i])
-        valid = x == x
-        x, y = (x if valid else 0.0), (y if valid else 0.0)
+        observed, predicted = np.float64(truth[i]), np.float64(mean[i])
+        valid = observed == observed
+        x, y = (observed if valid else 0.0), (predicted if valid else 0.0)
         one[i], xs[i], ys[i] = (1.0 if valid else 0.0), x, y
         squares[i], products[i] = x * x + y * y, x * y
     for k in range(RADIUS if wrap else 0):

@@ -16,13 +16,18 @@ GROUPINGS = ("all", "decade", "year", "season")
 _SEASONS = ("DJF", "MAM", "JJA", "SON")
 
 
+def check_grouping(by: str) -> None:
+    """Refuse an unknown grouping."""
+    if by not in GROUPINGS:
+        raise UsageError(f"--by is {by!r}; expected one of {listing(GROUPINGS)}")
+
+
 def group_steps(timeline: Timeline, by: str) -> Periods:
     """The steps of each period, by label. `all` is always present, and comes last.
 
     Decades run 2021-2030 and so on, and are labelled by the years that they really hold.
     """
-    if by not in GROUPINGS:
-        raise UsageError(f"--by is {by!r}; expected one of {listing(GROUPINGS)}")
+    check_grouping(by)
     if by == "season" and timeline.span > 3 * MONTH:
         raise InputError(
             f"the steps are {timeline.frequency}, and --by season needs seasonal or shorter "

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import cell_areas, is_periodic
+from climens.cf.geometry import cell_areas, eastward, is_periodic
 from climens.cf.grids import Cells, Grid
 from climens.kernels.rain import parameter_table
 from climens.kernels.scores_cells import COVERED, CRPS, SSIM
@@ -124,10 +124,24 @@ def make_scorer(
 ) -> Scorer:
     """A scorer for a grid. SSIM is missing without rows and columns or a positive `data_range`."""
     check_interval(interval)
-    metrics, window = tuple(metrics), None
-    if "ssim" in metrics and has_ssim(grid) and data_range > 0:
-        window = Window(grid.row, is_periodic(grid), _column_order(grid), float(data_range))
-    return Scorer(cell_areas(grid), metrics, float(interval), window)
+    metrics = tuple(metrics)
+    window = make_window(grid, data_range) if "ssim" in metrics else None
+    return Scorer(area_weights(grid), metrics, float(interval), window)
+
+
+def area_weights(grid: Grid) -> NDArray[np.float64]:
+    """The cells' areas, with 0 for a column that repeats another, as 360 does 0."""
+    if grid.kind != "latlon":
+        return cell_areas(grid)
+    is_distinct = np.isin(np.arange(grid.row), eastward(grid.positions()[1])[0])
+    return (cell_areas(grid).reshape(grid.shape) * is_distinct).ravel()
+
+
+def make_window(grid: Grid, data_range: float) -> Window | None:
+    """SSIM's window on a grid; None where SSIM is undefined."""
+    if not (has_ssim(grid) and data_range > 0):
+        return None
+    return Window(grid.row, is_periodic(grid), _column_order(grid), float(data_range))
 
 
 def check_interval(interval: float) -> None:
@@ -180,12 +194,10 @@ def _column_order(grid: Grid) -> Cells | None:
     """West to east, for a grid whose neighbours in storage are not those on the globe."""
     if grid.kind != "latlon":
         return None
-    lon = grid.positions()[1] % 360
-    order = np.argsort(lon, kind="stable")
-    order = np.roll(order, -1 - int(np.diff(lon[order], append=lon.min() + 360).argmax()))
+    order = eastward(grid.positions()[1])[0]
     jumps = np.abs(np.diff(order))
-    in_turn = (jumps == 1) | ((jumps == lon.size - 1) & is_periodic(grid))
-    return None if in_turn.all() else order
+    in_turn = (jumps == 1) | ((jumps == grid.row - 1) & is_periodic(grid))
+    return None if order.size == grid.row and in_turn.all() else order
 
 
 def _ssim(
@@ -196,12 +208,13 @@ def _ssim(
     totals: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     """Weighted sums by step. Adds to `totals` (cells), unless that is empty."""
-    sums, settings = np.zeros(len(sample)), (window.columns, window.wrap, window.data_range)
+    sums, settings = np.zeros(len(sample)), (window.wrap, window.data_range)
     if window.order is None:
-        add_ssim(sample, weights, mean, *settings, sums, totals)
+        add_ssim(sample, weights, mean, window.columns, *settings, sums, totals)
         return sums
     cells = np.arange(weights.size).reshape(-1, window.columns)[:, window.order].ravel()
-    turned = np.zeros_like(totals)
-    add_ssim(sample.take(cells, 1), weights[cells], mean.take(cells, 1), *settings, sums, turned)
+    fields = (sample.take(cells, 1), weights[cells], mean.take(cells, 1))
+    turned = np.zeros(min(totals.size, cells.size))
+    add_ssim(*fields, window.order.size, *settings, sums, turned)
     totals[cells[: totals.size]] += turned
     return sums

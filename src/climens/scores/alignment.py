@@ -1,0 +1,173 @@
+"""Bringing predictions and observations to the same units, steps and cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.fields import Field, common_step
+from climens.cf.geometry import eastward
+from climens.cf.grids import Cells, Grid, Region, crop, match, subgrid
+from climens.cf.steps import shared_steps
+from climens.cf.timeline import Period
+from climens.regridding.weights import Weights, make_weights
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+from climens.scores.scorer import area_weights
+from climens.scores.sources import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Observations, and predictions with the same units and steps."""
+
+    obs: Field
+    areas: NDArray[np.float64]
+    """Of the observations' cells; 0 for those outside the region."""
+    sources: tuple[Source, ...]
+    weights: tuple[Weights | None, ...]
+    """For each field of each source in turn: None if it is on the observations' cells."""
+
+
+def align(
+    obs: Field,
+    sources: Sequence[Source],
+    period: Period,
+    region: Region | None,
+    regrid: str | None,
+) -> Comparison:
+    """Refuses inputs whose units, steps or grids cannot be matched."""
+    obs, sources = _same_steps(*_same_units(obs, sources), period)
+    areas = area_weights(obs.grid)  # before cropping, which moves inferred edges
+    if box := region or (None if regrid else _projected_box(obs.grid, sources)):
+        grid, cells, inside = crop(obs.grid, box)
+        obs, areas = obs.on(grid, cells), areas[cells] * inside
+    if (shared := _shared_places(obs.grid, sources)) is not None:
+        obs, areas = obs.on(subgrid(obs.grid, [shared]), shared), areas[shared]
+    placings: dict[int, Cells | Weights] = {}
+    weights: list[Weights | None] = []
+
+    def placed(field: Field) -> Field:
+        if id(field.grid) not in placings:
+            cells = _cells_of(field.grid, obs.grid, box)
+            if cells is None and not regrid:
+                raise _different_grids(field, obs)
+            known = make_weights(field.grid, obs.grid, str(regrid)) if cells is None else cells
+            placings[id(field.grid)] = known
+        placing = placings[id(field.grid)]
+        weights.append(None if isinstance(placing, np.ndarray) else placing)
+        return field.on(obs.grid, placing) if isinstance(placing, np.ndarray) else field
+
+    placed_sources = _each_field(sources, placed)
+    for source in placed_sources:
+        if source.form == "distribution" and source.fields[1].grid is not obs.grid:
+            notice(f"{source.name}: its sd is regridded like its mean, as if cells erred together")
+    return Comparison(obs, areas, placed_sources, tuple(weights))
+
+
+def _each_field(sources: Sequence[Source], change: Callable[[Field], Field]) -> tuple[Source, ...]:
+    return tuple(replace(source, fields=tuple(map(change, source.fields))) for source in sources)
+
+
+def _same_units(obs: Field, sources: Sequence[Source]) -> tuple[Field, list[Source]]:
+    # One input that is known to be precipitation is enough for all to be scored in mm day-1.
+    fields = [obs, *(source.fields[0] for source in sources)]
+    known = (field for field in fields if field.units.kind == "precipitation")
+    reference = next(known, obs)
+
+    def convert(field: Field) -> Field:
+        return field.in_units(reference.units, reference.variable)
+
+    def unshifted(sd: Field) -> Field:
+        parts = (replace(p, units=replace(p.units, offset=0.0, is_stated=True)) for p in sd.parts)
+        return replace(sd, parts=tuple(parts))
+
+    return convert(obs), [
+        replace(s, fields=(s.fields[0], unshifted(s.fields[1]))) if s.form == "distribution" else s
+        for s in _each_field(sources, convert)
+    ]
+
+
+def _same_steps(
+    obs: Field, sources: Sequence[Source], period: Period
+) -> tuple[Field, tuple[Source, ...]]:
+    fields = [obs, *(field for source in sources for field in source.fields)]
+    averaged = dict(zip(fields, common_step(fields), strict=True))
+    obs, sources = averaged[obs], _each_field(sources, averaged.__getitem__)
+    if not obs.is_sampled:
+        notice(f"the observations are averaged to the predictions' {obs.timeline.frequency} steps")
+    timelines = {f"the observed {obs.variable.name}": obs.timeline}
+    for source in sources:
+        if source.form == "ensemble":
+            timelines |= {field.name: field.timeline for field in source.fields}
+        else:
+            timelines[source.name] = source.fields[0].timeline
+    steps = shared_steps(timelines, period, "--period")
+    return obs.during(steps), _each_field(sources, lambda field: field.during(steps))
+
+
+def _box_of(grid: Grid) -> Region:
+    """The smallest box that holds a grid's centres."""
+    lat, lon = (values[~np.isnan(values)] for values in grid.positions())
+    edges = (*lon[eastward(lon)[0][[0, -1]]], lat.min(), lat.max())
+    return Region(*(round(float(edge), 4) for edge in edges))
+
+
+def _cropped_to(grid: Grid, box: Region, part: Grid) -> Cells | None:
+    """The cells of `grid` that make `part`, if that is what the box cuts out of it."""
+    if grid.lat is None or grid.size <= part.size:
+        return None
+    try:
+        cropped, cells, _ = crop(grid, box)
+    except InputError:
+        return None
+    order = match(cropped, part)
+    return None if order is None else cells[order]
+
+
+def _projected_box(grid: Grid, sources: Sequence[Source]) -> Region | None:
+    """The region of a projection that was made for a part of the observations' grid."""
+    parts = [s.fields[0].grid for s in sources if s.is_projection]
+    part = min(parts, key=lambda part: part.size, default=grid)
+    if part.kind != "latlon" or _cropped_to(grid, box := _box_of(part), part) is None:
+        return None
+    notice(f"scoring only the region that was projected: --region {box}")
+    return box
+
+
+def _shared_places(grid: Grid, sources: Sequence[Source]) -> Cells | None:
+    """The labelled places to keep, if a prediction has only some of those observed."""
+    observed = set(grid.labels or ())
+    lists = [set(field.grid.labels or ()) for source in sources for field in source.fields]
+    shared = reduce(set.intersection, (one for one in lists if one and one < observed), observed)
+    if not shared or shared == observed:
+        return None
+    notice(f"left out observed places that are not predicted: {listing(sorted(observed - shared))}")
+    return np.flatnonzero([label in shared for label in grid.labels or ()])
+
+
+def _cells_of(have: Grid, want: Grid, box: Region | None) -> Cells | None:
+    """For each cell of `want`, which may have been cut to `box`, the same cell in `have`."""
+    if have.labels and want.labels and set(have.labels) >= set(want.labels):
+        place = {label: cell for cell, label in enumerate(have.labels)}
+        return np.array([place[label] for label in want.labels])
+    cells = match(have, want)
+    return _cropped_to(have, box, want) if cells is None and box else cells
+
+
+def _different_grids(field: Field, obs: Field) -> InputError:
+    one, other = field.grid, obs.grid
+    if one.labels and other.labels:
+        return InputError(
+            f"{field.variable} lacks places of {obs.variable} "
+            f"({listing(sorted(set(other.labels) - set(one.labels)))}), and has others "
+            f"({listing(sorted(set(one.labels) - set(other.labels))) or 'none'}). "
+            "Give the same places the same labels"
+        )
+    remedy = "Pass --regrid conservative, bilinear or nearest to score it on the observed grid"
+    small, large = sorted((one, other), key=lambda grid: grid.size)
+    if small.lat is not None and _cropped_to(large, box := _box_of(small), small) is not None:
+        remedy += f", or --region {box} to score the cells that they share"
+    return InputError(f"{field.variable} is on {one}, but {obs.variable} is on {other}. {remedy}")

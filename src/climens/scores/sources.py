@@ -1,0 +1,181 @@
+"""From a list of files to named predictions: distributions, ensembles and plain fields."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from climens.cf.fields import Field
+from climens.cf.files import open_file
+from climens.cf.identity import identify
+from climens.cf.joining import join
+from climens.cf.members import refuse_mixed_scenarios
+from climens.cf.parts import NoVariableError, Part, Reading, parts_of, read_parts
+from climens.cf.stored import open_stored, stored_kind
+from climens.cf.variables import describe
+from climens.runtime.errors import InputError, UsageError
+from climens.runtime.messages import listing, notice
+from climens.scores.distributions import DISTRIBUTIONS, NORMAL
+
+_FIELD_KINDS = ("", "regridded", "indices")
+_MEANING = ("standard_name", "long_name", "units")
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One prediction. `fields` are its mean and sd, its members, or just itself."""
+
+    name: str
+    form: Literal["distribution", "ensemble", "plain"]
+    fields: tuple[Field, ...]
+    distribution: str = NORMAL
+    is_projection: bool = False
+
+
+def check_kinds(paths: Sequence[Path]) -> None:
+    """Refuse climens files that hold no field, and projections in a newer format."""
+    for path in paths:
+        if stored_kind(path) not in _FIELD_KINDS:
+            with open_stored(path, "projection"):
+                pass
+
+
+def open_sources(paths: Sequence[Path], reading: Reading, as_ensemble: bool) -> list[Source]:
+    """The predictions in the order of their files, each with a name of its own.
+
+    A projection, or any file with NAME and NAME_sd, is one prediction. Other files are grouped
+    into members and joined in time; `as_ensemble` then makes those one prediction.
+    """
+    files = _parts_by_file(paths, reading)
+    sources, models = [], []
+    for path, parts in files.items():
+        if own := _single_file(path, parts, reading):
+            sources.append(own)
+        else:
+            models += parts
+    refuse_mixed_scenarios(models)
+    grouped = [_joined(name, parts, reading) for name, parts in _groups(models)]
+    if as_ensemble:
+        members = tuple(field for source in grouped for field in source.fields)
+        if len(members) < 2:
+            raise UsageError(f"--ensemble needs two or more model runs; found {len(members)}")
+        grouped = [Source("ensemble", "ensemble", members)]
+    place = {path: k for k, path in enumerate(files)}
+    return _told_apart(sorted(sources + grouped, key=lambda source: place[_path(source)]))
+
+
+def _parts_by_file(paths: Sequence[Path], reading: Reading) -> dict[Path, list[Part]]:
+    files, refusals = {}, []
+    for path in paths:
+        try:
+            files[path] = read_parts(path, reading)
+        except NoVariableError as error:
+            refusals.append(error)
+    if not files:
+        raise refusals[0]
+    if refusals:
+        notice(f"not scoring {len(refusals)} files. The first, {refusals[0]}")
+    return files
+
+
+def _path(source: Source) -> Path:
+    return source.fields[0].variable.path
+
+
+def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | None:
+    variable = parts[0].variable
+    is_projection = parts[0].attrs.get("climens_kind") == "projection"
+    with open_file(path) as dataset:
+        has_sd = f"{variable.name}_sd" in dataset.variables and len(parts) == 1
+        spread = parts_of(path, dataset, f"{variable.name}_sd", reading.select) if has_sd else []
+        base = variable.name.removesuffix("_sample")
+        parent = describe(path, dataset, base) if base in dataset.variables else variable
+    if not spread and not is_projection:
+        return None
+
+    def like_parent(part: Part) -> Part:
+        # Whether units are those of precipitation is told from the variable's name.
+        own = part.variable.attrs
+        meaning = {key: parent.attrs[key] for key in _MEANING if key in parent.attrs}
+        attrs = own | meaning | ({"units": own["units"]} if own.get("units") else {})
+        return replace(part, variable=replace(part.variable, name=parent.name, attrs=attrs))
+
+    source = _joined(path.stem, list(map(like_parent, parts)), reading)
+    if not spread:
+        return replace(source, is_projection=True)
+    distribution = str(variable.attrs.get("distribution", NORMAL)).strip().lower()
+    distribution = NORMAL if distribution == "gaussian" else distribution
+    if distribution not in DISTRIBUTIONS:
+        raise InputError(
+            f"{variable} has the distribution {distribution!r}; expected {listing(DISTRIBUTIONS)}. "
+            "Score samples of it instead, along a realization dimension"
+        )
+    sd = join([like_parent(spread[0])], reading, f"the sd of {path.stem}", path.stem)
+    if len(spread) > 1 or sd.shape != source.fields[0].shape:
+        raise InputError(
+            f"{spread[0].variable} has the dimensions {listing(spread[0].variable.dims)}; "
+            f"expected those of {variable.name}: {listing(variable.dims)}"
+        )
+    return Source(path.stem, "distribution", (*source.fields, sd), distribution, is_projection)
+
+
+def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
+    """The files of each model run, or of each ensemble that has a member dimension."""
+    runs = defaultdict(list)
+    for part in parts:
+        runs[identify(replace(part, member="")).name].append(part)
+    groups = []
+    for name, run in runs.items():
+        files = {part.variable.path: part for part in run}
+        alone = [path for path, part in files.items() if _is_variant(part, list(files.values()))]
+        groups += [(path.stem, [p for p in run if p.variable.path == path]) for path in alone]
+        if rest := [part for part in run if part.variable.path not in alone]:
+            groups.append(
+                (rest[0].variable.path.stem if len(files) == 1 < len(run) else name, rest)
+            )
+    return groups
+
+
+def _is_variant(part: Part, run: list[Part]) -> bool:
+    """Whether a file is a processed copy of its run, such as `corrected.nc` beside `raw.nc`.
+
+    Such files keep the run's attributes and steps, but not an archive's name with its dates.
+    """
+    if re.search(r"\d{4}-\d{4}|\d{6}", part.variable.path.stem):
+        return False
+    first, last = part.stamps.instants.min(), part.stamps.instants.max()
+    return any(
+        other is not part
+        and max(first, other.stamps.instants.min()) < min(last, other.stamps.instants.max())
+        and identify(other).scenario == identify(part).scenario
+        for other in run
+    )
+
+
+def _joined(name: str, parts: list[Part], reading: Reading) -> Source:
+    variables = {part.variable.name: part.variable.path for part in parts}
+    if len(variables) > 1 and not reading.var:
+        found = listing(f"{variable} ({path})" for variable, path in variables.items())
+        raise InputError(
+            f"the files of {name} hold several variables: {found}. Pick one with --var"
+        )
+    members = defaultdict(list)
+    for part in parts:
+        members[part.member].append(part)
+    fields = [join(group, reading, f"{name} {k}".strip(), name) for k, group in members.items()]
+    return Source(name, "ensemble" if len(fields) > 1 else "plain", tuple(fields))
+
+
+def _told_apart(sources: list[Source]) -> list[Source]:
+    """Predictions of the same name are named by their paths, less the directories they share."""
+    renamed = []
+    for source in sources:
+        rivals = [_path(other).absolute() for other in sources if other.name == source.name]
+        if len(rivals) > 1:
+            path = _path(source).absolute().relative_to(os.path.commonpath(rivals))
+            source = replace(source, name=str(path).removesuffix(".nc"))
+        renamed.append(source)
+    return renamed

@@ -1,0 +1,181 @@
+"""Scoring files in blocks of steps, and in bands of rows where whole steps would not fit."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.panels import Panel, stage
+from climens.kernels.ssim import RADIUS
+from climens.regridding.weights import Weights, remap
+from climens.runtime.run import Run, spans
+from climens.scores.alignment import Comparison
+from climens.scores.distributions import Values
+from climens.scores.metrics import Sums
+from climens.scores.scorer import Prediction, Scorer, data_range, ensemble, extremes, shared_sample
+
+_BATCH_VALUES = 262_144  # of one field, scored at once: small enough to stay in cache
+_BATCHES_PER_TASK = 8  # so that making and merging a task's maps costs little beside scoring
+_STAGED_BYTES = 100_000_000  # more than this is read only once or twice, and goes to scratch
+
+
+class Tally(NamedTuple):
+    """What a band of cells adds up to. Without maps, the last two have no cells."""
+
+    cells: slice
+    sums: Sums
+    """(predictions, steps, columns)"""
+    observed: int
+    """How many observations are valid, whether or not they are predicted."""
+    maps: NDArray[np.float64]
+    """(predictions, terms, cells): unweighted sums over the steps."""
+    counts: NDArray[np.int32]
+    """(cells): how many steps are in the sample."""
+
+
+class _Layer(NamedTuple):
+    panel: Panel
+    weights: Weights | None
+
+    def read(self, steps: slice, cells: slice) -> Values:
+        if self.weights is None:
+            return self.panel.read(steps, cells)
+        return np.ascontiguousarray(remap(self.weights, self.panel.read(steps))[:, cells])
+
+
+class _Reader(NamedTuple):
+    name: str
+    form: str
+    distribution: str
+    layers: tuple[_Layer, ...]
+
+    def read(self, steps: slice, cells: slice) -> Prediction:
+        fields = [layer.read(steps, cells) for layer in self.layers]
+        if self.form == "ensemble":
+            return ensemble(fields)
+        sd = fields[1] if self.form == "distribution" else None
+        return Prediction(fields[0], sd, self.distribution, name=self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """The inputs, ready to be read in `bands` of cells and batches of steps."""
+
+    obs: Panel
+    outside: NDArray[np.bool_] | None
+    readers: tuple[_Reader, ...]
+    bands: list[slice]
+    halo: int
+    """Cells either side of a band that SSIM's window reaches."""
+    batch: int
+    task_bytes: int
+    with_maps: bool
+
+    def truth(self, steps: slice, cells: slice) -> Values:
+        """The observations inside the region."""
+        values = self.obs.read(steps, cells)
+        if self.outside is not None:
+            values[:, self.outside[cells]] = np.nan
+        return values
+
+    def batches(self, steps: slice) -> list[slice]:
+        """The steps of a task, in the pieces that are read at once."""
+        starts = range(steps.start, steps.stop, self.batch)
+        return [slice(start, min(start + self.batch, steps.stop)) for start in starts]
+
+    @property
+    def tasks(self) -> list[slice]:
+        """The steps of each task."""
+        return spans(self.obs.shape[0], self.batch * _BATCHES_PER_TASK)
+
+
+@contextmanager
+def open_stream(
+    comparison: Comparison, scorer: Scorer, with_maps: bool, run: Run
+) -> Iterator[Stream]:
+    """Plan blocks that fit the budget, and stage the fields whose chunks lie across them."""
+    obs, sources = comparison.obs, comparison.sources
+    fields = [obs, *(field for source in sources for field in source.fields)]
+    members = max((len(s.fields) for s in sources if s.form == "ensemble"), default=0)
+    widest = max(field.grid.size for field in fields)
+    batch = max(1, min(_BATCH_VALUES, run.block_bytes // (16 * len(fields))) // widest)
+    # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
+    map_bytes = (8 * len(sources) * len(scorer.terms) + 4) * with_maps
+    cell_bytes = batch * (4 * len(fields) + 8 * members + 24) + map_bytes
+    reading_bytes = 12 * batch * widest
+    row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
+    rows = max(1, ((run.memory - reading_bytes) // (4 * cell_bytes) - 2 * halo) // row)
+    bands = spans(obs.grid.size, rows * row)
+    task_bytes = reading_bytes + cell_bytes * min(obs.grid.size, rows * row + 2 * halo)
+    with ExitStack() as stack:
+        spare = run.memory - max(run.working_bytes + _STAGED_BYTES, 3 * task_bytes)
+        with run.holding(max(0, spare), "staging"):
+            truth, *panels = stack.enter_context(stage(fields, run, whole_steps=len(bands) == 1))
+        layers = map(_Layer, panels, comparison.weights)
+        readers = tuple(
+            _Reader(s.name, s.form, s.distribution, tuple(next(layers) for _ in s.fields))
+            for s in sources
+        )
+        outside = None if comparison.areas.all() else comparison.areas == 0
+        stack.enter_context(run.holding(2 * map_bytes * bands[0].stop, "the maps"))
+        yield Stream(truth, outside, readers, bands, halo, batch, task_bytes, with_maps)
+
+
+def observed_range(stream: Stream, run: Run) -> float:
+    """SSIM's data range, over the steps and the region that are scored."""
+    blocks = [(steps, cells) for cells in stream.bands for steps in stream.tasks]
+    task = partial(_extremes, replace(stream, readers=()))
+    return data_range(np.array(list(run.map(task, blocks, task_bytes=stream.task_bytes))))
+
+
+def _extremes(stream: Stream, block: tuple[slice, slice]) -> Values:
+    found = [extremes(stream.truth(steps, block[1])) for steps in stream.batches(block[0])]
+    return extremes(np.array(found))
+
+
+def tally_bands(stream: Stream, scorer: Scorer, run: Run) -> Iterator[Tally]:
+    """The tally of each band over all steps."""
+    tasks = stream.tasks
+    blocks = [(steps, cells) for cells in stream.bands for steps in tasks]
+    task = partial(_tally, stream, scorer)
+    results = run.map(task, blocks, label="scoring", task_bytes=stream.task_bytes)
+    with closing(cast(Generator[Tally, None, None], results)) as tallies:
+        for _ in stream.bands:
+            cells, first, observed, maps, counts = next(tallies)
+            sums = [first]
+            for tally in islice(tallies, len(tasks) - 1):
+                sums.append(tally.sums)
+                observed += tally.observed
+                maps += tally.maps
+                counts += tally.counts
+            yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts)
+
+
+def _tally(stream: Stream, scorer: Scorer, block: tuple[slice, slice]) -> Tally:
+    steps, cells = block
+    wide = slice(
+        max(0, cells.start - stream.halo), min(stream.obs.shape[1], cells.stop + stream.halo)
+    )
+    own = slice(cells.start - wide.start, cells.stop - wide.start)
+    width = wide.stop - wide.start
+    if len(stream.bands) > 1:
+        weights = np.zeros(width)
+        weights[own] = scorer.weights[cells]
+        scorer = replace(scorer, weights=weights)
+    maps = np.zeros((len(stream.readers), len(scorer.terms), width * stream.with_maps))
+    counts, sums, observed = np.zeros(maps.shape[2], np.int32), [], 0
+    for batch in stream.batches(steps):
+        truth = stream.truth(batch, wide)
+        predictions = [reader.read(batch, wide) for reader in stream.readers]
+        observed += truth[:, own].size - int(np.count_nonzero(np.isnan(truth[:, own])))
+        sample = shared_sample(truth, predictions)
+        sums.append(scorer.add(sample, predictions, maps))
+        if stream.with_maps:
+            counts += (sample == sample).sum(axis=0, dtype=np.int32)
+        del truth, predictions, sample  # before the next batch is read
+    return Tally(cells, np.concatenate(sums, axis=1), observed, maps[..., own], counts[own])
