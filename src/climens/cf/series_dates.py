@@ -55,9 +55,16 @@ def month_number(text: str) -> int | None:
 
 def looks_like_date(cell: str) -> bool:
     """Whether a cell has the shape of a date with a month in it, valid or not."""
-    found = _PARTS.fullmatch(_CLOCK.sub("", cell.lower())) if len(cell) < 64 else None
-    parts = [part for part in found.groups() if part] if found else ["?"]
-    return any(map(str.isdigit, parts)) and all(p.isdigit() or p in _MONTHS for p in parts)
+    return len(cell) < 64 and bool(_parts(_CLOCK.sub("", cell.lower())))
+
+
+def _parts(text: str) -> list[str]:
+    """The two or three numbers and month names of a date; none if it is something else."""
+    found = _PARTS.fullmatch(text)
+    parts = [part for part in found.groups() if part] if found else []
+    words = [part for part in parts if not part.isdigit()]
+    # Numbers with only a space between them are separate columns.
+    return parts if (len(words) == 1 and words[0] in _MONTHS) or not (words or " " in text) else []
 
 
 def parse_dates(cells: Sequence[str], order: str | None) -> NDArray[np.int64]:
@@ -120,9 +127,7 @@ def _parse(row: int, cell: str) -> tuple[int, int, int, int, bool]:
     if found := _DECIMAL_YEAR.fullmatch(text):
         # The allowance is for the start of a month rounded down, as in 1950.08 for February.
         return int(found[1]), min(12, int(float(f"0.{found[2]}") * 12 + 0.1) + 1), 1, 0, False
-    found = _PARTS.fullmatch(text)
-    parts = [part for part in found.groups() if part] if found else []
-    if parts and all(part.isdigit() or part in _MONTHS for part in parts):
+    if parts := _parts(text):
         numbers = [_MONTHS.get(part) or int(part) for part in parts]
         is_year = [len(part) == 4 and part.isdigit() for part in parts]
         if is_year[0] and (len(parts) == 2 or parts[2].isdigit()):

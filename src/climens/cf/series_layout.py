@@ -9,7 +9,7 @@ from itertools import islice
 from climens.cf.series_dates import looks_like_date, month_number
 from climens.cf.series_numbers import is_blank, looks_like_number
 from climens.runtime.errors import InputError
-from climens.runtime.messages import notice
+from climens.runtime.messages import listing, notice
 
 _TIME_NAMES = {
     "date": "date dates datetime timestamp datum fecha yearmonth yyyymm yyyymmdd period",
@@ -23,6 +23,7 @@ _ROLES = {name: role for role, names in _TIME_NAMES.items() for name in names.sp
 # Semicolons come before commas, which may then be decimal marks. None stands for spaces.
 _DELIMITERS = ("\t", ";", "|", ",", None)
 _RUN_TOGETHER = re.compile(r"(\.\d+)(?=-\d+\.)")
+_SUMMARY = re.compile(r"(grand |sub)?(total|sum|mean|average|avg|std|min|max)\b", re.IGNORECASE)
 _MOST_PREAMBLE = 2000  # lines
 
 
@@ -74,7 +75,7 @@ def find_table(lines: Sequence[str], source: str) -> Table:
     if not rows:
         raise _no_table(source)
     if inside := [number for number in skipped if number < numbers[-1]]:
-        notice(f"{source}: passed over line {inside[0]} and any others that hold no values")
+        notice(f"{source}: passed over lines that are not rows of data: {listing(inside)}")
     return Table(header, list(zip(*rows, strict=True)), numbers, delimiter)
 
 
@@ -92,7 +93,9 @@ def _holds_values(cells: list[str], in_preamble: bool) -> bool:
     """Whether an irregular line is data, damaged or not, rather than a note."""
     filled = [cell for cell in cells if not is_blank(cell)]
     if filled and looks_like_date(filled[0]):
-        return not in_preamble or len(filled) == 1
+        return True
+    if filled and _SUMMARY.match(filled[0]):
+        return False
     values = sum(looks_like_number(cell) or looks_like_date(cell) for cell in filled)
     return not in_preamble and 2 * values >= len(filled) and values > 1
 

@@ -22,7 +22,9 @@ def decode(content: bytes, source: str) -> str:
     # The threshold of 1 keeps a table of digits and punctuation from being rejected as noise.
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None or "\0" in str(text):
-        raise InputError(f"{source} is neither NetCDF nor text; save it as CSV or NetCDF")
+        raise InputError(
+            f"{source} holds binary data or NUL characters; expected text or NetCDF. Save it as CSV"
+        )
     return str(text)
 
 

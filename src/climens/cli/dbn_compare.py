@@ -69,12 +69,13 @@ def _show_ranks(ranking: "Ranking") -> None:
             row.append(f"{one['rank']:2}{'~' if one['tied'] else ' '} {one['value']:.4f}")
             if one["region"] == "all":
                 row.append(f"{one['lower']:.4f}-{one['upper']:.4f}")
+                row.append(f"{one['rank_best']}-{one['rank_worst']}" if one["tied"] else "")
                 if ranking.variables["runs"].max() > 1:
                     row.append(
                         f"{one['spread']:.4f} ({one['runs']})" if one["runs"] > 1 else "- (1)"
                     )
         pooled = ["spread (runs)"] * int(ranking.variables["runs"].max() > 1)
-        header = ["dataset", "all", "95% interval", *pooled, *ranking.regions[1:]]
+        header = ["dataset", "all", "95% interval", "rank could be", *pooled, *ranking.regions[1:]]
         print_table(
             header, list(rows.values()), f"Rank and {_TITLES[metric]} from {ranking.reference}"
         )

@@ -112,8 +112,8 @@ def _pattern_faults(other: Posterior, reference: Posterior) -> list[str]:
     )
     if unchecked := sorted((ours.keys() ^ theirs.keys()) & set(map(index_key, reference.names))):
         notice(
-            f"only one of {other.path} and {reference.path} has a pattern for {listing(unchecked)}, "
-            "so the order and sign of those modes are not checked"
+            f"only one of {other.path} and {reference.path} has a pattern for "
+            f"{listing(unchecked)}, so their order and sign are not checked"
         )
     shared = [key for key in ours if key in theirs]
     r = {(a, b): _correlation(theirs[a], ours[b]) for a in shared for b in shared}

@@ -60,41 +60,38 @@ def find_regimes(
         notice(f"each regime may be entered or left {switches} times (see --switches)")
     problem = _Problem(values, rows, model, min(switches, len(rows) - 1), seed)
     least = fewest_rows(model, values.shape[1])
-    paths = {}
-    for count in counts:
-        starts = range(_STARTS_PER_REGIME * count if count > 1 else 1)
+    whole = np.zeros(len(rows), np.int64)
+    (undivided,) = run.map(partial(_description_length, problem), [whole])
+    fits = {1: (undivided, whole)} if 1 in counts else {}
+    for count in (count for count in counts if 1 < count <= len(rows) // least):
         size = len(rows) * count * (count * problem.switches // 2 + 50) + 3 * values.nbytes
-        size += 40 * (values.shape[1] * (model.max_lag + 1)) ** 2
-        if count * least <= len(rows):
-            task = partial(_alternate, problem, count)
-            fits = run.map(
-                task, starts, label=f"fitting {count} regimes" * (count > 1), task_bytes=size
-            )
-            loss, path = min(fits, key=lambda fit: fit[0])
-            if math.isfinite(loss):
-                paths[count] = path
-    if not paths:
+        size += 40 * (values.shape[1] * (model.max_lag + 1) + 1024) ** 2
+        starts, label = range(_STARTS_PER_REGIME * count), f"fitting {count} regimes"
+        found = run.map(partial(_from_start, problem, count), starts, label=label, task_bytes=size)
+        loss, path = min(found, key=lambda fit: fit[0])
+        if math.isfinite(loss):
+            (fits[count],) = run.map(partial(_pruned, problem, undivided, loss), [path])
+    if not fits:
         raise InputError(
             f"found no way to divide {len(rows)} rows among {counts[0]} regimes of {least} rows or "
             f"more, with --switches {switches}. Lower --regimes, or raise --switches"
         )
-    lengths = dict(
-        zip(paths, run.map(partial(_description_length, problem), paths.values()), strict=True)
-    )
-    best = paths[min(lengths, key=lambda count: lengths[count])]
+    length, best = min(fits.values(), key=lambda fit: fit[0])
+    if length > undivided:
+        notice(f"one network describes these series better, by {length - undivided:.0f} nats")
     first_seen = np.unique(best, return_index=True)[1]
-    criterion = {count: lengths.get(count, math.nan) for count in counts}
+    criterion = {count: fits[count][0] if count in fits else math.nan for count in counts}
     return Regimes(first_seen.argsort().argsort()[best], switches, criterion)
 
 
-def assign_rows(cost: Floats, switches: int) -> Path:
+def assign_rows(cost: Floats, switches: int, price: float = 0.0) -> Path:
     """The cheapest path found on which no regime is entered or left more than `switches` times.
 
-    The total that this allows is imposed exactly, which settles two regimes. With more, a regime
-    that takes over its share pays a rising toll.
+    Each switch costs `price`. The total number allowed is imposed exactly, which settles two
+    regimes. With more, a regime that takes over its share pays a rising toll.
     """
     count = cost.shape[1]
-    tolls, rise = np.zeros(count), float(np.ptp(cost, axis=1).mean()) / 4
+    tolls, rise = np.full(count, price / 2), float(np.ptp(cost, axis=1).mean()) / 4
     for _ in range(_MOST_TOLL_RISES):
         path = cheapest_path(cost, count * switches // 2, tolls)
         changes = np.flatnonzero(np.diff(path))
@@ -102,39 +99,59 @@ def assign_rows(cost: Floats, switches: int) -> Path:
         if crossings.max() <= switches:
             return path
         tolls = np.where(crossings > switches, 1.5 * tolls + rise, tolls)
-    return cheapest_path(cost, switches, np.zeros(count))
+    return cheapest_path(cost, switches, np.full(count, price / 2))
 
 
-def _alternate(problem: _Problem, count: int, start: int) -> tuple[float, Path]:
-    """From one random start, the least squared error reached and its path; inf if none is valid."""
-    rng = np.random.default_rng([problem.seed, count, start])
-    steps, indices = len(problem.rows), problem.values.shape[1]
-    least = fewest_rows(problem.model, indices)
+def _from_start(problem: _Problem, count: int, start: int) -> tuple[float, Path]:
+    """Alternate from one random start."""
+    rng, steps = np.random.default_rng([problem.seed, count, start]), len(problem.rows)
+    least = fewest_rows(problem.model, problem.values.shape[1])
     # Regimes start from windows of a random length. Halves of the record would not do: each would
     # mix all the true regimes in like shares, and so give the same network.
-    shortest = max(least, min(steps // count, steps // (count * problem.switches + 1)))
+    shortest = max(least, steps // (count * problem.switches + 1))
     length = int(shortest * (steps // count / shortest) ** rng.random())
-    offsets = np.sort(rng.integers(steps - count * length + 1, size=count)) + length * np.arange(
-        count
-    )
-    members = [problem.rows[offset : offset + length] for offset in offsets]
-    slots = np.full(
-        (count, indices, min(problem.model.max_parents, indices * problem.model.max_lag)), EMPTY
-    )
-    best: tuple[float, Path] = math.inf, np.zeros(steps, np.int64)
+    offsets = np.sort(rng.integers(steps - count * length + 1, size=count))
+    offsets += length * np.arange(count)
+    return _alternate(problem, [problem.rows[offset : offset + length] for offset in offsets], 0.0)
+
+
+def _pruned(problem: _Problem, undivided: float, loss: float, path: Path) -> tuple[float, Path]:
+    """The description length and the path, without the switches that do not pay for themselves.
+
+    Least squares spends every switch that it is allowed, the spare ones on noise. Where no division
+    beats the `undivided` record, none pays, and the least-squares path stands.
+    """
+    variance = loss / (len(path) * problem.values.shape[1])
+    price = 2 * variance * math.log(len(path) / np.count_nonzero(np.diff(path)))
+    members = [problem.rows[path == regime] for regime in range(path.max() + 1)]
+    cost, sparing = _alternate(problem, members, price)
+    length = _description_length(problem, path)
+    shorter = _description_length(problem, sparing) if math.isfinite(cost) else math.inf
+    return (shorter, sparing) if shorter < min(length, undivided) else (length, path)
+
+
+def _alternate(problem: _Problem, members: list[Rows], price: float) -> tuple[float, Path]:
+    """Fit networks to each regime's rows and reassign the rows, in turn, until nothing changes.
+
+    Returns the least cost reached and its path; inf if a regime was always left with too few rows.
+    """
+    model, count, indices = problem.model, len(members), problem.values.shape[1]
+    slots = np.full((count, indices, min(model.max_parents, indices * model.max_lag)), EMPTY)
+    best: tuple[float, Path] = math.inf, np.zeros(len(problem.rows), np.int64)
     seen = set()
     for _ in range(_MOST_ALTERNATIONS):
         cost = np.column_stack(
             [_errors(problem, *pair) for pair in zip(members, slots, strict=True)]
         )
-        path = assign_rows(cost, problem.switches)
-        sizes = np.bincount(path, minlength=count)
-        if sizes.min() >= least:
-            best = min(best, (cost[np.arange(steps), path].sum(), path), key=lambda fit: fit[0])
-        if sizes.min() < least or path.tobytes() in seen:
+        path = assign_rows(cost, problem.switches, price)
+        members = [problem.rows[path == regime] for regime in range(count)]
+        if min(map(len, members)) < fewest_rows(model, indices):
+            break
+        total = cost[np.arange(len(path)), path].sum() + price * np.count_nonzero(np.diff(path))
+        best = min(best, (total, path), key=lambda fit: fit[0])
+        if path.tobytes() in seen:
             break
         seen.add(path.tobytes())
-        members = [problem.rows[path == regime] for regime in range(count)]
     return best
 
 

@@ -50,7 +50,7 @@ class Checkpoint:
         start = time.monotonic()
         if start < self._due:
             return
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for regime, state in self.regimes.items():
             histories = {child: vars(history) for child, history in state.histories.items()}
             for kind, children in (("history", histories), ("summary", state.summaries)):

@@ -16,8 +16,10 @@ from climens.runtime.errors import ClimensError
 from climens.runtime.messages import progress
 from climens.runtime.run import Run, spans
 
-# Aiming past the target saves rounds, and keeps runs from stopping on a luckily low estimate.
-_MARGIN = 1.5
+# A standard error from 32 batches is itself uncertain. Judging its 95% upper bound keeps a run from
+# stopping on a luckily low estimate.
+_ERROR_BOUND = 1.27
+_MARGIN = 1.15  # on the steps foreseen, which saves rounds
 _GIBBS_SHARE = 0.02  # of MOST_STEPS that a run may take by itself, since its steps are sweeps
 _COPIES = 4  # of a history that exist at once, while it is extended, saved or summarised
 
@@ -77,16 +79,17 @@ def _steps_wanted(history: History | None, sampling: Sampling, name: str, label:
         return sampling.steps or 1
     error = diagnostics.edge_estimates(history)[1].max()
     r_hat = diagnostics.r_hat(history).max()
-    if error < sampling.target and r_hat <= diagnostics.LARGEST_R_HAT:
+    bound = error * (1 if sampling.steps else _ERROR_BOUND)
+    if bound < sampling.target and r_hat <= diagnostics.LARGEST_R_HAT:
         return 0
     growth = max(
-        (error / sampling.target) ** 2, (r_hat**2 - 1) / (diagnostics.LARGEST_R_HAT**2 - 1)
+        (bound / sampling.target) ** 2, (r_hat**2 - 1) / (diagnostics.LARGEST_R_HAT**2 - 1)
     )
     wanted = history.steps * growth * _MARGIN
     most = MOST_STEPS * (_GIBBS_SHARE if sampling.sampler == "gibbs" else 1)
     if not sampling.steps and wanted <= most:
         return float(wanted)
-    bound = f" (expected under {sampling.target:g})" if np.isfinite(sampling.target) else ""
+    goal = f" (expected under {sampling.target:g})" if np.isfinite(sampling.target) else ""
     remedy = (
         "Raise --steps, or leave it out so that the run stops by itself"
         if sampling.steps
@@ -96,7 +99,7 @@ def _steps_wanted(history: History | None, sampling: Sampling, name: str, label:
     raise NotConverged(
         f"{label}: the chains for {name} have not converged after {history.steps:,} steps each: "
         f"R-hat is {r_hat:.3f} (expected {diagnostics.LARGEST_R_HAT} at most) and the largest "
-        f"Monte Carlo error is {error:.2g}{bound}. No posterior was written. {remedy}"
+        f"Monte Carlo error is {error:.2g}{goal}. No posterior was written. {remedy}"
     )
 
 

@@ -74,7 +74,7 @@ def ranked(estimates: Sequence[Floats], is_reference: Sequence[bool]) -> dict[st
     Two data sets cannot be told apart if their intervals overlap. Where runs are pooled, the
     intervals are first widened by the scatter of runs, taken from all models together.
     """
-    value, lower, upper = np.moveaxis([runs.mean(axis=0) for runs in estimates], -1, 0)
+    value, lower, upper = np.moveaxis(np.array([runs.mean(axis=0) for runs in estimates]), -1, 0)
     counts = np.array([len(runs) for runs in estimates], float)[:, None, None]
     squares = np.array([len(runs) * runs[..., 0].var(axis=0) for runs in estimates])
     scatter = np.sqrt(squares.sum(axis=0) / max(1, (counts - 1).sum()) / counts)

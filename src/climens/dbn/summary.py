@@ -20,7 +20,9 @@ def summarise(data: Moments, item: tuple[int, History]) -> Summary:
     index, history = item
     probability, error = diagnostics.edge_estimates(history)
     r_hat = diagnostics.r_hat(history)
-    mean = history.coefficients.mean(axis=0) / history.steps
+    # The mean where the edge is present, times its probability, which is known better than visits.
+    visits = history.sums[..., : len(probability)].sum(axis=(0, 1))
+    mean = probability * history.coefficients.sum(axis=0) / np.maximum(visits, 1)
     lower, upper = _averaged_intervals(history.sets, history.values, len(mean))
     chi_squared, kolmogorov_smirnov = diagnostics.homogeneity(history)
     summary = {

@@ -1,0 +1,76 @@
+"""dbn-sample: the study's run, the samplers' speeds, and large problems.
+
+JRA-55 is used where CLIMENS_TEST_DATA holds it; otherwise a synthetic table of its size.
+"""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import CLIMENS, WORK, cached, header, measure, row
+
+from climens.dbn.posterior import read_posterior
+from climens.dbn.sample import dbn_sample
+
+OUTPUT = WORK / "dbn" / "posterior.nc"
+
+
+def synthetic(rows: int, indices: int, unit: str) -> Path:
+    """Series with memory and two lagged links each, at a numpy date `unit`."""
+
+    def make(path: Path) -> None:
+        rng = np.random.default_rng(0)
+        values = rng.standard_normal((rows, indices))
+        parents, lags = rng.integers(indices, size=(2, indices)), rng.integers(1, 5, (2, indices))
+        weights = rng.uniform(-0.2, 0.2, (2, indices))
+        for t in range(4, rows):
+            values[t] += 0.5 * values[t - 1] + (weights * values[t - lags, parents]).sum(axis=0)
+        cells = np.column_stack(
+            [(np.datetime64("1950-01-01", unit) + np.arange(rows)).astype(str), values.round(4)]
+        )
+        names = ",".join(["date", *(f"x{n}" for n in range(indices))])
+        np.savetxt(path, cells, "%s", ",", header=names, comments="")
+
+    return cached(f"dbn/synthetic_{rows}_{indices}.csv", make)
+
+
+def study() -> Path:
+    real = Path(os.environ.get("CLIMENS_TEST_DATA", "")) / "teleconnections/jra55.csv"
+    return real if real.exists() else synthetic(551, 13, "M")
+
+
+def whole_processes() -> None:
+    header("Whole process", "Time and memory", "Largest error")
+    for name, table, *options in (
+        (f"{study().stem}, defaults", study()),
+        (f"{study().stem}, mc3", study(), "--sampler", "mc3"),
+        (f"{study().stem}, two regimes", study(), "--regimes", 2, "--switches", 10),
+        ("50 indices, 12 lags, 551 months", synthetic(551, 50, "M"), "--max-lag", 12),
+        ("13 indices, 20,000 days", synthetic(20_000, 13, "D"), "--raw"),
+        ("13 indices, 200,000 days", synthetic(200_000, 13, "D"), "--raw"),
+        ("50 indices, 12 lags, 20,000 days", synthetic(20_000, 50, "D"), "--raw", "--max-lag", 12),
+    ):
+        timing = measure([*CLIMENS, "dbn-sample", table, *options, "-s", "-o", OUTPUT], [OUTPUT])
+        error = read_posterior(OUTPUT).variables["edge_probability_error"].max()
+        row(name, timing, f"{error:.4f}")
+
+
+def samplers() -> None:
+    """CPU time on one thread, less start-up. Errors fall as the square root of the steps."""
+    header("Sampler", "Steps a second on one core", "CPU seconds to an error of 0.004")
+    common = {"output": OUTPUT, "overwrite": True, "threads": 1, "raw": True}
+    dbn_sample(study(), precision=0.1, **common)
+    for sampler, steps in (("gibbs", 16_000), ("mc3", 400_000), ("rjmcmc", 400_000)):
+        start = time.process_time()
+        (posterior,) = dbn_sample(study(), sampler=sampler, steps=steps, **common)
+        seconds = time.process_time() - start
+        errors = posterior.variables["edge_probability_error"].max(axis=(0, 2, 3))
+        made = 1.1 * steps * posterior.settings["chains"] * len(errors)  # with burn-in
+        row(sampler, f"{made / seconds:,.0f}", f"{seconds * np.mean((errors / 0.004) ** 2):.2f}")
+
+
+if __name__ == "__main__":
+    OUTPUT.parent.mkdir(parents=True, exist_ok=True)
+    whole_processes()
+    samplers()
