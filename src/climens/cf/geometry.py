@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 
+_COINCIDENT = 1e-7  # radians: about a metre
 _POLAR = 88
 """An inferred outer edge beyond this latitude moves to the pole, as it does in CDO."""
 
@@ -82,7 +83,7 @@ def is_periodic(grid: Grid) -> bool:
     if grid.lon_bounds is not None and np.diff(grid.lon_bounds).sum() > 360 - SAME_PLACE:
         return True
     east = eastward(grid.positions()[1])[1]
-    return east.size > 1 and bool(360 - east[-1] < 1.5 * max(east[1], east[-1] - east[-2]))
+    return east.size > 2 and bool(360 - east[-1] < 1.5 * max(east[1], east[-1] - east[-2]))
 
 
 def has_cells(grid: Grid) -> bool:
@@ -90,6 +91,13 @@ def has_cells(grid: Grid) -> bool:
     if grid.kind == "curvilinear" and grid.lat is not None and min(grid.shape) > 1:
         return True
     return grid.kind == "latlon" or grid.lat_bounds is not None
+
+
+def gaussian_latitudes(count: int) -> Degrees:
+    """The rows of a Gaussian grid, from south to north."""
+    from scipy.special import roots_legendre
+
+    return np.degrees(np.arcsin(roots_legendre(count)[0]))
 
 
 def unit_vectors(lat: Degrees, lon: Degrees) -> NDArray[np.float64]:
@@ -120,14 +128,43 @@ def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
         lat, lon = lat_edges(grid)[:, [0, 0, 1, 1]], lon_edges(grid)[:, [0, 1, 1, 0]]
         return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
     if grid.lat_bounds is not None and grid.lon_bounds is not None:
-        return grid.lat_bounds.reshape(grid.size, -1), grid.lon_bounds.reshape(grid.size, -1)
+        lat, lon = (b.reshape(grid.size, -1) for b in (grid.lat_bounds, grid.lon_bounds))
+        # A mesh may pad its smaller polygons with missing values.
+        padded = np.isnan(lat + lon)
+        return np.where(padded, lat[:, :1], lat), np.where(padded, lon[:, :1], lon)
     if not has_cells(grid):
         return None
     centres = unit_vectors(*grid.positions())
-    padded = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
-    nodes = padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1]
+    wider = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
+    nodes = wider[1:, 1:] + wider[1:, :-1] + wider[:-1, 1:] + wider[:-1, :-1]
     around = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], axis=2)
     return to_degrees(around.reshape(grid.size, 4, 3))
+
+
+def distinct_points(vectors: NDArray[np.float64]) -> tuple[Cells, Cells]:
+    """The first of each set of coinciding points, (n, 3), and the set that each point is in."""
+    keys = np.rint(np.nan_to_num(vectors, nan=2) / _COINCIDENT).astype(np.int32)
+    order = np.lexsort(keys.T)
+    is_new = np.append(True, np.diff(keys[order], axis=0).any(axis=1))
+    which = np.empty(order.size, np.intp)
+    which[order] = np.cumsum(is_new) - 1
+    return order[is_new], which
+
+
+def originals(grid: Grid) -> Cells:
+    """For each cell, the one that it is a copy of: usually itself.
+
+    Ocean models repeat cells in their outer columns and last row, and may leave them empty.
+    """
+    cells = np.arange(grid.size)
+    if grid.kind != "curvilinear":
+        return cells
+    is_outer = np.pad(np.zeros(np.maximum(np.subtract(grid.shape, 2), 0)), 1, constant_values=1)
+    order = np.argsort(is_outer[: grid.shape[0], : grid.shape[1]].ravel(), kind="stable")
+    first, which = distinct_points(unit_vectors(*grid.centres(order)))
+    cells[order] = order[first[which]]
+    lat = grid.centres()[0]
+    return np.where(np.abs(lat) < 90 - SAME_PLACE, cells, np.arange(grid.size))
 
 
 def cell_areas(grid: Grid) -> NDArray[np.float64]:
@@ -138,9 +175,14 @@ def cell_areas(grid: Grid) -> NDArray[np.float64]:
     outline = corners(grid)
     if outline is None:
         return np.ones(grid.size)
-    a, *others = np.moveaxis(unit_vectors(*outline), 1, 0)
-    area = np.zeros(grid.size)
+    return np.abs(signed_areas(unit_vectors(*outline)))
+
+
+def signed_areas(polygons: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Areas of (polygons, corners, 3), negative where the corners go clockwise."""
+    a, *others = np.moveaxis(polygons, 1, 0)
+    area = np.zeros(len(polygons))
     for b, c in pairwise(others):  # a fan of signed spherical triangles
         volume = (a * np.cross(b - a, c - a)).sum(axis=1)
         area += np.nan_to_num(2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(axis=1)))
-    return np.abs(area)
+    return area

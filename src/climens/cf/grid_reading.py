@@ -1,5 +1,6 @@
 """The grid of a variable in a file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from climens.cf.axes import (
 )
 from climens.cf.files import Dataset, attributes, is_text, read_numbers, text_attribute
 from climens.cf.geometry import unrotate
-from climens.cf.grids import MOST_CELLS, SAME_PLACE, Auxiliary, Degrees, Grid
+from climens.cf.grids import SAME_PLACE, Auxiliary, Degrees, Grid, check_size
 from climens.runtime.errors import InputError
 
 _STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")
@@ -32,14 +33,26 @@ def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] =
     lat, lon = (find_position(dataset, name, which, dims) for which in ("latitude", "longitude"))
     if lat is None or lon is None:
         grid = _without_positions(path, dataset, name, dims)
-    else:
-        grid = _with_positions(path, dataset, name, lat, lon)
-    if not 0 < grid.size <= MOST_CELLS:
-        raise InputError(f"{path}: {name} has {grid.size:,} cells; expected 1 to {MOST_CELLS:,}")
-    return grid
+        check_size(grid.shape, f"{path}: {name}")
+        return grid
+    return _with_positions(path, dataset, name, lat, lon)
 
 
-def _degrees(variable: Any, units_from: Any) -> Degrees:
+def bare_grid(path: Path, dataset: Dataset) -> Grid | None:
+    """The grid of a file that holds coordinates and no field, or None."""
+    dims, found = tuple(dataset.dimensions), {}
+    for name in list(dataset.variables)[:3]:  # a variable is never found as its own position
+        for which in ("latitude", "longitude"):
+            variable = find_position(dataset, name, which, dims)
+            if variable is not None and variable.size <= getattr(found.get(which), "size", np.inf):
+                found[which] = variable
+    if len(found) < 2:
+        return None
+    return _with_positions(path, dataset, found["latitude"].name, *map(found.get, sorted(found)))
+
+
+def read_degrees(variable: Any, units_from: Any) -> Degrees:
+    """Angles in degrees, whatever the units of `units_from`; NaN where undefined."""
     values = read_numbers(variable)
     if text_attribute(units_from, "units").lower().startswith("rad"):
         values = np.degrees(values)
@@ -53,7 +66,7 @@ def _bounds(dataset: Dataset, centre: Any, dims: tuple[str, ...]) -> Degrees | N
         return None
     others = [dim for dim in variable.dimensions if dim not in dims]
     order = [variable.dimensions.index(dim) for dim in (*others[:-1], *dims, others[-1])]
-    return _degrees(variable, centre).transpose(order)[(0,) * (len(others) - 1)]
+    return read_degrees(variable, centre).transpose(order)[(0,) * (len(others) - 1)]
 
 
 def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degrees | None:
@@ -68,8 +81,31 @@ def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degre
     return bounds if (around & (bounds[:, 0] < bounds[:, 1])).all() else None
 
 
+def latlon_grid(
+    where: object,
+    lat: Degrees,
+    lon: Degrees,
+    lat_bounds: Degrees | None = None,
+    lon_bounds: Degrees | None = None,
+    names: tuple[str, str, str] = ("lat", "lon", "label"),
+) -> Grid:
+    """A grid of two axes, which are checked. Bounds that cannot be right are left out."""
+    is_ordered = (np.diff(lat) > 0).all() or (np.diff(lat) < 0).all()
+    is_placed = (np.abs(lat) <= 90.01).all() and (np.abs(lon) <= 1000).all()
+    if not (is_ordered and is_placed and np.unique(lon).size == lon.size):
+        raise InputError(
+            f"{where}: {names[0]} or {names[1]} has missing, repeated or unordered values, or "
+            "latitudes beyond 90. Correct the coordinates (in data files, with `cdo setgrid`)"
+        )
+    bounds = _axis_bounds(lat_bounds, lat, False), _axis_bounds(lon_bounds, lon, True)
+    shape = (lat.size, lon.size)
+    return Grid("latlon", names[:2], shape, np.clip(lat, -90, 90), lon, *bounds, names=names)
+
+
 def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any) -> Grid:
-    y, x = _degrees(lat, lat), _degrees(lon, lon)
+    space = dict.fromkeys(lat.dimensions + lon.dimensions)
+    check_size(tuple(len(dataset.dimensions[dim]) for dim in space), f"{path}: {name}")
+    y, x = read_degrees(lat, lat), read_degrees(lon, lon)
     names = (lat.name, lon.name, "label")
     if not np.isfinite(y).any() or not np.isfinite(x).any() or np.nanmax(np.abs(y)) > 90.01:
         raise InputError(
@@ -77,22 +113,11 @@ def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any)
             "latitudes from -90 to 90. Correct the coordinates with `cdo setgrid`"
         )
     if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dimensions != lon.dimensions or not lat.ndim):
-        y, x = np.atleast_1d(y, x)
-        if not (np.isfinite(x).all() and ((np.diff(y) > 0).all() or (np.diff(y) < 0).all())):
-            raise InputError(
-                f"{path}: {lat.name} or {lon.name} has missing, repeated or unordered values. "
-                "Correct the coordinates with `cdo setgrid`"
-            )
-        return Grid(
-            "latlon",
-            tuple(axis.dimensions[0] if axis.ndim else axis.name for axis in (lat, lon)),
-            (y.size, x.size),
-            np.clip(y, -90, 90),
-            x,
-            _axis_bounds(_bounds(dataset, lat, lat.dimensions) if lat.ndim else None, y, False),
-            _axis_bounds(_bounds(dataset, lon, lon.dimensions) if lon.ndim else None, x, True),
-            names=names,
-        )
+        bounds = (_bounds(dataset, axis, axis.dimensions) for axis in (lat, lon))
+        y_bounds, x_bounds = (None if b is None else np.atleast_2d(b) for b in bounds)
+        grid = latlon_grid(path, np.atleast_1d(y), np.atleast_1d(x), y_bounds, x_bounds, names)
+        axes = tuple(axis.dimensions[0] if axis.ndim else axis.name for axis in (lat, lon))
+        return replace(grid, dims=axes)
     dims = lat.dimensions
     if set(dims) != set(lon.dimensions) or len(dims) > 2:
         raise InputError(
@@ -105,6 +130,8 @@ def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any)
         y_bounds = x_bounds = None
     if len(dims) == 2:
         extras = _auxiliaries(dataset, name, dims)
+        if not extras and y_bounds is None and (y == y[:, :1]).all() and (x == x[:1]).all():
+            return replace(latlon_grid(path, y[:, 0], x[0], names=names), dims=dims)
         return Grid("curvilinear", dims, y.shape, y, x, y_bounds, x_bounds, None, extras, names)
     labels, label_name = _labels(dataset, dims[0]) if y_bounds is None else (None, "label")
     return Grid(
@@ -148,6 +175,7 @@ def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str,
         return Grid("points", space, shape, labels=labels, names=("lat", "lon", label_name))
     extras = _auxiliaries(dataset, name, space[-2:])
     if len(extras) == 3 and "grid_north_pole_latitude" in extras[2].attrs:
+        check_size(tuple(axis.values.size for axis in extras[:2]), f"{path}: {name}")
         y, x = sorted(extras[:2], key=lambda a: "lon" in a.attrs.get("standard_name", a.name))
         lat, lon = unrotate(y.values, x.values, extras[2].attrs)
         return Grid("curvilinear", (y.name, x.name), lat.shape, lat, lon, auxiliaries=extras)

@@ -13,8 +13,19 @@ Degrees: TypeAlias = NDArray[np.float64]
 Cells: TypeAlias = NDArray[np.intp]
 
 MOST_CELLS = 100_000_000
+LONGEST_AXIS = 200_000
 SAME_PLACE = 2e-4
 """Degrees within which coordinates are equal. Single precision rounds by 3e-5 at most."""
+
+
+def check_size(shape: tuple[int, ...], where: object) -> None:
+    """Refuse a grid that is empty or past the limits, before it is made."""
+    if not 0 < math.prod(shape) <= MOST_CELLS or (len(shape) > 1 and max(shape) > LONGEST_AXIS):
+        raise InputError(
+            f"{where} has {' x '.join(f'{size:,}' for size in shape)} cells; expected 1 to "
+            f"{MOST_CELLS:,}, and at most {LONGEST_AXIS:,} along an axis. Use a coarser grid or a "
+            "smaller region"
+        )
 
 
 class Auxiliary(NamedTuple):
@@ -88,6 +99,19 @@ class Grid:
             f(a) for a in (self.lat, self.lon) for f in (np.nanmin, np.nanmax)
         )
         return f"{size} {noun} (lat {south:.6g} to {north:.6g}, lon {west:.6g} to {east:.6g})"
+
+
+def are_identical(one: Grid, other: Grid) -> bool:
+    """Whether two grids have exactly the same cells, in the same order."""
+    if (one.kind, one.shape, one.labels) != (other.kind, other.shape, other.labels):
+        return False
+    pairs = (
+        (getattr(one, k), getattr(other, k)) for k in ("lat", "lon", "lat_bounds", "lon_bounds")
+    )
+    return all(
+        a is b or (a is not None and b is not None and np.array_equal(a, b, equal_nan=True))
+        for a, b in pairs
+    )
 
 
 def _apart(a: Degrees, b: Degrees) -> Degrees:

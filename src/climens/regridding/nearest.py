@@ -9,10 +9,12 @@ from climens.cf.geometry import (
     is_periodic,
     lat_edges,
     lon_edges,
+    originals,
     reached_poles,
     unit_vectors,
 )
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
+from climens.regridding.outlines import discs
 from climens.runtime.run import spans
 
 _POINTS_AT_ONCE = 50_000
@@ -45,7 +47,11 @@ class Finder:
 def spacing(grid: Grid) -> float:
     """The usual distance between neighbouring cells, in degrees."""
     if grid.kind == "latlon":
-        height, width = (np.median(np.diff(edges(grid))) for edges in (lat_edges, lon_edges))
+        lat, lon = grid.positions()
+        height, width = (
+            np.median(np.abs(np.diff(centres if centres.size > 1 else edges)))
+            for centres, edges in ((lat, lat_edges(grid)), (eastward(lon)[1], lon_edges(grid)))
+        )
         return float(np.sqrt(height * width))
     finder = Finder(grid)
     sample = finder.cells[:: finder.cells.size // 1000 + 1]
@@ -64,16 +70,19 @@ def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
     """
     if source.kind == "latlon":
         return _on_axes(source, lat, lon)
-    finder, outline, centres = Finder(source), corners(source), source.centres()
+    finder = Finder(source, originals(source) == np.arange(source.size))
+    outline, centres = corners(source), source.centres()
+    # A search far from every cell is slow, and bound to fail.
+    reach = 180.0 if outline is None else 2 * np.degrees(np.nanmax(discs(*outline).radii))
     cells = np.empty(lat.size, np.intp)
     for piece in spans(lat.size, _POINTS_AT_ONCE):
         y, x = lat[piece], lon[piece]
-        found, distance = (column[:, 0] for column in finder.nearest(y, x))
+        found, distance = (column[:, 0] for column in finder.nearest(y, x, within=reach))
         if outline is None:
             inside = distance <= _neighbourhood(finder, centres[0][found], centres[1][found])
         else:
             inside = _holds(outline, found, y, x) | (distance <= SAME_PLACE)
-            rest = np.flatnonzero(~inside)
+            rest = np.flatnonzero(~inside & (found >= 0))
             for others in finder.nearest(y[rest], x[rest], _CANDIDATES)[0].T[1:]:
                 inside[rest] |= _holds(outline, others, y[rest], x[rest])
         cells[piece] = np.where(inside, found, -1)

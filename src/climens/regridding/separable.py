@@ -26,6 +26,11 @@ class Separable(NamedTuple):
         return self.rows.size * self.columns.size
 
     @property
+    def links(self) -> int:
+        """The number of entries that the whole matrix would have."""
+        return self.rows.links * self.columns.links
+
+    @property
     def nbytes(self) -> int:
         """The memory that it takes."""
         return self.rows.nbytes + self.columns.nbytes

@@ -21,6 +21,11 @@ class Sparse(NamedTuple):
         return self.indptr.size - 1
 
     @property
+    def links(self) -> int:
+        """The number of entries."""
+        return self.indices.size
+
+    @property
     def nbytes(self) -> int:
         """The memory that it takes."""
         return sum(array.nbytes for array in self)

@@ -23,6 +23,8 @@ METHODS = ("conservative", "bilinear", "nearest", "patch")
 # Coordinates in single precision must not decide the fate of a cell that is exactly half covered.
 _COVERAGE_ROUNDING = 2e-4
 _NO_COVERAGE = 1e-9
+_ESMF_BYTES = 300_000_000  # its libraries, and one batch
+_ESMF_CELL_BYTES = {"conservative": 350, "bilinear": 350, "patch": 1100}
 
 
 def check_method(method: str) -> None:
@@ -64,6 +66,20 @@ def make_weights(source: Grid, target: Grid, method: str) -> Weights:
     return separable.bilinear_points(source, *target.centres())
 
 
+def making_bytes(source: Grid, target: Grid, method: str) -> int:
+    """About the most memory that `make_weights` takes."""
+    if needs_esmf(source, target, method):
+        return _ESMF_BYTES + _ESMF_CELL_BYTES[method] * (source.size + target.size)
+    if source.kind != "latlon":
+        return 250 * source.size + 50 * target.size
+    return 0 if target.kind == "latlon" and method != "nearest" else 170 * target.size
+
+
+def least_coverage(min_coverage: float) -> float:
+    """The smallest sum of valid weights that gives a value."""
+    return max(min_coverage - _COVERAGE_ROUNDING, _NO_COVERAGE)
+
+
 def remap(weights: Weights, values: NDArray[Float], min_coverage: float = 0.5) -> NDArray[Float]:
     """From (slices, source cells) to (slices, target cells), in the same precision.
 
@@ -71,7 +87,7 @@ def remap(weights: Weights, values: NDArray[Float], min_coverage: float = 0.5) -
     NaN where those make up less than `min_coverage` of it.
     """
     values = np.require(values, requirements=["C", "W"])
-    least = max(min_coverage - _COVERAGE_ROUNDING, _NO_COVERAGE)
+    least = least_coverage(min_coverage)
     out = np.empty((len(values), weights.size), values.dtype)
     if isinstance(weights, Sparse):
         sparse_mean(weights[:], values, least, out)

@@ -1,0 +1,99 @@
+"""Writing a file's contents again on another grid: what is kept, and what becomes false."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from climens.cf.calendars import calendar_name
+from climens.cf.contents import Contents, Copy, Gridded
+from climens.cf.coordinates import Placement, write_grid
+from climens.cf.grids import Grid
+from climens.cf.output import Output
+
+_OF_OLD_STORAGE = re.compile(
+    r"_.*|missing_value|scale_factor|add_offset|actual_range|least_significant_digit|"
+    r"quantization.*"
+)
+_OF_OLD_GRID = re.compile(
+    r"cell_measures|coordinates|grid_mapping|CDI_grid_.*|number_of_grid_in_reference|regrid_method|"
+    r"associated_files|mesh|location|GRIB_(N[xy]?|numberOfPoints|grid.*|[ij][A-Z].*|.*GridPoint.*)"
+)
+_OF_OLD_FILE = re.compile(
+    r"_.*|geospatial_(lat|lon|bounds).*|(nominal|grid|horizontal|spatial)_resolution|grid(_type)?|"
+    r"CDI_grid_.*|external_variables|tracking_id|uuidOfHGrid|grid_file_uri|number_of_grid_used"
+)
+_IN_STORED_TYPE = ("valid_range", "valid_min", "valid_max", "flag_values", "flag_masks")
+
+
+def global_attributes(contents: Contents) -> dict[str, Any]:
+    """The global attributes that still hold. CMIP's `grid_label` becomes `gr`, for regridded."""
+    kept = {k: v for k, v in contents.attrs.items() if not _OF_OLD_FILE.fullmatch(k)}
+    return kept | ({"grid_label": "gr"} if "grid_label" in kept else {})
+
+
+def write_frame(output: Output, contents: Contents, grid: Grid) -> Placement:
+    """Write the dimensions, the variables that are copied, and the new grid."""
+    for pieces in contents.fields.values():
+        for axis, dim in enumerate(pieces[0].dims):
+            size = sum(p.shape[axis] for p in (pieces if dim == contents.time_dim else pieces[:1]))
+            output.dimension(dim, size, unlimited=dim in contents.unlimited)
+    for name, copy in contents.copies.items():
+        output.add(name, copy.dims, copy.values, can_miss=False, **_copy_attributes(contents, name))
+    taken = {*contents.fields, *contents.copies, *output.sizes}
+    needed = {*grid.names, *(() if grid.kind == "latlon" else grid.dims)}
+    needed |= {f"{name}_bnds" for name in grid.names} | {extra.name for extra in grid.auxiliaries}
+    clash = not taken.isdisjoint(needed) or "vertices" in output.sizes
+    return write_grid(output, grid, "target_" if clash else "")
+
+
+def _linked(attrs: dict[str, Any], link: str, present: set[str]) -> str:
+    return " ".join(name for name in str(attrs.get(link, "")).split() if name in present)
+
+
+def _copy_attributes(contents: Contents, name: str) -> dict[str, Any]:
+    """The attributes of a copy, less those that CF forbids and that say nothing."""
+    copy: Copy = contents.copies[name]
+    present = {*contents.copies, *contents.fields}
+    attrs = {k: v for k, v in copy.attrs.items() if k == "_FillValue" or not k.startswith("_")}
+    attrs |= {link: _linked(attrs, link, present) for link in ("bounds", "coordinates")}
+    is_bounds = any(other.attrs.get("bounds") == name for other in contents.copies.values())
+    if is_bounds or copy.dims == (name,) or copy.values.dtype.kind in "OU":
+        attrs = {k: v for k, v in attrs.items() if k not in ("_FillValue", "missing_value")}
+    if is_bounds:
+        return {"formula_terms": attrs.get("formula_terms")}
+    if name == contents.time_name and " since " in str(attrs.get("units")):
+        stated = str(attrs.get("calendar", ""))
+        # Some spellings, such as "360", stop other programs. The standard ones stay as they are.
+        calendar = stated if stated in ("gregorian", "365_day") else calendar_name(stated)
+        attrs |= {"calendar": calendar, "standard_name": "time"}
+    return attrs
+
+
+def field_attributes(
+    contents: Contents, field: Gridded, place: Placement, keeps_range: bool
+) -> dict[str, Any]:
+    """The attributes of a field on the new grid. `keeps_range`: no value passes the old ones."""
+    old, present = field.variable.attrs, {*contents.copies, *contents.fields}
+    attrs = {
+        name: value
+        for name, value in old.items()
+        if not _OF_OLD_STORAGE.fullmatch(name) and not _OF_OLD_GRID.fullmatch(name)
+    }
+    for name in attrs.keys() & _IN_STORED_TYPE:
+        value = np.asarray(attrs.pop(name))
+        holds = name.startswith("flag") or (keeps_range and not field.is_packed)
+        if holds and value.dtype.kind in "fiu" and "_Unsigned" not in old:
+            attrs[name] = value.astype(field.dtype)
+    if attrs.get("standard_name") == "unknown":
+        del attrs["standard_name"]
+    coordinates = (
+        f"{_linked(old, 'coordinates', set(contents.copies))} {place.attrs['coordinates']}"
+    )
+    return attrs | {
+        "long_name": attrs.get("long_name")
+        or (None if "standard_name" in attrs else field.variable.name),
+        "ancillary_variables": _linked(old, "ancillary_variables", present),
+        "coordinates": coordinates.strip(),
+        "grid_mapping": place.attrs["grid_mapping"] or _linked(old, "grid_mapping", present),
+    }

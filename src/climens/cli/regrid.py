@@ -1,0 +1,69 @@
+"""climens regrid"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from climens.cli.options import RegionBox, Select, pairs, shared_options
+
+
+class Method(StrEnum):
+    """How target cells get their values."""
+
+    conservative = "conservative"
+    bilinear = "bilinear"
+    nearest = "nearest"
+    patch = "patch"
+
+
+_GRID = (
+    "Target: a NetCDF file, a CDO grid description file, a CDO name (r360x180, global_1, F32, "
+    "n32), or a spacing in degrees."
+)
+_OUTPUT = "A file, in which the inputs are joined along time, or a directory/ for one file each."
+
+
+@shared_options()
+def command(
+    files: Annotated[list[Path], Argument(help="NetCDF files, or directories of them.")],
+    output: Annotated[str, Option("-o", "--output", help=_OUTPUT, metavar="PATH")],
+    grid: Annotated[str | None, Option("--grid", help=_GRID, metavar="GRID")] = None,
+    method: Annotated[
+        Method | None, Option(help="Default: conservative, or the method of --weights.")
+    ] = None,
+    region: RegionBox = None,
+    weights: Annotated[
+        Path | None,
+        Option(help="A SCRIP or ESMF map file; written if it does not exist.", metavar="MAP"),
+    ] = None,
+    min_coverage: Annotated[
+        float,
+        Option(help="A cell is missing if less than this part has values.", metavar="FRACTION"),
+    ] = 0.5,
+    var: Annotated[
+        str | None,
+        Option(help="Only these fields, like tas,pr.", metavar="NAMES", rich_help_panel="Reading"),
+    ] = None,
+    select: Select = None,
+    **options: Any,
+) -> None:
+    """Bring every field of NetCDF files to another grid.
+
+    Example: climens regrid tas.nc --grid r360x180 -o tas_1deg.nc
+    """
+    from climens.regridding.regrid import regrid
+
+    regrid(
+        files,
+        output=output,
+        grid=grid,
+        method=method and method.value,
+        region=region,
+        weights=weights,
+        min_coverage=min_coverage,
+        var=var,
+        select=pairs(select, "--select"),
+        **options,
+    )

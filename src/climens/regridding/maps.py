@@ -1,0 +1,49 @@
+"""Between weights and the map files that hold them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from climens.cf.grids import Grid, match
+from climens.cf.map_files import MapFile, map_bytes, write_map
+from climens.cf.target import Target
+from climens.regridding.sparse import Sparse, from_entries
+from climens.regridding.weights import Weights
+from climens.runtime.errors import InputError
+from climens.runtime.run import Run
+
+
+def stored_weights(path: Path, stored: MapFile, source: Grid, target: Grid) -> Sparse:
+    """A map's weights, renumbered for grids that hold the same cells in any order."""
+    source_cells, target_cells = match(source, stored.source), match(target, stored.target)
+    if source_cells is None:
+        raise InputError(
+            f"the map {path} is from {stored.source}, but the data are on {source}. "
+            "Name a map that does not exist yet, and it is made"
+        )
+    if target_cells is None:
+        raise InputError(
+            f"the map {path} leads to {stored.target}, but --grid is {target}. "
+            "Leave out --grid, or name a map that does not exist yet"
+        )
+    rows, columns = target_cells[stored.target_cells], source_cells[stored.source_cells]
+    weights = from_entries(rows, columns, stored.weights, target.size)
+    # Maps differ in what their rows sum to. Ours sum to the covered fraction.
+    coverage = np.ones(target.size)
+    if stored.coverage is not None:
+        coverage[target_cells] = stored.coverage
+    sums = weights.sums()
+    return weights.scaled(coverage / np.where(sums == 0, 1, sums))
+
+
+def save_map(
+    file: Target, source: Grid, target: Grid, method: str, weights: Weights, run: Run
+) -> None:
+    """Write weights as a map file."""
+    run.require(map_bytes(weights.links, source.size + target.size), f"writing the map {file.path}")
+    matrix = weights if isinstance(weights, Sparse) else weights.take(np.arange(target.size))
+    rows, coverage = matrix.entry_rows(), matrix.sums()
+    normalised = matrix.weights / coverage[rows]
+    cells = matrix.indices.astype(np.intp)
+    with file.create("weights", f"{method} weights from {source} to {target}") as output:
+        write_map(output, MapFile(source, target, method, cells, rows, normalised, coverage))

@@ -1,0 +1,241 @@
+"""Regridding whole files."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from climens.cf.contents import Contents, Gridded, read_contents
+from climens.cf.copying import field_attributes, global_attributes, write_frame
+from climens.cf.grids import Grid, Region, parse_region
+from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.cf.map_files import read_map
+from climens.cf.target import Target, plan_output
+from climens.regridding.maps import save_map
+from climens.regridding.routes import Routes
+from climens.regridding.streaming import Stream, in_blocks, output_chunk, regridded, task_bytes
+from climens.regridding.targets import file_grid, named_grid, within
+from climens.regridding.weights import check_method
+from climens.runtime.errors import InputError, UsageError
+from climens.runtime.messages import listing, notice, progress
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+
+
+def regrid(
+    files: Inputs,
+    *,
+    output: PathLike,
+    grid: Input | float | None = None,
+    method: str | None = None,
+    region: str | tuple[float, float, float, float] | None = None,
+    weights: PathLike | None = None,
+    min_coverage: float = 0.5,
+    var: str | Sequence[str] | None = None,
+    select: Mapping[str, object] | None = None,
+    **options: Unpack[Options],
+) -> list[Path]:
+    """Bring every field of NetCDF files to another grid, and return the paths written.
+
+    `output` is a file, into which several inputs are joined along time, or a directory, in which
+    each keeps its name. `grid` is a NetCDF file or xarray object, a CDO grid description file, one
+    of CDO's names, or a spacing in degrees; `region` (W, E, S, N) limits it. `method` is
+    conservative (the default), bilinear, nearest or patch. `weights` is a SCRIP or ESMF map file,
+    which is written if it does not exist.
+
+    Missing cells are left out slice by slice. A target cell is missing where less than
+    `min_coverage` of it has values. `var` and `select` limit the fields and their other dimensions.
+    """
+    if method is not None:
+        check_method(method)
+    if not 0 <= min_coverage <= 1:
+        raise UsageError(f"--min-coverage is {min_coverage}; expected a fraction from 0 to 1")
+    map_path = None if weights is None else Path(weights)
+    if grid is None and not (map_path and map_path.exists()):
+        raise UsageError("no target grid was given. Pass --grid, or an existing map as --weights")
+    box = None if region is None else parse_region(region)
+    names = [n.strip() for n in var.split(",")] if isinstance(var, str) else list(var or ())
+    is_folder = Path(output).is_dir() or os.fspath(output).endswith(os.sep)
+    with Run(options, Path(output, "-") if is_folder else output) as run:
+        if is_folder:
+            Path(output).mkdir(parents=True, exist_ok=True)
+        paths = resolve(files, run)
+        grid_files, target_grid = _target(grid, box, run)
+        jobs = _jobs(paths, Path(output), is_folder, [*grid_files, *filter(None, [map_path])])
+        settings = {
+            "grid": None if grid_files or grid is None else str(grid),
+            "method": method,
+            "region": box and str(box),
+            "min_coverage": min_coverage,
+            "var": names or None,
+            "select": dict(select or {}) or None,
+        }
+        read = partial(read_contents, wanted=names, select=select or {}, run=run)
+
+        def plan(maps: list[Path]) -> list[Target]:
+            shared = {"grid": grid_files, "weights": maps}
+            return [
+                plan_output(path, run, "regrid", {"files": inputs, **shared}, settings)
+                for path, inputs in jobs.items()
+            ]
+
+        if map_path and not map_path.exists():
+            # The outputs are checked first, so that a refusal does not wait for the weights.
+            if not options.get("update"):
+                plan([])
+            file = plan_output(map_path, run, "regrid", {"files": paths[:1]}, settings)
+            source = next(iter(read(paths[0]).fields.values()))[0].grid
+            routes, chosen = Routes(target_grid(), min_coverage, run), method or "conservative"
+            made = routes.weights(source, chosen)
+            save_map(replace(file, may_replace=True), source, routes.target, chosen, made, run)
+            del made
+        stale = [t for t in plan([map_path] if map_path else []) if not t.is_current]
+        if stale:
+            routes, method = _routes(grid, target_grid, map_path, method, min_coverage, run)
+            _write_all(stale, lambda path: _gather(jobs[path], read, select), routes, method)
+    return list(jobs)
+
+
+def _target(
+    grid: Input | float | None, region: Region | None, run: Run
+) -> tuple[list[Path], Callable[[], Grid]]:
+    """The file that the target grid comes from, if any, and a function that makes the grid."""
+    if grid is None and region:
+        raise UsageError("--region needs --grid; a map file's target grid is used whole")
+    is_text = isinstance(grid, str | os.PathLike)
+    if grid is None or isinstance(grid, int | float) or (is_text and not os.path.isfile(grid)):  # type: ignore[arg-type]
+        name = f"{grid:.12f}" if isinstance(grid, int | float) else str(grid)
+        return [], cache(lambda: named_grid(name, region))
+    path = resolve_one(grid, run, "grid")
+    return [path], cache(lambda: within(file_grid(path), region))
+
+
+def _jobs(
+    paths: list[Path], output: Path, is_folder: bool, others: list[Path]
+) -> dict[Path, list[Path]]:
+    """The inputs of each output."""
+    counts = Counter(path.name for path in paths)
+    if is_folder and (same := [path for path in paths if counts[path.name] > 1]):
+        raise UsageError(
+            f"these inputs share a name, and would share an output in {output}: {listing(same)}. "
+            "Regrid each directory on its own"
+        )
+    jobs = {output / path.name: [path] for path in paths} if is_folder else {output: paths}
+    inputs = {path.resolve() for path in (*paths, *others)}
+    if clash := [path for path in jobs if path.resolve() in inputs]:
+        raise InputError(f"the output {clash[0]} is also an input. Choose another output path")
+    return jobs
+
+
+def _routes(
+    grid: object,
+    target_grid: Callable[[], Grid],
+    map_path: Path | None,
+    method: str | None,
+    min_coverage: float,
+    run: Run,
+) -> tuple[Routes, str]:
+    if map_path is None:
+        return Routes(target_grid(), min_coverage, run), method or "conservative"
+    stored = read_map(map_path, run)
+    if method not in (None, stored.method):
+        raise InputError(
+            f"the map {map_path} holds {stored.method} weights, but --method is {method}. "
+            "Leave out --method, or name a map that does not exist yet"
+        )
+    if stored.masked:
+        notice(f"the map {map_path} masks {stored.masked:,} source cells; they count as missing")
+    target = stored.target if grid is None else target_grid()
+    return Routes(target, min_coverage, run, (map_path, stored)), stored.method
+
+
+def _gather(
+    paths: list[Path], read: Callable[[Path], Contents], select: Mapping[str, object] | None
+) -> Contents:
+    if len(paths) == 1:
+        return read(paths[0])
+    from climens.cf.concatenation import concatenate
+
+    files = {path: read(path) for path in paths}
+    if any(contents.time_dim in (select or ()) for contents in files.values()):
+        raise UsageError("--select cannot pick a time step of files that are joined")
+    return concatenate(files)
+
+
+def _write_all(
+    targets: list[Target], gather: Callable[[Path], Contents], routes: Routes, method: str
+) -> None:
+    """Write every output that can be written, then report the inputs that were refused."""
+    refusals = []
+    for done, target in enumerate(targets, 1):
+        try:
+            _write(target, gather(target.path), routes, method, len(targets) == 1)
+        except InputError as error:
+            if len(targets) == 1:
+                raise
+            refusals.append(str(error))
+        if len(targets) > 1:
+            progress("regridding files", done, len(targets))
+    if refusals:
+        count = f"{len(refusals)} of {len(targets)} files were refused; the others are written"
+        raise InputError("\n".join([f"{count}:", *refusals]))
+
+
+def _method_for(field: Gridded, method: str) -> str:
+    """A mean of category codes is no category."""
+    is_coded = not field.variable.attrs.keys().isdisjoint({"flag_values", "flag_masks"})
+    return "nearest" if is_coded else method
+
+
+def _streams(contents: Contents, name: str, routes: Routes, method: str) -> list[Stream]:
+    streams, steps = [], 0
+    for piece in contents.fields[name]:
+        try:
+            route = routes.to(piece.grid, method)
+        except InputError as error:
+            raise InputError(f"{piece.variable}: {error}") from error
+        origin = tuple(steps if dim == contents.time_dim else 0 for dim in piece.dims)
+        stream = Stream(piece, route.weights, route.rows, routes.min_coverage, origin, piece.shape)
+        streams.append(in_blocks(stream, routes.run))
+        steps += dict(zip(piece.dims, piece.shape, strict=True)).get(contents.time_dim or "", 0)
+    return streams
+
+
+def _write(target: Target, contents: Contents, routes: Routes, method: str, alone: bool) -> None:
+    run = routes.run
+    methods = {name: _method_for(pieces[0], method) for name, pieces in contents.fields.items()}
+    streams = {name: _streams(contents, name, routes, methods[name]) for name in methods}
+    if coded := [name for name in methods if methods[name] != method]:
+        notice(f"{target.path}: the nearest cell is used for the categories in {listing(coded)}")
+    if contents.dropped:
+        notice(f"{target.path}: left out {listing(contents.dropped)}, tied to the old cells")
+    kind = "projection" if contents.attrs.get("climens_kind") == "projection" else "regridded"
+    title = f"{listing(contents.fields)} on {routes.target}"
+    with run.holding(routes.nbytes, "the weights"):
+        largest = max(task_bytes(stream) for group in streams.values() for stream in group)
+        run.require(largest, f"regridding one slice onto {routes.target}")
+        with target.create(kind, title, global_attributes(contents)) as output:
+            place = write_frame(output, contents, routes.target)
+            ready = []
+            for name, group in streams.items():
+                field = group[0].field
+                # Rounding can carry a mean in double precision just past its largest term.
+                keeps_range = methods[name] == "nearest" or (
+                    methods[name] != "patch" and field.dtype == np.float32
+                )
+                attrs = field_attributes(contents, field, place, keeps_range)
+                encoder = output.add_field(
+                    name,
+                    field.dims + place.dims,
+                    output_chunk(group) + routes.target.shape,
+                    field.dtype,
+                    **attrs | {"regrid_method": methods[name]},
+                )
+                ready += [replace(stream, encoder=encoder) for stream in group]
+            for encoded in regridded(ready, run, "regridding" if alone else ""):
+                output.write(encoded)

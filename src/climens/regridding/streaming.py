@@ -1,0 +1,186 @@
+"""Passing fields through their weights, a few slices at a time."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.chunks import Box, Encoded, Encoder
+from climens.cf.contents import Gridded
+from climens.regridding.weights import Weights, remap
+from climens.runtime.run import Run, spans
+
+if TYPE_CHECKING:
+    from climens.cf.panels import MemoryPanel, ScratchPanel
+
+_BLOCK_BYTES = 12_000_000  # stays in cache, and is reused by the allocator
+_CHUNK_BYTES = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A piece of a field on its way to the output. Only `rows` of its grid are read."""
+
+    field: Gridded
+    weights: Weights
+    rows: slice
+    min_coverage: float
+    origin: tuple[int, ...]
+    """Where the piece starts in the output."""
+    block: tuple[int, ...]
+    """The extent of a task along each of the field's `dims`."""
+    encoder: Encoder | None = None
+    panel: "MemoryPanel | ScratchPanel | None" = None
+
+    @property
+    def cells(self) -> int:
+        """The number of source cells that are read."""
+        return (self.rows.stop - self.rows.start) * self.field.grid.row
+
+    @property
+    def unit(self) -> tuple[int, ...]:
+        """The extent of the slices that are stored together."""
+        field = self.field
+        return tuple(map(min, map(field.together.__getitem__, field.dims), field.shape))
+
+    def bytes_for(self, extent: Sequence[int]) -> int:
+        """The size of so many slices, before and after."""
+        return math.prod(extent) * (self.cells + self.weights.size) * self.field.dtype.itemsize
+
+    @property
+    def needs_staging(self) -> bool:
+        """Whether a task would inflate far more slices than it uses."""
+        return math.prod(self.unit) > 4 * math.prod(map(min, self.unit, self.block))
+
+
+def _extent(shape: Sequence[int], unit: Sequence[int], count: int) -> tuple[int, ...]:
+    """The largest box of whole units with about `count` entries, filled from the last axis."""
+    extent = list(unit)
+    for axis in reversed(range(len(shape))):
+        extent[axis] = min(shape[axis], unit[axis] * max(1, count // math.prod(extent)))
+    return tuple(extent)
+
+
+def _boxes(shape: Sequence[int], extent: Sequence[int]) -> Iterator[Box]:
+    return itertools.product(*map(spans, shape, extent))
+
+
+def in_blocks(stream: Stream, run: Run) -> Stream:
+    """With a block size that follows the input's chunks if memory allows."""
+    single = (1,) * len(stream.unit)
+    unit = stream.unit if stream.bytes_for(stream.unit) <= run.block_bytes else single
+    count = min(run.block_bytes, _BLOCK_BYTES) // stream.bytes_for(single)
+    return replace(stream, block=_extent(stream.field.shape, unit, count))
+
+
+def output_chunk(streams: Sequence[Stream]) -> tuple[int, ...]:
+    """A chunk of whole slices that no block cuts. Slices of a small grid share one."""
+    first = streams[0]
+    single = (1,) * len(first.block)
+    if len(streams) > 1:
+        return single
+    wanted = _extent(first.block, single, _CHUNK_BYTES // (4 * first.weights.size))
+    return tuple(
+        next(n for n in range(most, 0, -1) if block == size or block % n == 0)
+        for most, block, size in zip(wanted, first.block, first.field.shape, strict=True)
+    )
+
+
+def _flat(box: Box, shape: Sequence[int]) -> NDArray[np.intp]:
+    """The numbers of the slices in a box."""
+    return np.ravel_multi_index(np.ix_(*(np.r_[part] for part in box)), shape).ravel()
+
+
+def _decoding_bytes(field: Gridded) -> int:
+    return 3 * math.prod(field.together.values()) * field.variable.storage.dtype.itemsize
+
+
+def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
+    assert stream.panel is not None
+    box, rows = tile
+    # A panel holds float32, so a float64 travels as two of them.
+    values = stream.field.read(box, rows).view(np.float32)
+    start = (rows.start - stream.rows.start) * values.shape[1] // (rows.stop - rows.start)
+    numbers = _flat(box, stream.field.shape)
+    for run in np.split(np.arange(numbers.size), np.flatnonzero(np.diff(numbers) != 1) + 1):
+        slices = slice(int(numbers[run[0]]), int(numbers[run[-1]]) + 1)
+        stream.panel.write(
+            slices, slice(start, start + values.shape[1]), values[run[0] : run[-1] + 1]
+        )
+
+
+@contextmanager
+def _staged(stream: Stream, run: Run) -> Iterator[Stream]:
+    """With the field copied chunk by chunk to a plain array, so that each is inflated once."""
+    from climens.cf.panels import blank_panel
+
+    field, shape = stream.field, stream.field.shape
+    row_bytes = field.grid.row * field.dtype.itemsize
+    height, most = field.together[field.grid.dims[0]], max(1, run.memory // 6 // row_bytes)
+    extent = _extent(
+        stream.unit, (1,) * len(shape), max(1, most // min(height, field.grid.shape[0]))
+    )
+    height *= max(1, min(run.block_bytes, _BLOCK_BYTES) // (math.prod(extent) * height * row_bytes))
+    bands = [
+        slice(max(band.start, stream.rows.start), band.stop)
+        for band in spans(stream.rows.stop, height)
+        if band.stop > stream.rows.start
+    ]
+    tiles = list(itertools.product(_boxes(shape, extent), bands))
+    size = 2 * math.prod(extent) * min(height, stream.rows.stop) * row_bytes + _decoding_bytes(
+        field
+    )
+    panel_shape = (math.prod(shape), stream.cells * field.dtype.itemsize // 4)
+    with blank_panel(panel_shape, run, size) as panel:
+        stream = replace(stream, panel=panel)
+        for _ in run.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
+            pass
+        yield stream
+
+
+def _regrid_block(streams: Sequence[Stream], task: tuple[int, Box]) -> Encoded:
+    stream, box = streams[task[0]], task[1]
+    assert stream.encoder is not None
+    values: NDArray[Any]
+    if stream.panel is None:
+        values = stream.field.read(box, stream.rows)
+    else:
+        numbers = _flat(box, stream.field.shape)
+        values = stream.panel.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
+        values = values.view(stream.field.dtype)
+    result = remap(stream.weights, values, stream.min_coverage)
+    space = stream.encoder.shape[len(box) :]
+    origin = tuple(at + part.start for at, part in zip(stream.origin, box, strict=True))
+    extent = tuple(part.stop - part.start for part in box)
+    return stream.encoder.encode(origin + (0,) * len(space), result.reshape(extent + space))
+
+
+def task_bytes(stream: Stream) -> int:
+    """The most that one task holds: its slices, their copies, and a chunk being inflated."""
+    return 2 * stream.bytes_for(stream.block) + _decoding_bytes(stream.field)
+
+
+def _blocks(streams: Sequence[Stream], run: Run, label: str) -> Iterator[Encoded]:
+    tasks = [(k, box) for k, s in enumerate(streams) for box in _boxes(s.field.shape, s.block)]
+    size = max(map(task_bytes, streams), default=0)
+    if (
+        len(tasks) == 1 and not run.is_distributed
+    ):  # threads would cost a small file more than it takes
+        yield _regrid_block(streams, tasks[0])
+    elif tasks:
+        yield from run.map(partial(_regrid_block, streams), tasks, label=label, task_bytes=size)
+
+
+def regridded(streams: Sequence[Stream], run: Run, label: str) -> Iterator[Encoded]:
+    """The encoded blocks of all streams."""
+    yield from _blocks([stream for stream in streams if not stream.needs_staging], run, label)
+    for stream in streams:
+        if stream.needs_staging:
+            with _staged(stream, run) as staged:
+                yield from _blocks([staged], run, label)

@@ -1,0 +1,114 @@
+"""The grid that `--grid` and `--region` ask for."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from climens.cf.contents import grids_of
+from climens.cf.files import is_netcdf, open_file
+from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
+from climens.cf.grid_descriptions import read_description
+from climens.cf.grid_reading import bare_grid, latlon_grid
+from climens.cf.grids import Degrees, Grid, Region, check_size, crop
+from climens.cf.map_files import scrip_grid
+from climens.cf.variables import data_variables
+from climens.runtime.errors import InputError, UsageError
+
+_NUMBER = r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})"
+_COUNT = r"(\d{1,12})"
+_GLOBE = Region(-180, 180, -90, 90)
+_FORMS = (
+    "a NetCDF file, a CDO grid description file, a name such as r360x180, global_1, F32 or n32, "
+    "or a spacing in degrees such as 0.5"
+)
+
+
+def file_grid(path: Path) -> Grid:
+    """The grid of a NetCDF file's largest field, or of its coordinates, or of a description."""
+    if not is_netcdf(path):
+        return read_description(path)
+    with open_file(path) as dataset:
+        if grid := scrip_grid(path, dataset):
+            return grid
+        grids = grids_of(path, dataset, data_variables(dataset))
+        if grids:
+            return grids[max(grids, key=lambda name: dataset[name].ndim)]
+        if grid := bare_grid(path, dataset):
+            return grid
+    raise InputError(f"{path} has no latitudes and longitudes. Give --grid {_FORMS}")
+
+
+def named_grid(name: str, region: Region | None) -> Grid:
+    """A grid with CDO's name and coordinates, or cells that tile `region` from its corner."""
+    text, where = name.strip().lower(), f"--grid {name}"
+    if found := re.fullmatch(rf"{_NUMBER}(?:[x/]{_NUMBER})?", text):
+        return _tiling(float(found[1]), float(found[2] or found[1]), region or _GLOBE, where)
+    if found := re.fullmatch(rf"r{_COUNT}[x_/]{_COUNT}", text):
+        columns, rows = int(found[1]), int(found[2])
+        check_size((rows, columns), where)
+        edge = 90 if rows % 2 and rows > 1 else 90 - 90 / rows  # an odd count reaches the poles
+        grid = latlon_grid(where, np.linspace(-edge, edge, rows), _around(columns))
+        grid = _whole_globe(grid)
+    elif found := re.fullmatch(rf"[fn]{_COUNT}", text):
+        rows = 2 * int(found[1])
+        check_size((rows, 2 * rows), where)
+        grid = latlon_grid(where, gaussian_latitudes(rows)[::-1], _around(2 * rows))
+    elif (found := re.fullmatch(rf"global(?:_{_NUMBER})?", text)) and float(found[1] or 1):
+        step = float(found[1] or 1)
+        rows, columns = int(180 / step + 0.5), int(360 / step + 0.5)
+        check_size((rows, columns), where)
+        grid = latlon_grid(where, _centres(-90, step, rows), _centres(-180, step, columns))
+    elif found := re.fullmatch(rf"lon=(-?{_NUMBER})[/_]lat=(-?{_NUMBER})", text):
+        lat, lon = latlon_grid(
+            where, np.array([float(found[3])]), np.array([float(found[1])])
+        ).centres()
+        grid = Grid("points", ("place",), (1,), lat, lon)
+    else:
+        raise UsageError(f"--grid is {name!r}, and there is no such file; expected {_FORMS}")
+    return within(grid, region)
+
+
+def within(grid: Grid, region: Region | None) -> Grid:
+    """The part of a grid in a region. Its cells keep the edges that they had in the whole."""
+    if region is None:
+        return grid
+    if grid.kind == "latlon":
+        grid = replace(grid, lat_bounds=lat_edges(grid), lon_bounds=lon_edges(grid))
+    return crop(grid, region)[0]
+
+
+def _around(count: int) -> Degrees:
+    return np.arange(count) * 360 / count
+
+
+def _centres(edge: float, step: float, count: int) -> Degrees:
+    return (edge + step * (np.arange(count) + 0.5)).round(12)
+
+
+def _whole_globe(grid: Grid) -> Grid:
+    """A lone row or column spans the globe, which its centre cannot show."""
+    rows, columns = grid.shape
+    return replace(
+        grid,
+        lat_bounds=np.array([[-90.0, 90.0]]) if rows == 1 else None,
+        lon_bounds=np.array([[-180.0, 180.0]]) if columns == 1 else None,
+    )
+
+
+def _tiling(width: float, height: float, region: Region, where: str) -> Grid:
+    """Whole cells from the south-western corner, cut only at the pole or the full circle."""
+    if not (width and height and region.width and region.north > region.south):
+        raise UsageError(
+            f"{where} in the region {region} has no cells; expected both to have a size"
+        )
+    rows = math.ceil((region.north - region.south) / height - 1e-6)
+    columns = math.ceil(region.width / width - 1e-6)
+    check_size((rows, columns), where)
+    y = np.minimum(region.south + height * np.arange(rows + 1), 90)
+    x = region.west + np.minimum(width * np.arange(columns + 1), 360)
+    bounds = [np.stack([edges[:-1], edges[1:]], axis=1).round(12) for edges in (y, x)]
+    lat, lon = (pairs.mean(axis=1).round(12) for pairs in bounds)
+    return latlon_grid(where, lat, lon, *bounds)
