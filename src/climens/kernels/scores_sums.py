@@ -47,12 +47,12 @@ def weighted_sum(
 
 @kernel
 def add_to_map(
-    truth: NDArray[np.float32], values: NDArray[np.float64], totals: NDArray[np.float64]
+    truth: NDArray[np.float32], values: NDArray[np.float64], totals: NDArray[np.float32]
 ) -> None:
     """Add `values` to `totals` where `truth` is valid."""
     for i in range(truth.size):
-        value = values[i]
-        totals[i] += value if truth[i] == truth[i] else 0.0
+        value = np.float32(values[i])
+        totals[i] += value if truth[i] == truth[i] else np.float32(0)
 
 
 @kernel(fast=True)
@@ -100,7 +100,7 @@ def add_scores(
     settings: tuple[float, float, bool],
     wanted: NDArray[np.intp],
     sums: NDArray[np.float64],
-    maps: NDArray[np.float64],
+    maps: NDArray[np.float32],
 ) -> None:
     """Score one prediction (steps, cells) wherever `truth` is not NaN.
 

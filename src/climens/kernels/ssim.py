@@ -71,7 +71,7 @@ def add_ssim(
     wrap: bool,
     data_range: float,
     sums: NDArray[np.float64],
-    totals: NDArray[np.float64],
+    totals: NDArray[np.float32],
 ) -> None:
     """Add weighted SSIM to `sums` (steps) and, unless it is empty, SSIM to `totals` (cells).
 

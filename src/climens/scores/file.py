@@ -54,7 +54,7 @@ class MapWriter:
         attrs = {"long_name": "number of steps scored", "units": "1", **place.attrs}
         self._counts = out.add_field("sample_size_map", place.dims, chunk, **attrs)
 
-    def write(self, cells: slice, maps: NDArray[np.float64], counts: NDArray[np.int32]) -> None:
+    def write(self, cells: slice, maps: NDArray[np.float32], counts: NDArray[np.int32]) -> None:
         """`maps` (predictions, terms, cells) are sums over `counts` (cells) steps."""
         shape = (-1, *self._grid.shape[1:])
         origin = (cells.start // self._grid.row, *[0] * (len(shape) - 1))

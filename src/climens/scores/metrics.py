@@ -62,7 +62,7 @@ def metric_units(metric: str, units: str) -> str:
 
 
 def metric_mean(
-    metric: str, total: NDArray[np.float64], weight: NDArray[np.number]
+    metric: str, total: NDArray[np.floating], weight: NDArray[np.number]
 ) -> NDArray[np.float64]:
     """A metric from the total of its term; NaN where nothing was valid."""
     mean: NDArray[np.float64] = total / np.where(weight > 0, weight, np.nan)

@@ -90,13 +90,14 @@ class Scorer:
         self,
         sample: Values,
         predictions: Sequence[Prediction],
-        maps: NDArray[np.float64] | None = None,
+        maps: Values | None = None,
     ) -> Sums:
         """`sums` over a `shared_sample`. Also adds to `maps` (predictions, terms, cells)."""
         if sample.shape[1:] != self.weights.shape:
             raise ValueError(f"expected (steps, {self.weights.size}) values, not {sample.shape}")
         sums = np.zeros((len(predictions), len(sample), FIRST_BIN + self.pit_bins))
-        maps = np.empty((len(predictions), len(self.terms), 0)) if maps is None else maps
+        if maps is None:
+            maps = np.empty((len(predictions), len(self.terms), 0), np.float32)
         wanted = np.array([term for term in self.terms if term != SSIM], np.intp)
         settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
         spread_matters = CRPS in wanted or COVERED in wanted
@@ -205,7 +206,7 @@ def _ssim(
     sample: Values,
     weights: NDArray[np.float64],
     mean: Values,
-    totals: NDArray[np.float64],
+    totals: Values,
 ) -> NDArray[np.float64]:
     """Weighted sums by step. Adds to `totals` (cells), unless that is empty."""
     sums, settings = np.zeros(len(sample)), (window.wrap, window.data_range)
@@ -214,7 +215,7 @@ def _ssim(
         return sums
     cells = np.arange(weights.size).reshape(-1, window.columns)[:, window.order].ravel()
     fields = (sample.take(cells, 1), weights[cells], mean.take(cells, 1))
-    turned = np.zeros(min(totals.size, cells.size))
+    turned = np.zeros(min(totals.size, cells.size), np.float32)
     add_ssim(*fields, window.order.size, *settings, sums, turned)
     totals[cells[: totals.size]] += turned
     return sums

@@ -32,7 +32,7 @@ class Tally(NamedTuple):
     """(predictions, steps, columns)"""
     observed: int
     """How many observations are valid, whether or not they are predicted."""
-    maps: NDArray[np.float64]
+    maps: Values
     """(predictions, terms, cells): unweighted sums over the steps."""
     counts: NDArray[np.int32]
     """(cells): how many steps are in the sample."""
@@ -105,7 +105,7 @@ def open_stream(
     widest = max(field.grid.size for field in fields)
     batch = max(1, min(_BATCH_VALUES, run.block_bytes // (16 * len(fields))) // widest)
     # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
-    map_bytes = (8 * len(sources) * len(scorer.terms) + 4) * with_maps
+    map_bytes = (4 * len(sources) * len(scorer.terms) + 4) * with_maps
     cell_bytes = batch * (4 * len(fields) + 8 * members + 24) + map_bytes
     reading_bytes = 12 * batch * widest
     row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
@@ -153,6 +153,7 @@ def tally_bands(stream: Stream, scorer: Scorer, run: Run) -> Iterator[Tally]:
                 observed += tally.observed
                 maps += tally.maps
                 counts += tally.counts
+                del tally  # before the wait for the next
             yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts)
 
 
@@ -167,7 +168,7 @@ def _tally(stream: Stream, scorer: Scorer, block: tuple[slice, slice]) -> Tally:
         weights = np.zeros(width)
         weights[own] = scorer.weights[cells]
         scorer = replace(scorer, weights=weights)
-    maps = np.zeros((len(stream.readers), len(scorer.terms), width * stream.with_maps))
+    maps = np.zeros((len(stream.readers), len(scorer.terms), width * stream.with_maps), np.float32)
     counts, sums, observed = np.zeros(maps.shape[2], np.int32), [], 0
     for batch in stream.batches(steps):
         truth = stream.truth(batch, wide)
