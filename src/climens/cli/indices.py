@@ -1,0 +1,114 @@
+"""The indices command."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from climens.cli.options import (
+    Format,
+    ReportFormat,
+    Seed,
+    Select,
+    Units,
+    pairs,
+    period_option,
+    shared_options,
+)
+from climens.cli.report import print_records
+
+_REGION = "NAME=W,E,S,N"
+
+
+def _own(help: str, metavar: str) -> Any:
+    return Option(help=help, rich_help_panel="Your own indices", metavar=metavar)
+
+
+@shared_options()
+def command(
+    fields: Annotated[list[Path], Argument(help="Gridded fields, of one or many members.")],
+    output: Annotated[
+        str,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE|DIR/",
+            help="The file to write; or a directory, for one file a member.",
+        ),
+    ],
+    index: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B",
+            help="Of nino34, nino3, nino4, dmi, mei, rmm1, rmm2, ao, pna, sam, psa1, psa2, "
+            "nao_plus, nao_minus, ar, scand. Default: all that the variables allow.",
+        ),
+    ] = None,
+    period: Annotated[
+        str | None, period_option("--period", "Steps to write. Default: all.")
+    ] = None,
+    base_period: Annotated[
+        str | None,
+        period_option("--base-period", "For climatologies and patterns. Default: --period."),
+    ] = None,
+    patterns: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A reference's index file, to match modes to."),
+    ] = None,
+    project: Annotated[
+        bool, Option("--project", help="Project on the reference's patterns instead.")
+    ] = False,
+    box: Annotated[list[str] | None, _own("A mean anomaly; may be repeated.", _REGION)] = None,
+    eof: Annotated[list[str] | None, _own("A leading EOF; may be repeated.", _REGION)] = None,
+    modes: Annotated[int, _own("EOFs for each --eof, named NAME1, NAME2 and so on.", "N")] = 1,
+    var: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[QUANTITY=]NAME",
+            rich_help_panel="Reading",
+            help="The only variable to use; or which one is sst, z500, slp, olr, uas, vas, u850 "
+            "or u200, if its name does not tell.",
+        ),
+    ] = None,
+    select: Select = None,
+    units: Units = None,
+    seed: Seed = 0,
+    style: ReportFormat = Format.table,
+    **options: Any,
+) -> None:
+    """Compute climate indices from gridded fields, for dbn-sample.
+
+    Example: climens indices tos_*.nc zg_*.nc --base-period 1979:2014 -o indices/
+    """
+    from climens.dbn.indices.compute import indices
+
+    records = indices(
+        fields,
+        output=output,
+        index=index or (),
+        period=period,
+        base_period=base_period,
+        boxes=pairs(box, "--box"),
+        eofs=pairs(eof, "--eof"),
+        modes=modes,
+        patterns=patterns,
+        project=project,
+        var=var or (),
+        select=pairs(select, "--select"),
+        units=units,
+        seed=seed,
+        **options,
+    )
+    print_records(_for_reading(records) if style is Format.table else records, style)
+
+
+def _for_reading(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without the file, and without the columns in which no index has a number."""
+    shown = [
+        key
+        for key in records[0]
+        if key != "file"
+        and not all(isinstance(one[key], float) and math.isnan(one[key]) for one in records)
+    ]
+    return [{key.replace("_", " "): one[key] for key in shown} for one in records]

@@ -1,0 +1,1 @@
+"""Climate indices from gridded fields."""
