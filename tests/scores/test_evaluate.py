@@ -120,10 +120,10 @@ def test_wrong_usage_is_refused_before_files_are_read(options):
 
 def test_a_failure_leaves_the_earlier_output(files, tmp_path):
     _, mean, sd = case()
-    sd[-1, 0] = -999
+    sd[-1, 0] = -9
     bad, path = save(tmp_path / "in" / "bad.nc", tas=mean, tas_sd=sd), tmp_path / "scores.nc"
     path.write_text("earlier")
-    with pytest.raises(InputError, match="bad has a standard deviation of -999"):
+    with pytest.raises(InputError, match="bad has a standard deviation of -9"):
         evaluate(bad, files[1], output=path, overwrite=True)
     assert (path.read_text(), sorted(os.listdir(tmp_path))) == ("earlier", ["in", "scores.nc"])
 

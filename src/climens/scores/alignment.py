@@ -30,6 +30,13 @@ class Comparison:
     weights: tuple[Weights | None, ...]
     """For each field of each source in turn: None if it is on the observations' cells."""
 
+    @property
+    def held_bytes(self) -> int:
+        """The size of the areas, of the orders of cells and of the weights."""
+        fields = [self.obs, *(field for source in self.sources for field in source.fields)]
+        held = [self.areas, *self.weights, *(part.cells for f in fields for part in f.parts)]
+        return sum({id(one): one.nbytes for one in held if one is not None}.values())
+
 
 def align(
     obs: Field,

@@ -12,16 +12,15 @@ from climens.cf.fields import Field
 from climens.cf.files import open_file
 from climens.cf.identity import identify
 from climens.cf.joining import join
-from climens.cf.members import refuse_mixed_scenarios
-from climens.cf.parts import NoVariableError, Part, Reading, parts_of, read_parts
+from climens.cf.members import refuse_mixed_scenarios, scan, with_stated_units
+from climens.cf.parts import Part, Reading, parts_of
 from climens.cf.stored import open_stored, stored_kind
-from climens.cf.variables import describe
+from climens.cf.variables import Variable, describe
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing
 from climens.scores.distributions import DISTRIBUTIONS, NORMAL
 
 _FIELD_KINDS = ("", "regridded", "indices")
-_MEANING = ("standard_name", "long_name", "units")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,10 @@ def open_sources(paths: Sequence[Path], reading: Reading, as_ensemble: bool) -> 
     A projection, or any file with NAME and NAME_sd, is one prediction. Other files are grouped
     into members and joined in time; `as_ensemble` then makes those one prediction.
     """
-    files = _parts_by_file(paths, reading)
+    found, reading = with_stated_units(scan(paths, reading, same_name=False), reading)
+    files: dict[Path, list[Part]] = defaultdict(list)
+    for part in found:
+        files[part.variable.path].append(part)
     sources, models = [], []
     for path, parts in files.items():
         if own := _single_file(path, parts, reading):
@@ -67,20 +69,6 @@ def open_sources(paths: Sequence[Path], reading: Reading, as_ensemble: bool) -> 
     return _told_apart(sorted(sources + grouped, key=lambda source: place[_path(source)]))
 
 
-def _parts_by_file(paths: Sequence[Path], reading: Reading) -> dict[Path, list[Part]]:
-    files, refusals = {}, []
-    for path in paths:
-        try:
-            files[path] = read_parts(path, reading)
-        except NoVariableError as error:
-            refusals.append(error)
-    if not files:
-        raise refusals[0]
-    if refusals:
-        notice(f"not scoring {len(refusals)} files. The first, {refusals[0]}")
-    return files
-
-
 def _path(source: Source) -> Path:
     return source.fields[0].variable.path
 
@@ -96,14 +84,7 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | No
     if not spread and not is_projection:
         return None
 
-    def like_parent(part: Part) -> Part:
-        # Whether units are those of precipitation is told from the variable's name.
-        own = part.variable.attrs
-        meaning = {key: parent.attrs[key] for key in _MEANING if key in parent.attrs}
-        attrs = own | meaning | ({"units": own["units"]} if own.get("units") else {})
-        return replace(part, variable=replace(part.variable, name=parent.name, attrs=attrs))
-
-    source = _joined(path.stem, list(map(like_parent, parts)), reading)
+    source = _joined(path.stem, [_named_like(part, parent) for part in parts], reading)
     if not spread:
         return replace(source, is_projection=True)
     distribution = str(variable.attrs.get("distribution", NORMAL)).strip().lower()
@@ -113,13 +94,24 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | No
             f"{variable} has the distribution {distribution!r}; expected {listing(DISTRIBUTIONS)}. "
             "Score samples of it instead, along a realization dimension"
         )
-    sd = join([like_parent(spread[0])], reading, f"the sd of {path.stem}", path.stem)
-    if len(spread) > 1 or sd.shape != source.fields[0].shape:
+    sd_part = spread[0]
+    if sd_part.variable.units in ("", parent.units):  # then it takes any stated for the mean
+        attrs = sd_part.variable.attrs | {"units": variable.units}
+        sd_part = replace(sd_part, variable=replace(sd_part.variable, attrs=attrs))
+    if set(sd_part.variable.dims) != set(variable.dims):
         raise InputError(
             f"{spread[0].variable} has the dimensions {listing(spread[0].variable.dims)}; "
             f"expected those of {variable.name}: {listing(variable.dims)}"
         )
+    sd = join([_named_like(sd_part, parent)], reading, f"the sd of {path.stem}", path.stem)
     return Source(path.stem, "distribution", (*source.fields, sd), distribution, is_projection)
+
+
+def _named_like(part: Part, mean: Variable) -> Part:
+    """An sd or a sample under the mean's names, from which precipitation is recognised."""
+    names = {key: mean.attrs.get(key, "") for key in ("standard_name", "long_name")}
+    attrs = part.variable.attrs | names | {"units": part.variable.units or mean.units}
+    return replace(part, variable=replace(part.variable, name=mean.name, attrs=attrs))
 
 
 def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:

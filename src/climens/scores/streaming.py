@@ -109,10 +109,12 @@ def open_stream(
     cell_bytes = batch * (4 * len(fields) + 8 * members + 24) + map_bytes
     reading_bytes = 12 * batch * widest
     row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
-    rows = max(1, ((run.memory - reading_bytes) // (4 * cell_bytes) - 2 * halo) // row)
+    held = comparison.held_bytes
+    rows = max(1, ((run.memory - held - reading_bytes) // (4 * cell_bytes) - 2 * halo) // row)
     bands = spans(obs.grid.size, rows * row)
     task_bytes = reading_bytes + cell_bytes * min(obs.grid.size, rows * row + 2 * halo)
     with ExitStack() as stack:
+        stack.enter_context(run.holding(held, "the cell areas and weights"))
         spare = run.memory - max(run.working_bytes + _STAGED_BYTES, 3 * task_bytes)
         with run.holding(max(0, spare), "staging"):
             truth, *panels = stack.enter_context(stage(fields, run, whole_steps=len(bands) == 1))
