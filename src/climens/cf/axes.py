@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ _MEMBER_DIMS = (
     r"(ensemble_)?members?(_id)?|reali[sz]ation|number|ens(emble)?|model|run|source_id|sample"
 )
 _LEVEL_DIMS = r"[pz]?lev\d*|(pressure_)?level|pressure|depth|height|z|isobaricinhpa|expver"
-SELECT_TOLERANCE = 1e-3
+_DATED = re.compile(r" since | as %Y", re.IGNORECASE)
+# Levels are rounded differently from model to model. Any other number is a name.
+_LEVEL_TOLERANCE, _NUMBER_TOLERANCE = 1e-3, 1e-7
 
 
 def coordinate(dataset: Dataset, dim: str) -> Any:
@@ -47,9 +50,7 @@ def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
         if variable is not None and variable.ndim <= 1 and set(variable.dimensions) <= set(dims):
             candidates.append((variable.dimensions[0] if variable.ndim else None, variable))
     for dim, variable in candidates:
-        if variable is not None and re.search(
-            r" since |^day as ", text_attribute(variable, "units")
-        ):
+        if variable is not None and _DATED.search(text_attribute(variable, "units")):
             return dim, variable
     named = (pair for pair in candidates if (pair[0] or "").lower() in _TIME_NAMES)
     return next(named, (None, None))
@@ -57,17 +58,25 @@ def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
 
 def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
     """Decode a time coordinate and its bounds."""
-    units = text_attribute(time, "units") or ("year" if time.name.lower() == "year" else "")
-    calendar = calendar_name(text_attribute(time, "calendar"))
+    units = text_attribute(time, "units")
+    if units in ("", "1"):
+        units = {"year": "year", "date": "yyyymmdd"}.get(time.name.lower(), units)
+    holders = ((time, "calendar"), (time, "calendar_type"), (dataset, "calendar"))
+    calendar = calendar_name(next(filter(None, (text_attribute(*at) for at in holders)), ""))
     if not time.size:
         raise InputError(f"{path}: {time.name} has no steps. Fetch or write the file again")
     try:
+        if is_text(time):
+            raise ValueError("it holds text; expected numbers")
         instants = decode(read_numbers(time).ravel(), units, calendar)
         bounds, edges = bounds_of(dataset, time), None
-        if bounds is not None and bounds.size == 2 * time.size:
-            values = np.sort(read_numbers(bounds).reshape(-1, 2))
-            if np.isfinite(values).all() and (values[:, 0] < values[:, 1]).all():
-                edges = decode(values, text_attribute(bounds, "units") or units, calendar)
+        if bounds is not None and bounds.size == 2 * time.size and not is_text(bounds):
+            values = read_numbers(bounds)
+            is_turned = time.ndim and bounds.dimensions[1:] == time.dimensions
+            values = np.sort(values.T if is_turned else values.reshape(-1, 2))
+            if np.isfinite(values).all() and np.mean(values[:, 0] < values[:, 1]) >= 0.5:
+                own = text_attribute(bounds, "units")
+                edges = decode(values, own if _DATED.search(own) else units, calendar)
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{path}: {time.name} (units {units!r}, calendar {calendar!r}) cannot be read as "
@@ -75,8 +84,8 @@ def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
         ) from error
     # Bounds that are far from their stamps were left behind when the time axis was changed.
     if edges is not None:
-        reach = np.diff(edges)[:, 0]
-        if ((instants < edges[:, 0] - reach / 2) | (instants > edges[:, 1] + reach / 2)).all():
+        reach = np.diff(edges)[:, 0] / 2
+        if np.mean((instants < edges[:, 0] - reach) | (instants > edges[:, 1] + reach)) > 0.5:
             edges = None
     return Stamps(instants, edges, calendar)
 
@@ -121,15 +130,19 @@ def is_level_dim(dataset: Dataset, dim: str) -> bool:
     )
 
 
+def _is_along(variable: Any, dim: str) -> bool:
+    """Whether a variable has one number or string for each entry of a dimension."""
+    is_characters = variable.dtype is not str and is_text(variable)
+    return variable.dimensions[:1] == (dim,) and variable.ndim == 1 + is_characters
+
+
 def labels_along(dataset: Dataset, dim: str) -> tuple[str, ...] | None:
     """Distinct names for the entries of a dimension: text if there is any, else its coordinate."""
     size = len(dataset.dimensions[dim])
     texts = [
         variable
         for variable in dataset.variables.values()
-        if is_text(variable)
-        and variable.dimensions[:1] == (dim,)
-        and variable.ndim == (1 if variable.dtype is str else 2)
+        if _is_along(variable, dim) and (is_text(variable) or "cf_role" in variable.ncattrs())
     ]
     texts.sort(key=lambda v: ("cf_role" not in v.ncattrs(), v.name != dim, "id" not in v.name))
     for variable in [*texts, coordinate(dataset, dim)]:
@@ -138,17 +151,45 @@ def labels_along(dataset: Dataset, dim: str) -> tuple[str, ...] | None:
     return None
 
 
+def selected_entries(
+    path: Path, dataset: Dataset, name: str, select: Mapping[str, object]
+) -> dict[str, int]:
+    """The entry that `select` picks from each dimension of a variable.
+
+    A key names a dimension, or a variable that labels one. Other keys are meant for other files.
+    """
+    entries, dims = {}, dataset[name].dimensions
+    pickable = set(dims) - {find_time(dataset, name)[0]}  # new ERA5 has an expver for each step
+    for key, wanted in select.items():
+        variable = dataset.variables.get(key)
+        if key in dims:
+            entries[key] = select_index(path, dataset, key, select)
+        elif variable is not None and not variable.ndim:
+            _entry(path, key, str(wanted), read_labels(variable), _LEVEL_TOLERANCE)
+        elif variable is not None and (dim := variable.dimensions[0]) in pickable:
+            labels = read_labels(variable) if _is_along(variable, dim) else ()
+            entries[dim] = _entry(path, key, str(wanted), labels, _tolerance(dataset, dim))
+    return entries
+
+
 def select_index(path: Path, dataset: Dataset, dim: str, select: Mapping[str, object]) -> int:
     """The entry of a dimension that `select` asks for: by label, or the nearest number."""
-    wanted = str(select[dim])
     size = len(dataset.dimensions[dim])
     labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
+    return _entry(path, dim, str(select[dim]), labels, _tolerance(dataset, dim))
+
+
+def _tolerance(dataset: Dataset, dim: str) -> float:
+    return _LEVEL_TOLERANCE if is_level_dim(dataset, dim) else _NUMBER_TOLERANCE
+
+
+def _entry(path: Path, key: str, wanted: str, labels: tuple[str, ...], tolerance: float) -> int:
+    if labels.count(wanted) > 1:
+        raise InputError(f"{path}: --select {key}={wanted} matches several entries; expected one")
     if wanted in labels:
         return labels.index(wanted)
-    try:
+    with suppress(ValueError):
         distance = np.abs(np.array(labels, float) - float(wanted))
-        if distance.min() <= SELECT_TOLERANCE * abs(float(wanted)):
+        if distance.min(initial=np.inf) <= tolerance * abs(float(wanted)):
             return int(distance.argmin())
-    except ValueError:
-        pass
-    raise InputError(f"{path}: --select {dim}={wanted} matches none of {listing(labels, 20)}")
+    raise InputError(f"{path}: --select {key}={wanted} matches none of {listing(labels, 20)}")

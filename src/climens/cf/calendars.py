@@ -12,17 +12,24 @@ from numpy.typing import NDArray
 from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Timeline
 
 TIME_UNITS = "days since 1850-01-01 00:00:00"
+_LAST_YEAR = 100_000
 _ALIASES = {
-    "": "standard",
-    "gregorian": "standard",
-    "360": "360_day",
-    "360day": "360_day",
-    "365": "noleap",
-    "365_day": "noleap",
-    "365_days": "noleap",
-    "no_leap": "noleap",
-    "366": "all_leap",
-    "366_day": "all_leap",
+    r"|gregorian": "standard",
+    r"360_?(days?)?|thirty_day_months": "360_day",
+    r"365_?(days?)?|no_leap": "noleap",
+    r"366_?(days?)?": "all_leap",
+}
+_SINCE = re.compile(
+    r"(?P<unit>\w+)\s+since\s+(?P<year>\d{1,4})(?:[-/]?(?P<month>\d\d?)(?:[-/]?(?P<day>\d\d?))?)?"
+    r"(?:[\sT_]+(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:\.\d*)?)?)?)?"
+    # A time zone is ignored: a month that starts at local midnight is that month.
+    r"\s*(?:Z|UTC|GMT)?\s*(?:[-+ ]\d\d?(?::?\d\d)?)?",
+    re.IGNORECASE,
+)
+_DIGIT_DATES = {  # units whose values spell the date, and what completes them to YYYYMMDD
+    r"day as %Y%m%d(\.%f)?|yyyymmdd": (1, 0),
+    r"month as %Y%m(\.%f)?|yyyymm": (100, 1),
+    r"year as %Y(\.%f)?|yyyy": (10000, 101),
 }
 
 
@@ -36,7 +43,8 @@ class Stamps(NamedTuple):
 
 def calendar_name(text: str) -> str:
     """The CF name of a calendar, however it is spelled."""
-    return _ALIASES.get(text.lower(), text.lower())
+    name = re.sub(r"[ -]", "_", text.lower())
+    return next((cf for pattern, cf in _ALIASES.items() if re.fullmatch(pattern, name)), name)
 
 
 @lru_cache(maxsize=65536)
@@ -59,27 +67,56 @@ def decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
     """Keys of time values. Raises ValueError for units or a calendar that cannot be read."""
     if not np.isfinite(values).all():
         raise ValueError("some of its values are missing")
-    if units.startswith("day as %Y%m%d"):  # CDO's absolute time axis
-        days = np.floor(values).astype(np.int64)
-        months = days // 10000 * 12 + days // 100 % 100 - 1
-        return months * MONTH + np.rint((values - days + days % 100 - 1) * DAY).astype(np.int64)
-    if units.lower() in ("year", "years"):
-        return np.floor(values * 12 + 1e-3).astype(np.int64) * MONTH
-    found = re.fullmatch(r"\s*(\w+)\s+since\s+(.+?)\s*", units, re.IGNORECASE)
+    if np.abs(values).max() > 9e18:
+        raise ValueError("some of its values are too large")
+    keys = _decode(values, units.strip(), calendar)
+    if keys.min() < 0 or keys.max() >= _LAST_YEAR * YEAR:
+        raise ValueError(f"expected years from 0 to {_LAST_YEAR:,}")
+    return keys
+
+
+def _decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
+    _month_starts(2000, calendar)  # refuses an unknown calendar
+    for pattern, (shift, rest) in _DIGIT_DATES.items():
+        if re.fullmatch(pattern, units, re.IGNORECASE):
+            return _spelled_dates(np.floor(values) * shift + rest + values % 1 * (shift == 1))
+    if re.fullmatch(r"(decimal[ _])?years?( a\.?d\.?)?", units, re.IGNORECASE):
+        return _months(values * 12) // MONTH * MONTH
+    found = _SINCE.fullmatch(units)
     if not found:
         raise ValueError("expected units like 'days since 1850-01-01'")
-    unit = found[1].lower()
-    since = found[2] + "-01" * max(0, 2 - found[2].split()[0].count("-"))
+    unit = found["unit"].lower()
+    year, month, day = (int(found[name] or 1) for name in ("year", "month", "day"))
+    hour, minute, second = (int(found[name] or 0) for name in ("hour", "minute", "second"))
+    clock = hour * 3600 + minute * 60 + second
     with warnings.catch_warnings(action="ignore"):
-        origin = cftime.num2date(0, f"days since {since}", calendar, has_year_zero=True)
-    clock = origin.hour * 3600 + origin.minute * 60 + origin.second
+        origin = cftime.datetime(year, month, day, calendar=calendar, has_year_zero=True)
     if unit.rstrip("s") in ("month", "year"):
         # These count calendar months, whatever UDUNITS says a month is.
-        length = MONTH if unit.startswith("month") else YEAR
-        start = (origin.year * 12 + origin.month - 1) * MONTH + (origin.day - 1) * DAY + clock
-        return start + np.rint(values * length).astype(np.int64)
-    seconds = np.rint(values * _unit_seconds(unit)).astype(np.int64)
-    days, seconds = np.divmod(seconds + clock, DAY)
+        start = (year * 12 + month - 1) * MONTH + (day - 1) * DAY + clock
+        return start + _months(values * (1 if unit.startswith("month") else 12))
+    seconds = values * _unit_seconds(unit)
+    if np.abs(seconds).max() > _LAST_YEAR * YEAR:
+        raise ValueError(f"expected years from 0 to {_LAST_YEAR:,}")
+    return _after(origin, np.rint(seconds).astype(np.int64) + clock, calendar)
+
+
+def _months(months: NDArray[np.float64]) -> Keys:
+    """A count of months as a key. Twelfths of a year are stored rounded, often downwards."""
+    months = np.where(np.abs(months - np.rint(months)) < 0.01, np.rint(months), months)
+    return np.rint(np.clip(months, -1e9, 1e9) * MONTH).astype(np.int64)
+
+
+def _spelled_dates(values: NDArray[np.float64]) -> Keys:
+    """From YYYYMMDD with a fraction of a day."""
+    year, month, day = values // 10000, values // 100 % 100, values % 100
+    if not ((month >= 1) & (month <= 12) & (day >= 1) & (day < 32)).all():
+        raise ValueError("its values are not dates like 20000131")
+    return _months(year * 12 + month - 1) + np.rint((day - 1) * DAY).astype(np.int64)
+
+
+def _after(origin: cftime.datetime, seconds: Keys, calendar: str) -> Keys:
+    days, seconds = np.divmod(seconds, DAY)
     years = origin.year + np.array([days.min(), days.max()])[:, None] / np.array([360, 366])
     first = int(years.min()) - 1
     edges = _month_edges(first, int(years.max()) + 2, calendar)
@@ -103,6 +140,11 @@ def day_numbers(keys: NDArray[Any], calendar: str) -> NDArray[np.float64]:
     month = month - first * 12
     days = np.minimum(edges[month] + seconds / DAY, edges[month + 1])
     return days - _month_starts(1850, calendar)[0]
+
+
+def midpoints(bounds: Keys, calendar: str) -> Keys:
+    """The instants halfway between `bounds[n, 2]`."""
+    return decode(day_numbers(bounds, calendar).mean(axis=1), TIME_UNITS, calendar)
 
 
 def step_bounds(timeline: Timeline) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from climens.cf.files import LIBRARY_LOCK, open_file
+from climens.cf.files import LIBRARY_LOCK, file_state, open_file
 from climens.cf.netcdf3 import classic_layout
 from climens.runtime.errors import InputError
 
@@ -69,6 +69,8 @@ class Storage:
     unit: tuple[int, ...]
     """The smallest box that can be read without waste: a compressed chunk, else one value."""
     is_classic: bool
+    state: tuple[int, int]
+    """The `file_state` of the version that all this describes."""
 
     @cached_property
     def _map(self) -> ChunkMap | None:
@@ -89,6 +91,14 @@ class Storage:
 
     def read(self, box: Box) -> NDArray[Any]:
         """The stored values in `box`, as a new contiguous array in native byte order."""
+        try:
+            return self._read(box)
+        finally:
+            # Chunks lie elsewhere in a new version, so what was read would be noise.
+            if not self.path.exists() or file_state(self.path) != self.state:
+                raise InputError(f"{self.path} changed while it was being read. Run this again")
+
+    def _read(self, box: Box) -> NDArray[Any]:
         chunks = self._map if self.shape else None
         if chunks is None:
             with open_file(self.path) as dataset:

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from climens.cf.calendars import step_days
 from climens.cf.grids import Cells, Grid, match
 from climens.cf.parts import Part
-from climens.cf.timeline import DAY, MONTH, Timeline
+from climens.cf.timeline import MONTH, Timeline
 from climens.cf.units import Units, in_terms_of
 from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
 from climens.runtime.run import spans
 
 _AVERAGING_BYTES = 16_000_000
-_LEAST_SAMPLES = 0.9  # of a step's time, for the step to exist; a calendar may lack a leap day
+# A mean of days or hours exists if it lacks no more than this share of them, and this many days.
+_MOST_ABSENT, _MOST_ABSENT_DAYS = 0.1, 5
 _LEAST_VALID = 0.8  # of a step's samples, for a cell's mean to exist
 
 
@@ -95,13 +96,13 @@ class Field:
 
     def averaged_like(self, pattern: Timeline) -> Self:
         """Means over steps like those of `pattern`, weighted by time; partial ones are dropped."""
-        own = self.samples.timeline
+        own, now = self.samples.timeline, self.timeline
         phase = int(pattern.keys[0] % pattern.step)
-        same = (own.step, own.span) == (pattern.step, pattern.span)
-        if same and (own.step < MONTH or (own.keys[0] - phase) % own.step == 0):
+        same = (now.step, now.span) == (pattern.step, pattern.span)
+        if same and (now.step < MONTH or (now.keys[0] - phase) % now.step == 0):
             return self
         straddles = own.span > MONTH and (own.keys[0] - phase) % own.span
-        if own.span >= pattern.span or own.span < own.step or straddles:
+        if own.span > pattern.span or own.span < own.step or straddles:
             raise InputError(
                 f"{self.name} has {own.frequency} steps ({own}), from which the "
                 f"{pattern.frequency} steps of the other input ({pattern}) cannot be made. "
@@ -111,8 +112,9 @@ class Field:
         steps = replace(pattern, keys=keys, calendar=own.calendar)
         ranges = np.searchsorted(own.keys, keys[:, None] + np.array([0, pattern.span]))
         covered = np.diff(np.r_[0, np.cumsum(self.samples.days)][ranges])[:, 0]
-        least = _LEAST_SAMPLES if own.span <= DAY else 0.999
-        whole = covered >= least * step_days(steps)
+        days = step_days(steps)
+        slack = np.minimum(_MOST_ABSENT * days, _MOST_ABSENT_DAYS) if own.span < MONTH else 0
+        whole = covered >= days - slack - 1e-6
         if not whole.any():
             raise InputError(f"{self.name} has {own}, which fills no {pattern.frequency} step")
         return replace(self, timeline=steps[whole], ranges=ranges[whole])

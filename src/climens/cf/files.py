@@ -1,5 +1,7 @@
 """Opening a NetCDF file, and saying what it is when it is not one."""
 
+import os
+import stat
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.netcdf3 import classic_layout
+from climens.cf.packing import packing_of
 from climens.runtime.errors import InputError
 
 Dataset: TypeAlias = Any
@@ -23,6 +26,7 @@ _IMPOSTORS = {
     b"PK\x03\x04": "a ZIP archive. Unzip it, and pass the files inside",
     b"GRIB": "a GRIB file. Convert it with `cdo -f nc4 copy`",
     b"\x1f\x8b": "a gzip archive. Unpack it with gunzip",
+    b"BZh": "a bzip2 archive. Unpack it with bunzip2",
     b"<": "an HTML or XML page, probably from a failed download. Download it again",
     b"{": "JSON text, probably from a failed download. Download it again",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
@@ -33,10 +37,20 @@ _NETCDF = (b"CDF", b"\x89HDF")
 def first_bytes(path: Path) -> bytes:
     """The start of a file, by which its type is told."""
     try:
+        if stat.S_ISFIFO(os.stat(path).st_mode):
+            raise InputError(
+                f"{path}: this is a pipe, which can be read only once. Save it to a file"
+            )
         with open(path, "rb") as file:
             return file.read(64)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def file_state(path: Path) -> tuple[int, int]:
+    """A file's size and time of change, by which a new version of it is told."""
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
 
 
 def is_netcdf(path: Path) -> bool:
@@ -86,12 +100,22 @@ def text_attribute(holder: Any, name: str) -> str:
 
 
 def read_numbers(variable: Any) -> NDArray[np.float64]:
-    """All of a small open variable, unpacked, with NaN where it is missing."""
-    variable.set_auto_maskandscale(True)
-    try:
-        return np.ma.filled(np.ma.asarray(variable[...], dtype=np.float64), np.nan)
-    finally:
-        variable.set_auto_maskandscale(False)
+    """All of a small open variable, unpacked, with NaN where it is missing.
+
+    `valid_range` is not applied: tools that shift or extend a coordinate leave it behind.
+    """
+    stored = np.asarray(variable[...])
+    if stored.dtype.kind not in "iuf":
+        raise InputError(
+            f"{variable.group().filepath()}: {variable.name} holds text; expected numbers"
+        )
+    stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    return packing_of(attributes(variable), stored.dtype).without_range().unpack(stored)
+
+
+def is_numeric(variable: Any) -> bool:
+    """Whether an open variable holds plain numbers."""
+    return isinstance(variable.datatype, np.dtype) and variable.datatype.kind in "iuf"
 
 
 def is_text(variable: Any) -> bool:

@@ -32,7 +32,7 @@ def resolve(inputs: Inputs, run: Run) -> list[Path]:
     for number, item in enumerate(items, 1):
         paths = [_spill(item, number, run)] if hasattr(item, "to_netcdf") else _expand(Path(item))
         for path in paths:
-            found.setdefault(path.resolve(), path)
+            found.setdefault(Path(os.path.realpath(path)), path)
     return list(found.values())
 
 
@@ -45,22 +45,30 @@ def resolve_one(item: Input, run: Run, role: str) -> Path:
 
 
 def _expand(path: Path) -> list[Path]:
-    if path.is_dir():
-        inside = sorted(
-            file
-            for file in path.rglob("*")
-            if file.suffix in (".nc", ".nc4")
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        )
-        if not inside:
-            raise InputError(f"{path}: this directory holds no .nc file")
-        return inside
-    if path.exists():
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path}: this is a link to {path.readlink()}, which does not exist")
+    if not path.exists():
+        matches = sorted(glob.glob(os.path.expanduser(path), recursive=True))
+        if not matches:
+            raise InputError(f"{path}: no such file")
+        found = [file for match in map(Path, matches) for file in _files_of(match)]
+    else:
+        found = _files_of(path)
+    if not found:
+        raise InputError(f"{path}: there is no .nc file in this directory")
+    return found
+
+
+def _files_of(path: Path) -> list[Path]:
+    if not path.is_dir():
         return [path]
-    matches = sorted(glob.glob(os.path.expanduser(path), recursive=True))
-    if not matches:
-        raise InputError(f"{path}: no such file")
-    return [Path(match) for match in matches]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in (".nc", ".nc4")
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
 
 
 def _spill(data: Any, number: int, run: Run) -> Path:

@@ -10,23 +10,18 @@ from climens.cf.fields import Field, Samples
 from climens.cf.grids import match
 from climens.cf.identity import identify
 from climens.cf.parts import Part, Reading
-from climens.cf.steps import own_step, step_keys
+from climens.cf.steps import step_keys, step_length
 from climens.cf.timeline import MONTH, Timeline
 from climens.cf.units import in_terms_of, understand
 from climens.runtime.errors import InputError
-from climens.runtime.messages import notice
+from climens.runtime.messages import listing, notice
 
 
 def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Field:
     """One field from parts in any order. Each keeps its own units, packing and order of cells."""
     parts = sorted(parts, key=lambda part: (part.stamps.instants.min(), str(part.variable.path)))
     lines = step_keys([part.stamps for part in parts])
-    for part, line in zip(parts, lines, strict=True):
-        if line.span != lines[0].span or line.step < MONTH <= (own_step(part.stamps) or 0):
-            raise InputError(
-                f"{name}: its files do not all have the {line.frequency} steps of the finest, for "
-                f"example {part.variable.path}. Pass files of one frequency"
-            )
+    _refuse_mixed_steps(parts, lines, name)
     option = f"--{reading.prefix}units"
     parts = [
         replace(p, units=understand(p.variable, lines[0].step, reading.units, option))
@@ -34,8 +29,35 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
     ]
     parts = [_conformed(part, parts[0]) for part in parts]
     samples = _samples(parts, lines, name)
+    _question_late_stamps(parts, samples.timeline, name)
     ranges = np.arange(len(samples.timeline))[:, None] + np.array([0, 1])
     return Field(name, model, parts[0].grid, samples.timeline, tuple(parts), samples, ranges)
+
+
+def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> None:
+    examples = {}
+    for part, line in zip(parts, lines, strict=True):
+        # Two stamps are too few to tell a longer step from a gap.
+        can_tell = len(line) > 2 or part.stamps.bounds is not None
+        own = replace(line, step=step_length([part.stamps])) if can_tell and len(line) > 1 else line
+        examples[own.step, line.span] = f"{own.frequency} in {part.variable.path}"
+    if len(examples) > 1:
+        raise InputError(
+            f"the files of {name} have steps of different lengths: {listing(examples.values())}. "
+            "Pass files of one frequency"
+        )
+
+
+def _question_late_stamps(parts: Sequence[Part], line: Timeline, name: str) -> None:
+    """CESM stamps a mean at the start of the next month, which only its bounds reveal."""
+    is_shifted = line.step == MONTH and (line.months[0] % 12, line.months[-1] % 12) == (1, 0)
+    if is_shifted and not any(
+        part.stamps.bounds is not None or (part.stamps.instants % MONTH).any() for part in parts
+    ):
+        notice(
+            f"{name} is read as {line}, from stamps on the first of the month. If they mark the "
+            "end of each mean, as CESM's do, restore the time bounds or use `cdo shifttime,-1day`"
+        )
 
 
 def _conformed(part: Part, first: Part) -> Part:
@@ -55,30 +77,37 @@ def _samples(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> Sam
     keys = np.concatenate([line.keys for line in lines])
     part = np.repeat(np.arange(len(parts)), [len(line) for line in lines])
     position = np.concatenate([np.arange(len(line)) for line in lines])
-    historical = np.array([identify(p).scenario == "" for p in parts])[part]
+    identities = [identify(p) for p in parts]
+    historical = np.array([identity.scenario == "" for identity in identities])[part]
+    instants = np.concatenate([p.stamps.instants for p in parts])
     order = np.lexsort((position, part, ~historical, keys))
     if partial := int((keys < 0).sum()):
         notice(f"{name}: left out {partial} {lines[0].frequency} steps that are incomplete")
         order = order[partial:]
+    if not order.size:
+        raise InputError(f"{parts[0].variable} has no complete {lines[0].frequency} step")
     repeated = np.flatnonzero(np.diff(keys[order]) == 0)
     pairs = np.stack([order[repeated], order[repeated + 1]], axis=1)
     for kept, dropped in np.unique(part[pairs], axis=0):
         these = pairs[(part[pairs] == (kept, dropped)).all(axis=1)]
         steps = lines[0].at(np.unique(keys[these[:, 0]]))
         one, other = parts[kept].variable.path, parts[dropped].variable.path
-        if historical[these[0, 0]] and not historical[these[0, 1]]:
+        if identities[kept].scenario == "" and identities[dropped].may_follow_history:
             notice(
                 f"{name}: {other.name} overlaps the historical run in {steps}; historical is used"
             )
         elif kept == dropped:
-            raise InputError(f"{one} holds {steps} more than once. Correct its time coordinate")
-        elif len(steps) == 1 and len(lines[kept]) > 1:
+            # Files that were joined into one may have shared a step.
+            if len(these) > 1 or np.ptp(instants[these]):
+                raise InputError(f"{one} holds {steps} more than once. Correct its time coordinate")
+            notice(f"{name}: {one.name} holds {steps} twice; the first is used")
+        elif len(steps) == 1 and len(lines[kept]) + len(lines[dropped]) > 2:
             notice(f"{name}: {steps} is in both {one.name} and {other.name}; the first is used")
         else:
             raise InputError(
-                f"{one} and {other} both hold {steps} of {name}. If they are two versions, pass "
-                "only one. If they are different members, give them different file names and "
-                "source_id or variant_label attributes"
+                f"{one} and {other} both hold {steps} of {name}. If they are two versions or two "
+                "experiments, pass only one. If they are different members, give them different "
+                "file names and source_id or variant_label attributes"
             )
     order = np.delete(order, repeated + 1)
     timeline = lines[0].at(keys[order])

@@ -12,13 +12,14 @@ from climens.cf.grids import Grid
 from climens.cf.identity import identify
 from climens.cf.joining import join
 from climens.cf.parts import NoVariableError, Part, Reading, read_parts
+from climens.cf.units import has_plain_units
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
 
 def open_members(paths: Sequence[Path], reading: Reading) -> list[Field]:
     """Group files into members, sorted by name, each joined along time in its own units."""
-    parts = _scan(paths, reading)
+    parts, reading = with_stated_units(scan(paths, reading), reading)
     refuse_mixed_scenarios(parts)
     return [
         join(group, reading, name, identify(group[0]).model) for name, group in by_member(parts)
@@ -27,7 +28,7 @@ def open_members(paths: Sequence[Path], reading: Reading) -> list[Field]:
 
 def open_field(paths: Sequence[Path], reading: Reading, name: str = "the observations") -> Field:
     """Join files that make up one series, whatever they are called."""
-    parts = _scan(paths, reading)
+    parts, reading = with_stated_units(scan(paths, reading), reading)
     if labelled := [part for part in parts if part.member]:
         dims = ", ".join(labelled[0].fixed)
         raise InputError(
@@ -56,7 +57,25 @@ def refuse_mixed_scenarios(parts: Sequence[Part]) -> None:
         )
 
 
-def _scan(paths: Sequence[Path], reading: Reading) -> list[Part]:
+def with_stated_units(parts: list[Part], reading: Reading) -> tuple[list[Part], Reading]:
+    """Where only some files lack usable units, those that were stated are meant for them alone."""
+    plain = [has_plain_units(part.variable) for part in parts]
+    if not reading.units or all(plain) or not any(plain):
+        return parts, reading
+
+    def stated(part: Part) -> Part:
+        attrs = part.variable.attrs | {"units": reading.units}
+        return replace(part, variable=replace(part.variable, attrs=attrs))
+
+    parts = [part if own else stated(part) for part, own in zip(parts, plain, strict=True)]
+    return parts, replace(reading, units=None)
+
+
+def scan(paths: Sequence[Path], reading: Reading, *, same_name: bool = True) -> list[Part]:
+    """The parts in the files, less the files that lack the variable.
+
+    With `same_name`, files that hold different variables are refused unless one was asked for.
+    """
     parts: list[Part] = []
     skipped: dict[Path, NoVariableError] = {}
     grids: list[Grid] = []
@@ -66,11 +85,7 @@ def _scan(paths: Sequence[Path], reading: Reading) -> list[Part]:
         except NoVariableError as error:
             skipped[path] = error
             continue
-        # Hundreds of files may share a grid of many megabytes; keep one copy.
-        grid = next((known for known in grids[::-1] if _identical(known, found[0].grid)), None)
-        if grid is None:
-            grids.append(grid := found[0].grid)
-        parts += [replace(part, grid=grid) for part in found]
+        parts += sharing_grids(found, grids)
     if not parts:
         raise next(iter(skipped.values()))
     if skipped:
@@ -79,7 +94,7 @@ def _scan(paths: Sequence[Path], reading: Reading) -> list[Part]:
             f"left out {len(skipped)} files without {wanted}: {listing(p.name for p in skipped)}"
         )
     names = {part.variable.name: part.variable.path for part in parts}
-    if len(names) > 1 and not reading.var:
+    if same_name and len(names) > 1 and not reading.var:
         examples = listing(f"{name} ({path})" for name, path in names.items())
         raise InputError(
             f"the files hold different variables: {examples}. "
@@ -87,6 +102,17 @@ def _scan(paths: Sequence[Path], reading: Reading) -> list[Part]:
             f"{','.join(names)} if they are the same quantity"
         )
     return parts
+
+
+def sharing_grids(parts: Sequence[Part], grids: list[Grid]) -> list[Part]:
+    """One file's parts, on the same grid of `grids` if there is one; else theirs is added.
+
+    Hundreds of files may share a grid of many megabytes.
+    """
+    grid = next((known for known in grids[::-1] if _identical(known, parts[0].grid)), None)
+    if grid is None:
+        grids.append(grid := parts[0].grid)
+    return [replace(part, grid=grid) for part in parts]
 
 
 def _identical(one: Grid, other: Grid) -> bool:

@@ -1,5 +1,6 @@
 """One file's share of a field: which variable, which of its dimensions are what, and its values."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import find_time, is_member_dim, labels_along, read_stamps, select_index
+from climens.cf.axes import find_time, is_member_dim, labels_along, read_stamps, selected_entries
 from climens.cf.calendars import Stamps
 from climens.cf.files import Dataset, attributes, open_file, text_attribute
 from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Cells, Grid
-from climens.cf.units import Units, conversion, is_rain, spelled
+from climens.cf.units import Units, conversion, is_rain
 from climens.cf.variables import Variable, data_variables, describe
-from climens.runtime.errors import InputError
+from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 
 
@@ -35,6 +36,18 @@ class Reading:
 
 class NoVariableError(InputError):
     """The file holds nothing that was asked for."""
+
+
+class SeveralVariablesError(InputError):
+    """More than one variable of the file could be meant."""
+
+
+class ExtraDimensionError(InputError):
+    """A dimension, such as the level, needs `--select`. `example` is a choice that would do."""
+
+    def __init__(self, message: str, example: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.example = dict(example or {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +75,7 @@ class Part:
 
     def read(self, times: slice, cells: slice) -> NDArray[np.float32]:
         """Working values, (times, cells), where `cells` are the field's."""
-        width = self.grid.row
-        wanted: Any
-        if self.cells is None:
-            rows, columns = slice(cells.start // width, -(-cells.stop // width)), slice(0, width)
-            wanted = slice(cells.start - rows.start * width, cells.stop - rows.start * width)
-        else:
-            row, column = np.divmod(self.cells[cells], width)
-            rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in (row, column))
-            wanted = (row - rows.start) * (columns.stop - columns.start) + column - columns.start
+        rows, columns, wanted = self._window(cells)
         spans = dict(zip((self.time_dim, *self.grid.dims), (times, rows, columns), strict=False))
         values = self._layer(spans, 0)
         for layer in range(1, max(map(len, self.fixed.values()), default=1)):
@@ -79,6 +84,22 @@ class Part:
         values = values[:, wanted] if self.cells is None else values.take(wanted, axis=1)
         self.units.check(values, self.variable)
         return np.ascontiguousarray(values)
+
+    def _window(self, cells: slice) -> tuple[slice, slice, Any]:
+        """The rows and columns of the file that hold `cells`, and where those lie among them."""
+        width = self.grid.row
+        if self.cells is None:
+            rows = slice(cells.start // width, -(-cells.stop // width))
+            skipped = rows.start * width
+            return rows, slice(0, width), slice(cells.start - skipped, cells.stop - skipped)
+        own = self.cells[cells]
+        rows = slice(int(own.min()) // width, int(own.max()) // width + 1)
+        if 2 * own.size > (rows.stop - rows.start) * width:  # not worth dividing every cell
+            return rows, slice(0, width), own - rows.start * width if rows.start else own
+        row, column = np.divmod(own, width)
+        columns = slice(int(column.min()), int(column.max()) + 1)
+        place = (row - rows.start) * (columns.stop - columns.start) + column - columns.start
+        return rows, columns, place
 
     def _layer(self, spans: dict[str | None, slice], layer: int) -> NDArray[np.float32]:
         dims = self.variable.dims
@@ -100,15 +121,20 @@ def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, objec
     if time is None:
         raise NoVariableError(f"{path}: {name} has no time coordinate; expected a series of fields")
     variable = describe(path, dataset, name)
-    grid = read_grid(path, dataset, name, tuple(select))
+    if time_dim in select:
+        raise UsageError(f"--select cannot pick from {time_dim}; name a period instead")
+    picked = selected_entries(path, dataset, name, select)
+    grid = read_grid(path, dataset, name, tuple(picked))
     fixed: dict[str, tuple[int, ...]] = {}
     members: list[tuple[str, dict[str, tuple[int, ...]]]] = [("", {})]
     for dim, size in zip(variable.dims, variable.shape, strict=True):
         if dim == time_dim or dim in grid.dims:
             continue
         labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
-        if dim in select:
-            fixed[dim] = (select_index(path, dataset, dim, select),)
+        if not size:
+            raise InputError(f"{variable} is empty along {dim}. Fetch or write the file again")
+        if dim in picked:
+            fixed[dim] = (picked[dim],)
         elif size == 1 or dim == "expver":  # ERA5: final data are 1, and preliminary data 5
             fixed[dim] = tuple(sorted(range(size), key=lambda k: labels[k].zfill(4)))
         elif is_member_dim(dataset, dim):
@@ -118,9 +144,10 @@ def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, objec
                 for index, label in enumerate(labels)
             ]
         else:
-            raise InputError(
+            raise ExtraDimensionError(
                 f"{variable} has {size} entries along {dim} ({listing(labels, 20)}); expected "
-                f"one. Pick it with, for example, --select {dim}={labels[0]}"
+                f"one. Pick it with, for example, --select {dim}={labels[0]}",
+                {dim: labels[0]},
             )
     stamps, attrs = read_stamps(path, dataset, time), attributes(dataset)
     return [
@@ -140,29 +167,34 @@ def field_variables(dataset: Dataset) -> list[str]:
 
 def choose_variable(path: Path, dataset: Dataset, reading: Reading) -> str:
     """The variable that was asked for, or the only one that can be meant."""
-    names, option = field_variables(dataset), f"--{reading.prefix}var"
+    option = f"--{reading.prefix}var"
     if reading.var:
-        for name in reading.var.split(","):
-            if name in data_variables(dataset):
+        present = data_variables(dataset)
+        for name in map(str.strip, reading.var.split(",")):
+            if name in present:
                 return name
+        others = listing(field_variables(dataset)) or "no field at all"
         raise NoVariableError(
-            f"{path} has no variable {reading.var!r}, but {listing(names) or 'no field at all'}. "
-            f"Choose another with {option}"
+            f"{path} has no variable {reading.var!r}, but {others}. Choose another with {option}"
         )
+    meant = names = field_variables(dataset)
     if not names:
         raise NoVariableError(f"{path} has no variable with a time coordinate")
-    meant = [name for name in names if name == text_attribute(dataset, "variable_id")] or names
-    if len(meant) > 1 and (like := reading.like):
+    if len(names) > 1 and (like := reading.like):
         meant = [name for name in names if name == like.name] or [
             name for name in names if _alike(describe(path, dataset, name), like)
         ]
+    # Archives name a file for its variable, and add station counts, errors and the like.
+    for hints in ([text_attribute(dataset, "variable_id")], re.split(r"[_.-]", path.stem)):
+        meant = [name for name in meant if name in hints] or meant
     if len(meant) != 1:
-        raise InputError(f"{path} has several variables ({listing(names)}). Pick one with {option}")
+        raise SeveralVariablesError(
+            f"{path} has several variables ({listing(names)}). Pick one with {option}"
+        )
     return meant[0]
 
 
 def _alike(one: Variable, other: Variable) -> bool:
     if is_rain(one) or is_rain(other):
         return is_rain(one) and is_rain(other)
-    units = [spelled(str(variable.attrs.get("units", ""))) for variable in (one, other)]
-    return all(units) and conversion(*units) is not None
+    return bool(one.units and other.units and conversion(one.units, other.units))

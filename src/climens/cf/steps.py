@@ -5,12 +5,13 @@ from functools import reduce
 
 import numpy as np
 
-from climens.cf.calendars import Stamps
+from climens.cf.calendars import Stamps, midpoints
 from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
 _NOMINAL_STEPS = (DAY, MONTH, 3 * MONTH, 6 * MONTH, YEAR)
+_EARLY = 2 * 3600  # a model may start its first mean one time step before the month does
 
 
 def _nominal(length: float) -> int:
@@ -32,38 +33,49 @@ def own_step(stamps: Stamps) -> int | None:
     return _nominal(int(np.sort(gaps)[(gaps.size - 1) // 2])) if gaps.size else None
 
 
+def step_length(files: Sequence[Stamps]) -> int:
+    """The distance between the steps of one series. A lone stamp is taken for a month."""
+    widths = [np.diff(file.bounds)[:, 0] for file in files if file.bounds is not None]
+    width = _nominal(float(np.median(np.concatenate(widths)))) if widths else 0
+    within = min((step for step in map(own_step, files) if step), default=0)
+    across = own_step(Stamps(np.concatenate([file.instants for file in files]), None, ""))
+    step = within or (DAY if width == DAY else across or width or MONTH)
+    if width == MONTH or (not widths and MONTH < step < YEAR and step not in _NOMINAL_STEPS):
+        return YEAR if step == YEAR else MONTH  # months picked from a monthly series
+    return step
+
+
 def step_keys(files: Sequence[Stamps]) -> list[Timeline]:
     """For each file of one series, the step of each of its stamps: unsorted, with any repeats.
 
-    Bounds decide where there are any. A season or year that they show to be partial gets key -1.
+    Bounds decide where there are any. A step that they show to be partial gets key -1.
     """
-    widths = [np.diff(file.bounds)[:, 0] for file in files if file.bounds is not None]
-    width = _nominal(float(np.median(np.concatenate(widths)))) if widths else 0
-    known = [step for step in map(own_step, files) if step]
-    joined = Stamps(np.concatenate([file.instants for file in files]), None, "")
-    step = min(known, default=0) or (width if width >= DAY else own_step(joined)) or MONTH
-    if width == MONTH or (not widths and MONTH < step < YEAR and step not in _NOMINAL_STEPS):
-        step = YEAR if step == YEAR else MONTH  # months picked from a monthly series
+    step = step_length(files)
     return [_file_keys(file, step) for file in files]
 
 
 def _file_keys(file: Stamps, step: int) -> Timeline:
     if step < MONTH:
-        start = file.instants if file.bounds is None else file.bounds[:, 0]
-        return Timeline(start // DAY * DAY if step == DAY else start, step, step, file.calendar)
+        if file.bounds is None:
+            keys = file.instants // DAY * DAY if step == DAY else file.instants
+        else:
+            days = midpoints(file.bounds, file.calendar) // DAY * DAY
+            # CESM starts a file of means with the initial state, whose bounds are one instant.
+            is_mean = file.bounds[:, 0] < file.bounds[:, 1]
+            keys = np.where(is_mean, days if step == DAY else file.bounds[:, 0], -1)
+        return Timeline(keys, step, step, file.calendar)
     if step == MONTH:
         middle = file.instants if file.bounds is None else file.bounds.sum(axis=1) // 2
         return Timeline(middle // MONTH * MONTH, step, step, file.calendar)
     cadence = span = step // MONTH
     if file.bounds is not None:
-        first = (file.bounds[:, 0] + DAY) // MONTH
+        first = (file.bounds[:, 0] + _EARLY) // MONTH
         spans = (file.bounds[:, 1] - DAY) // MONTH - first + 1
         usual = int(np.clip(np.quantile(spans, 0.5, method="higher"), 1, cadence))
         # CDO gives a mean the first and last stamps as bounds, which can leave out a month.
         span = cadence if usual == cadence - 1 else usual
-        first = np.where(
-            (spans >= usual) & (first % cadence == _commonest(first % cadence)), first, -1
-        )
+        phase = _commonest(first[spans >= min(usual, spans.max())] % cadence)
+        first = np.where((spans >= usual) & (first % cadence == phase), first, -1)
     elif step >= YEAR:
         first = file.instants // YEAR * 12
     else:

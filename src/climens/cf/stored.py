@@ -27,6 +27,17 @@ def stored_kind(path: Path) -> str:
         return text_attribute(dataset, "climens_kind")
 
 
+def check_format(path: Path, dataset: Dataset, kind: str) -> None:
+    """Refuse an open file of a kind or format that this version does not know."""
+    version = text_attribute(dataset, "climens_format")
+    if not version.isdigit() or int(version) > FORMATS.get(kind, 0):
+        known = f"up to format {FORMATS[kind]}" if kind in FORMATS else "no such files"
+        raise InputError(
+            f"{path} has {kind} format {version or 'unknown'}, and this climens reads {known}. "
+            "Upgrade climens"
+        )
+
+
 @contextmanager
 def open_stored(path: Path, kind: str) -> Iterator[Dataset]:
     """Open a file of the given kind; refuse another kind, a newer format, or missing contents."""
@@ -35,12 +46,7 @@ def open_stored(path: Path, kind: str) -> Iterator[Dataset]:
         if found != kind:
             what = f"a climens {found} file" if found else "not a file that climens wrote"
             raise InputError(f"{path} is {what}; expected a {kind} file. Check the order of files")
-        version = text_attribute(dataset, "climens_format")
-        if not version.isdigit() or int(version) > FORMATS[kind]:
-            raise InputError(
-                f"{path} has {kind} format {version or 'unknown'}, and this climens reads up to "
-                f"format {FORMATS[kind]}. Upgrade climens"
-            )
+        check_format(path, dataset, kind)
         try:
             yield dataset
         except (IndexError, AttributeError) as error:  # netCDF4's errors for an absent name

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from climens import __version__
-from climens.cf.files import open_file, text_attribute
+from climens.cf.files import file_state, open_file, text_attribute
 from climens.cf.inputs import PathLike
 from climens.cf.output import Output
 from climens.cf.stored import FORMATS
@@ -118,6 +118,8 @@ def plan_output(
     is_current = bool(options.get("update")) and _fingerprint_of(path) == fingerprint
     if is_current:
         notice(f"{path} is up to date")
+    elif not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+        raise ClimensError(f"cannot write in {path.resolve().parent}. Choose another output path")
     provenance = {
         "climens_version": __version__,
         "climens_inputs": json.dumps(
@@ -132,8 +134,7 @@ def plan_output(
 
 
 def _state(path: Path) -> tuple[str, int, int]:
-    status = path.stat()
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
+    return str(path.resolve()), *file_state(path)
 
 
 def _fingerprint_of(path: Path) -> str:

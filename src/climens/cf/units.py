@@ -2,29 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
 from cf_units import Unit, suppress_errors
 from numpy.typing import NDArray
 
-from climens.cf.timeline import MONTH
+from climens.cf.spelling import spelled
+from climens.cf.timeline import DAY, MONTH
 from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
 
 CELSIUS, MM_PER_DAY = "degC", "mm day-1"
-_SPELLINGS = {
-    r"(deg(rees?)?|°)?[ _.]*(c|celsius|centigrade)": CELSIUS,
-    r"(deg(rees?)?|°)?[ _.]*(k|kelvins?)": "K",
-    r"(deg(rees?)?|°)[ _.]*(f|fahrenheit)": "degF",
-    r"\(0 - 1\)": "1",
-    r"m of water equivalent": "m",
-    r"gpm": "m",
-    r"mb|millibars?": "hPa",
-    r"unknown|none|n/a|-|~": "",
-}
-_RAIN_NAMES = r"pr|prc|pre|prcp|precip.*|prate|prect|ppt|tp|m?tpr|avg_tprate|rr|rain.*"
+_RAIN_NAMES = (
+    r"prc?|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*"
+)
+_DIFFERENCES = r"anomal|difference|standard.(error|deviation)|spread|temperature.range"
 _WETTEST = 5000.0  # mm day-1: no field of rain averages this
 
 
@@ -40,12 +34,14 @@ class Units:
     per_step: bool = False
     """Values are totals over their step, and are also divided by its length in days."""
     is_stated: bool = False
+    """The units are vouched for, so `check` passes whatever the values are."""
     option: str = "--units"
 
     @property
     def written(self) -> str:
         """The units for an output in the file's own terms. ERA5's `m` has no such form."""
-        return self.working if self.original == "m" and self.kind != "other" else self.original
+        is_amount = self.kind == "precipitation" and _water(self.original, "")
+        return self.working if is_amount else self.original
 
     def check(self, values: NDArray[np.floating], where: object) -> None:
         """Refuse working values that these units cannot be right for."""
@@ -56,20 +52,14 @@ class Units:
         level = float(sample.mean()) if sample.size else 0.0
         if not (-150 < level < 150 if self.kind == "temperature" else level < _WETTEST):
             raise InputError(
-                f"{where} has the units {self.original!r}, but values near "
+                f"{where} is said to be in {self.original!r}, but has values near "
                 f"{(level - self.offset) / self.scale:.4g}, which would be {level:.4g} "
-                f"{self.working}. State the true units with {self.option}"
+                f"{self.working}. State the true units with {self.option}, or correct them in "
+                "the file with ncatted"
             )
 
 
-def spelled(text: str) -> str:
-    """Units as UDUNITS reads them, from the ways in which files write them."""
-    for pattern, name in _SPELLINGS.items():
-        if re.fullmatch(pattern, text.strip(), re.IGNORECASE):
-            return name
-    return text.strip().replace("**", "")
-
-
+@cache
 def conversion(source: str, target: str) -> tuple[float, float] | None:
     """The scale and offset from one unit to another, or None if they measure different things."""
     if source == target:
@@ -104,13 +94,39 @@ def is_rain(variable: Variable) -> bool:
     return bool(named) and not re.search("anomal|change|minus|difference", names)
 
 
+def _is_difference(variable: Variable) -> bool:
+    """Whether a temperature is a spread, an error or an anomaly, which no offset applies to."""
+    if metadata := re.search("difference|on_scale", str(variable.attrs.get("units_metadata"))):
+        return metadata[0] == "difference"
+    names = f"{variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}"
+    return bool(re.search(_DIFFERENCES, f"{variable.name} {names}".lower()))
+
+
+def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
+    """Whether an amount of water is known to be what fell in a day."""
+    methods = str(variable.attrs.get("cell_methods", ""))
+    if re.search(r"sum within days .*mean over days", methods):
+        return True
+    if re.search(r"time: sum(?! within)", methods):
+        return step == DAY
+    return (variable.name, text, step) == ("tp", "m", MONTH)  # ERA5's means of daily totals
+
+
+def has_plain_units(variable: Variable) -> bool:
+    """Whether a variable's own units are those of a temperature or of a rate of water."""
+    return bool(variable.units) and bool(
+        conversion(variable.units, CELSIUS) or _water(variable.units, "day-1")
+    )
+
+
 def understand(variable: Variable, step: int, stated: str | None, option: str) -> Units:
     """The units of a variable with time steps of `step`; `stated` overrides the file's."""
-    text = spelled(stated or str(variable.attrs.get("units", "")))
-    units = partial(Units, text, is_stated=bool(stated), option=option)
+    text = spelled(stated) if stated else variable.units
+    # What is stated for many files may be wrong for some, so it is checked unless they agree.
+    units = partial(Units, text, is_stated=bool(stated) and text == variable.units, option=option)
     if text and (found := conversion(text, CELSIUS)):
-        if "difference" in str(variable.attrs.get("units_metadata")):
-            return units(CELSIUS, "temperature", found[0])
+        if _is_difference(variable):
+            return units(CELSIUS, "temperature", found[0], is_stated=False)
         return units(CELSIUS, "temperature", *found)
     if not text or not is_rain(variable):
         return units(text)
@@ -122,9 +138,9 @@ def understand(variable: Variable, step: int, stated: str | None, option: str) -
             return units(MM_PER_DAY, "precipitation", scale, per_step=True)
     elif scale := _water(text, "day-1"):
         return units(MM_PER_DAY, "precipitation", scale)
-    if (variable.name, text, step) == ("tp", "m", MONTH):  # ERA5's monthly means of daily totals
-        return units(MM_PER_DAY, "precipitation", 1000.0)
-    if _water(text, ""):
+    if scale := _water(text, ""):
+        if _is_daily_amount(variable, text, step):
+            return units(MM_PER_DAY, "precipitation", scale)
         raise InputError(
             f"{variable} is precipitation in {text!r}, which does not say over what time it fell. "
             f"State that with {option}, for example '{text}/day', '{text}/hour' or '{text}/month'"

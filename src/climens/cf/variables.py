@@ -1,21 +1,22 @@
 """A numeric variable of a file, read in boxes as floats with NaN for missing values."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from climens.cf.chunks import Box, Storage
-from climens.cf.files import Dataset, attributes, is_text, text_attribute
+from climens.cf.files import Dataset, attributes, file_state, is_numeric, text_attribute
+from climens.cf.packing import Packing, packing_of
+from climens.cf.spelling import spelled
 
 _LINKS = ("bounds", "climatology", "coordinates", "grid_mapping", "cell_measures", "formula_terms")
 _COMPRESSORS = ("zlib", "shuffle", "szip", "zstd", "bzip2", "blosc", "fletcher32")
-# No field reaches this, and fill values of 1e20 and 9.97e36 often go undeclared.
-_LARGEST_VALUE = 9e19
+# Colder than any temperature. HadISST marks sea ice with -1000, and does not say so.
+_COLDEST = -900.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,44 +48,41 @@ class Variable:
         from climens.kernels.codec import unpack
 
         stored = self.storage.read(box or tuple(slice(0, size) for size in self.shape))
-        missing = self._missing()
-        low, high = self._valid_range()
-        if str(self.attrs.get("_Unsigned")).lower() == "true" and stored.dtype.kind == "i":
-            stored, missing = (part.view(f"u{stored.itemsize}") for part in (stored, missing))
-            low, high = -math.inf, math.inf
-        further = np.isin(stored, missing[2:]) if missing.size > 2 else None
+        packing = self.packing
+        stored = stored.view(packing.dtype)
         values = stored if stored.dtype == dtype else np.empty(stored.shape, dtype)
-        offset += scale * self._number("add_offset", 0.0)
-        scale *= self._number("scale_factor", 1.0)
-        unpack(stored.reshape(-1), missing, low, high, scale, offset, values.reshape(-1))
+        if not packing.marks.size:
+            values[...] = packing.unpack(stored) * scale + offset
+            return values
+        # The kernel compares with two marks, which is all that nearly every file has.
+        further = np.isin(stored, packing.marks[2:]) if packing.marks.size > 2 else None
+        unpack(
+            stored.reshape(-1),
+            np.resize(packing.marks, 2),
+            packing.low,
+            packing.high,
+            scale * packing.scale,
+            offset + scale * packing.offset,
+            values.reshape(-1),
+        )
         if further is not None:
             values[further] = np.nan
         return values
 
-    def _number(self, name: str, default: float) -> float:
-        return float(np.ravel(self.attrs.get(name, default))[0])
+    @cached_property
+    def packing(self) -> Packing:
+        """How stored values are unpacked, and which are missing."""
+        packing = packing_of(self.attrs, self.storage.dtype)
+        if self.units in ("K", "degC", "degF") and packing.scale > 0:
+            return packing._replace(
+                low=max(packing.low, (_COLDEST - packing.offset) / packing.scale)
+            )
+        return packing
 
-    def _missing(self) -> NDArray[Any]:
-        """Two or more stored values that mean missing."""
-        dtype = self.storage.dtype
-        marks = [self.attrs.get("_FillValue", netCDF4.default_fillvals[dtype.str[1:]])]
-        for mark in np.ravel(self.attrs.get("missing_value", [])):
-            if isinstance(mark, str):
-                mark = np.float64(mark) if mark.strip("-+.eE0123456789") == "" else np.nan
-            if dtype.kind == "f" or np.iinfo(dtype).min <= mark <= np.iinfo(dtype).max:
-                marks.append(mark)
-        with np.errstate(over="ignore"):
-            return np.array(marks if marks[1:] else marks * 2, dtype)
-
-    def _valid_range(self) -> tuple[float, float]:
-        """In stored values. A range of another type describes unpacked values, and is ignored."""
-        limits: Any = self.attrs.get("valid_range")
-        ends: Any = [self.attrs.get("valid_min"), self.attrs.get("valid_max")]
-        low, high = (
-            float(end) if np.asarray(end).dtype == self.storage.dtype else sign * _LARGEST_VALUE
-            for sign, end in zip((-1, 1), limits if np.size(limits) == 2 else ends, strict=True)
-        )
-        return low, high
+    @property
+    def units(self) -> str:
+        """The file's units as UDUNITS spells them; empty if it gives none."""
+        return spelled(str(self.attrs.get("units", "")))
 
 
 def describe(path: Path, dataset: Dataset, name: str) -> Variable:
@@ -99,6 +97,7 @@ def describe(path: Path, dataset: Dataset, name: str) -> Variable:
         source.dtype.newbyteorder("="),
         tuple(source.chunking()) if compressed else (1,) * source.ndim,
         dataset.data_model.startswith("NETCDF3"),
+        file_state(path),
     )
     return Variable(path, name, source.dimensions, attributes(source), storage)
 
@@ -114,6 +113,6 @@ def data_variables(dataset: Dataset) -> list[str]:
         for name, variable in dataset.variables.items()
         if name not in linked
         and variable.ndim
-        and not is_text(variable)
-        and not name.endswith(("_bnds", "_bounds", "_vertices"))
+        and is_numeric(variable)
+        and not name.endswith(("_bnds", "_bounds", "_vertices", "_bound"))
     ]

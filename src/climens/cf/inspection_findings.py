@@ -1,0 +1,107 @@
+"""What `inspect` reports, and how it gathers errors and notices instead of stopping at them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+
+from climens.cf.timeline import Timeline
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, logger
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One flat record. `kind` is `member`, `series`, `product`, `notice` or `problem`.
+
+    A member is one variable of one model run or data set, joined along time. A series is an index
+    in a table. A product is a file that climens wrote: `variable` lists what it holds, and
+    `history`, `inputs` and `settings` say how it was made. What does not apply is None.
+    """
+
+    kind: str
+    name: str | None = None
+    variable: str | None = None
+    units: str | None = None
+    working_units: str | None = None
+    experiment: str | None = None
+    grid: str | None = None
+    calendar: str | None = None
+    frequency: str | None = None
+    period: str | None = None
+    steps: int | None = None
+    gaps: str | None = None
+    files: int | None = None
+    path: str | None = None
+    """The first file."""
+    product: str | None = None
+    """The file's `climens_kind`."""
+    version: str | None = None
+    history: str | None = None
+    inputs: str | None = None
+    settings: str | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Everything that was found. `problems` would stop a command; `notices` would not."""
+
+    findings: list[Finding] = field(default_factory=list)
+
+    def of_kind(self, kind: str) -> list[Finding]:
+        """The findings of one kind, in order."""
+        return [finding for finding in self.findings if finding.kind == kind]
+
+    @property
+    def problems(self) -> list[str]:
+        """The messages with which other commands would refuse these files."""
+        return [finding.message or "" for finding in self.of_kind("problem")]
+
+    @property
+    def notices(self) -> list[str]:
+        """What other commands would decide by themselves, or need an option for."""
+        return [finding.message or "" for finding in self.of_kind("notice")]
+
+    def records(self) -> list[dict[str, object]]:
+        """The findings as flat dictionaries that all have the same keys."""
+        return [{key.name: getattr(f, key.name) for key in fields(f)} for f in self.findings]
+
+    def say(self, kind: str, message: str) -> None:
+        """Add a notice or a problem, once."""
+        if all(finding.message != message for finding in self.findings):
+            self.findings.append(Finding(kind, message=message))
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Keep the notices of a block of work, and any refusal that ends it."""
+
+        def keep(record: logging.LogRecord) -> bool:
+            if record.levelno >= logging.WARNING:
+                self.say("notice", record.getMessage())
+            return record.levelno < logging.WARNING
+
+        logger.addFilter(keep)
+        try:
+            yield
+        except InputError as error:
+            self.say("problem", str(error))
+        finally:
+            logger.removeFilter(keep)
+
+
+def time_summary(timeline: Timeline) -> dict[str, str | int | None]:
+    """The fields of a `Finding` that describe time. A gap is named by the steps around it."""
+    if not len(timeline):
+        return {"steps": 0}
+    gaps = [
+        f"between {timeline.label(run.start - 1)} and {timeline.label(run.start)}"
+        for run in timeline.runs()[1:]
+    ]
+    return {
+        "calendar": timeline.calendar,
+        "frequency": timeline.frequency,
+        "period": f"{timeline.label(0)}:{timeline.label(-1)}",
+        "steps": len(timeline),
+        "gaps": listing(gaps, 3) or None,
+    }

@@ -1,0 +1,112 @@
+"""`climens inspect`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from climens.cli.console import printable
+from climens.cli.options import Format, ReportFormat, Select, Units, Var, pairs, shared_options
+from climens.cli.report import print_records, print_table
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing
+
+if TYPE_CHECKING:
+    from climens.cf.inspection_findings import Finding, Inspection
+
+_TIME = ("frequency", "period", "steps", "gaps")
+
+
+@shared_options(without=("overwrite", "update", "compression", "threads", "tmpdir", "scheduler"))
+def command(
+    files: Annotated[list[Path], Argument(help="NetCDF files, index tables or directories.")],
+    var: Var = None,
+    select: Select = None,
+    units: Units = None,
+    style: ReportFormat = Format.table,
+    **options: Any,
+) -> None:
+    """Show how files are understood, and list every problem with them.
+
+    Exits with status 3 if a problem would stop another command.
+
+    Example: climens inspect cmip6/tas_*.nc era5.nc
+    """
+    from climens.cf.inspection import inspect
+
+    found = inspect(files, var=var, select=pairs(select, "--select"), units=units, **options)
+    if style is Format.table:
+        _show(found)
+    else:
+        print_records(found.records(), style)
+    if count := len(found.problems):
+        others = f" (and {count - 1} more problems)" if count > 1 else ""
+        raise InputError(found.problems[0] + others)
+
+
+def _show(found: "Inspection") -> None:
+    for member in found.of_kind("member"):
+        _show_member(member)
+    if series := found.of_kind("series"):
+        rows = [[getattr(one, key) for key in ("name", *_TIME, "path")] for one in series]
+        print_table(["series", *_TIME, "file"], rows)
+        print()
+    for product in found.of_kind("product"):
+        _show_product(product)
+    for kind, messages in (("notice", found.notices), ("problem", found.problems)):
+        for message in messages:
+            print(f"{kind}: {printable(message)}")
+    if not found.problems:
+        print("no problem found")
+
+
+def _show_block(title: object, lines: list[tuple[str, object]]) -> None:
+    print(printable(title))
+    for label, text in lines:
+        if text:
+            print(f"  {label:<11}" + printable(text).replace("\n", "\n" + " " * 13))
+    print()
+
+
+def _show_member(member: "Finding") -> None:
+    units = f"in {member.units}" if member.units else "without units"
+    if member.working_units not in (None, member.units):
+        units += f", read as {member.working_units}"
+    steps = f"{member.steps} {member.frequency} step{'s' * (member.steps != 1)}"
+    others = (member.files or 1) - 1
+    _show_block(
+        member.name,
+        [
+            ("variable", f"{member.variable} {units}"),
+            ("experiment", member.experiment),
+            ("grid", member.grid),
+            ("period", f"{member.period}, {steps}, {member.calendar} calendar"),
+            ("gaps", member.gaps),
+            ("files", f"{member.path} and {others} more" if others else member.path),
+        ],
+    )
+
+
+def _show_product(product: "Finding") -> None:
+    inputs = [f"{role}: {listing(paths, 3)}" for role, paths in _mapping(product.inputs).items()]
+    settings = [
+        f"{k}={v}" for k, v in _mapping(product.settings).items() if v not in (None, {}, [])
+    ]
+    _show_block(
+        f"{product.path}: {product.product} file, written by climens {product.version}",
+        [
+            ("title", product.name),
+            ("holds", (product.variable or "").replace("; ", "\n")),
+            ("inputs", "\n".join(inputs)),
+            ("settings", ", ".join(settings)),
+            ("history", product.history),
+        ],
+    )
+
+
+def _mapping(text: str | None) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text or "{}"))
+    except (ValueError, TypeError):  # edited since climens wrote it
+        return {}
