@@ -12,9 +12,10 @@ from climens.cf.geometry import eastward
 from climens.cf.grids import Cells, Grid, Region, crop, match, subgrid
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Period
-from climens.regridding.weights import Weights, make_weights
+from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
+from climens.runtime.run import Run
 from climens.scores.scorer import area_weights
 from climens.scores.sources import Source
 
@@ -44,6 +45,7 @@ def align(
     period: Period,
     region: Region | None,
     regrid: str | None,
+    run: Run,
 ) -> Comparison:
     """Refuses inputs whose units, steps or grids cannot be matched."""
     obs, sources = _same_steps(*_same_units(obs, sources), period)
@@ -56,13 +58,17 @@ def align(
     placings: dict[int, Cells | Weights] = {}
     weights: list[Weights | None] = []
 
+    def placing_of(field: Field) -> Cells | Weights:
+        if (cells := _cells_of(field.grid, obs.grid, box)) is not None:
+            return cells
+        if not regrid:
+            raise _different_grids(field, obs)
+        run.require(making_bytes(field.grid, obs.grid, regrid), f"making {regrid} weights")
+        return make_weights(field.grid, obs.grid, regrid)
+
     def placed(field: Field) -> Field:
         if id(field.grid) not in placings:
-            cells = _cells_of(field.grid, obs.grid, box)
-            if cells is None and not regrid:
-                raise _different_grids(field, obs)
-            known = make_weights(field.grid, obs.grid, str(regrid)) if cells is None else cells
-            placings[id(field.grid)] = known
+            placings[id(field.grid)] = placing_of(field)
         placing = placings[id(field.grid)]
         weights.append(None if isinstance(placing, np.ndarray) else placing)
         return field.on(obs.grid, placing) if isinstance(placing, np.ndarray) else field

@@ -90,7 +90,7 @@ def evaluate(
             truth, sources = _open(files, reading, obs_reading, ensemble)
             if not _SPREAD_METRICS & set(names):
                 sources = [_mean_only(source) for source in sources]
-            comparison = align(truth, sources, span, box, regrid)
+            comparison = align(truth, sources, span, box, regrid, run)
             _refuse_averaged_spread(comparison.sources)
             bins = PIT_BINS if target and _SPREAD_METRICS & set(names) else 0
             scorer = Scorer(comparison.areas, names, interval, None, estimator == "fair", bins)

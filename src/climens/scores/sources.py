@@ -12,7 +12,7 @@ from climens.cf.fields import Field
 from climens.cf.files import open_file
 from climens.cf.identity import identify
 from climens.cf.joining import join
-from climens.cf.members import refuse_mixed_scenarios, scan, with_stated_units
+from climens.cf.members import refuse_mixed_scenarios, scan, sharing_grids, with_stated_units
 from climens.cf.parts import Part, Reading, parts_of
 from climens.cf.stored import open_stored, stored_kind
 from climens.cf.variables import Variable, describe
@@ -94,7 +94,7 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | No
             f"{variable} has the distribution {distribution!r}; expected {listing(DISTRIBUTIONS)}. "
             "Score samples of it instead, along a realization dimension"
         )
-    sd_part = spread[0]
+    sd_part = sharing_grids(spread, [parts[0].grid])[0]
     if sd_part.variable.units in ("", parent.units):  # then it takes any stated for the mean
         attrs = sd_part.variable.attrs | {"units": variable.units}
         sd_part = replace(sd_part, variable=replace(sd_part.variable, attrs=attrs))
@@ -125,9 +125,9 @@ def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
         alone = [path for path, part in files.items() if _is_variant(part, list(files.values()))]
         groups += [(path.stem, [p for p in run if p.variable.path == path]) for path in alone]
         if rest := [part for part in run if part.variable.path not in alone]:
-            groups.append(
-                (rest[0].variable.path.stem if len(files) == 1 < len(run) else name, rest)
-            )
+            is_known_run = not rest[0].member and {"source_id", "model_id"} & rest[0].attrs.keys()
+            is_joined = len(files) > len(alone) + 1
+            groups.append((name if is_known_run or is_joined else rest[0].variable.path.stem, rest))
     return groups
 
 
