@@ -73,7 +73,7 @@ def open_file(path: Path) -> Iterator[Dataset]:
         try:
             # An absolute path is never taken for a URL.
             dataset = netCDF4.Dataset(Path(path).absolute())
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, UnicodeDecodeError) as error:
             cause = "truncated or damaged" if start.startswith(_NETCDF) else "not NetCDF"
             raise InputError(f"{path}: the file is {cause}. Fetch or write it again") from error
         with dataset:
@@ -81,8 +81,8 @@ def open_file(path: Path) -> Iterator[Dataset]:
             dataset.set_auto_chartostring(False)
             try:
                 yield dataset
-            except RuntimeError as error:
-                if not str(error).startswith("NetCDF"):
+            except (RuntimeError, UnicodeDecodeError) as error:
+                if isinstance(error, RuntimeError) and not str(error).startswith("NetCDF"):
                     raise
                 raise InputError(
                     f"{path}: the file is damaged ({error}). Fetch it again"
