@@ -137,8 +137,10 @@ def test_names_are_distinct(obs, tmp_path):
     paths += [save(tmp_path / n, {"source_id": "M"}, t=MEAN) for n in ("raw.nc", "adjusted.nc")]
     assert evaluate(paths, obs).predictions == ("a/p", "b/p", "raw", "adjusted")
     versions = [save(tmp_path / v / "tas_M_201901-202112.nc", tas=MEAN) for v in ("v1", "v2")]
-    with pytest.raises(InputError, match="two versions"):
-        evaluate(versions, obs)
+    pieces = [save(tmp_path / f"M_part{k}.nc", tas=MEAN[16 * k : 16 * k + 20]) for k in (0, 1)]
+    for overlapping in (versions, pieces):
+        with pytest.raises(InputError, match="two versions"):
+            evaluate(overlapping, obs)
 
 
 def test_steps_that_overlap_partly(obs, caplog):

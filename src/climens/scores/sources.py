@@ -138,13 +138,17 @@ def _is_variant(part: Part, run: list[Part]) -> bool:
     """
     if re.search(r"\d{4}-\d{4}|\d{6}", part.variable.path.stem):
         return False
-    first, last = part.stamps.instants.min(), part.stamps.instants.max()
     return any(
         other is not part
-        and max(first, other.stamps.instants.min()) < min(last, other.stamps.instants.max())
+        and (_spans(part, other) or _spans(other, part))
         and identify(other).scenario == identify(part).scenario
         for other in run
     )
+
+
+def _spans(one: Part, other: Part) -> bool:
+    outer, inner = one.stamps.instants, other.stamps.instants
+    return bool(outer.min() <= inner.min() and inner.max() <= outer.max())
 
 
 def _joined(name: str, parts: list[Part], reading: Reading) -> Source:
