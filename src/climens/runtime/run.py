@@ -4,8 +4,8 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,12 +50,30 @@ class Run:
         beside = Path(output).parent if output is not None else tempfile.gettempdir()
         self.tmpdir = Path(options.get("tmpdir") or beside)
         self._exit = ExitStack()
+        self._scopes = [self._exit]
 
     def __enter__(self) -> "Run":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._exit.close()
+
+    def keep(self, resource: AbstractContextManager[Result]) -> Result:
+        """Enter a context that lasts until the innermost `scope` ends, else the run."""
+        return self._scopes[-1].enter_context(resource)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Release on exit what was kept inside."""
+        with ExitStack() as stack:
+            self._scopes.append(stack)
+            stack.callback(self._scopes.pop)
+            yield
+
+    def nested(self, memory: int) -> "Callable[[], Run]":
+        """A way for a task to start its own serial run, with `memory` bytes for arrays."""
+        budget = max(INTERPRETER_BYTES + memory, SMALLEST_BUDGET)
+        return partial(_NestedRun, {"threads": 1, "memory": budget, "tmpdir": self.tmpdir})
 
     @cached_property
     def scratch(self) -> Path:
@@ -121,6 +139,14 @@ class Run:
                     progress(label, done + 1, len(items))
                 yield result
                 del result
+
+
+class _NestedRun(Run):
+    def map(
+        self, function: Callable[[Block], Result], blocks: Iterable[Block], **limits: Any
+    ) -> Iterator[Result]:
+        self.require(limits.get("task_bytes", 0), "one block of work")
+        return map(function, blocks)
 
 
 def spans(total: int, most: int) -> list[slice]:

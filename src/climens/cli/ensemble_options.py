@@ -1,0 +1,33 @@
+"""The options of the commands that fit and project."""
+
+from typing import Annotated
+
+from typer import Option
+
+from climens.cli.options import names, period_option
+from climens.runtime.errors import UsageError
+
+METHOD_NAMES = "nngp, nngp-published, ea, wea, lm, delta, gpse, gpex, cnn, climatology"
+
+_METHOD = Option("--method", metavar="NAME", help=f"One of {METHOD_NAMES}.")
+Method = Annotated[str, _METHOD]
+OptionalMethod = Annotated[str | None, _METHOD]
+_TRAIN = period_option("--train", "Steps to train on:")
+Train = Annotated[str, _TRAIN]
+OptionalTrain = Annotated[str | None, _TRAIN]
+Period = Annotated[str | None, period_option("--period", "Steps to project:")]
+Depth = Annotated[int, Option("--depth", metavar="N", help="Layers of the NNGP's network.")]
+Samples = Annotated[
+    int, Option("--samples", metavar="N", help="Add realisations, coherent in space and time.")
+]
+Quantiles = Annotated[
+    str | None, Option("--quantiles", metavar="P,P", help="Add quantiles, like 0.05,0.5,0.95.")
+]
+
+
+def probabilities(text: str | None) -> list[float]:
+    """Read `--quantiles`."""
+    try:
+        return [float(word) for word in names(text or "")]
+    except ValueError:
+        raise UsageError(f"--quantiles is {text!r}; expected a list like 0.05,0.5,0.95") from None

@@ -1,0 +1,1 @@
+"""The default method: a constrained forced change, with the NNGP on what remains."""

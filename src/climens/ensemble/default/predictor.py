@@ -1,0 +1,252 @@
+"""The default method's forecast: climatology, plus forced change, plus any predictable weather."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.geometry import cell_areas
+from climens.cf.grids import Cells, Grid
+from climens.cf.timeline import Timeline
+from climens.ensemble.carried import carriers, sources_per_cell
+from climens.ensemble.default import remainder
+from climens.ensemble.default.blocks import CLIMATOLOGY, Placing, blocks_of
+from climens.ensemble.default.constraint import Change, Constraint, constrain
+from climens.ensemble.default.rows import Reduced, Rows, reduce_members
+from climens.ensemble.default.weather import Design, design_of, inverse
+from climens.ensemble.method import (
+    Forecast,
+    Method,
+    Parameters,
+    Setup,
+    Training,
+    non_negative,
+    steps_of,
+)
+from climens.ensemble.products import Products
+from climens.ensemble.sampling import Draw
+from climens.ensemble.series import Member, Series, Values, gather
+from climens.kernels.seasonal import scale_by_phase
+from climens.runtime.errors import InputError
+from climens.runtime.run import Run
+
+DRIZZLE = 0.1  # mm day-1; keeps ratios finite in dry cells
+SAMPLED_VALUES = 40_000
+"""The constraint is solved on a sample of cells: this many, over the number of runs."""
+_PART_VALUES = 600_000  # of the rows of all cases, so that a part stays in cache
+
+
+class Predictable(NamedTuple):
+    """The NNGP at work on the observed standardised weather."""
+
+    weights: Values
+    left_out: Values
+    """Makes leave-one-out residuals, over their predicted standard deviation."""
+    variance: Values
+    """(steps, 1)"""
+    skill: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictor:
+    obs: Series
+    steps: Timeline
+    is_rain: bool
+    design: Design
+    rows: Rows
+    constraint: Constraint
+    placing: Placing
+    predictable: Predictable | None
+
+    @property
+    def cell_bytes(self) -> int:
+        blocks = self.rows.blocks
+        reduced = blocks.rows * blocks.cycle.size * (sources_per_cell(self.rows.ways) + 4)
+        return int(4 * (2 * self.obs.shape[0] + 3 * len(self.steps) + reduced))
+
+    def __call__(self, cells: Cells) -> Forecast:
+        cycle = self.design.blocks.cycle
+        values = gather(self.obs, cells)
+        observed = np.nan_to_num(self.design.blocks.reduce(values))
+        weather = self.design.weather(cycle.clean(values))
+        # Student's t: the variance is estimated, so new years scatter more widely than it says.
+        freedom = self.design.freedom[:, None]
+        widening = (freedom / np.maximum(freedom - 2, freedom / 2)).astype(np.float32)
+        knots = self.placing.knots
+        level, forced, growth = np.empty((3, knots.size, *observed.shape[1:]), np.float32)
+        for part, change, factor in self._changes(cells, observed):
+            level[..., part], growth[..., part] = change.best, factor
+            forced[..., part] = np.einsum("krpc,krpc->kpc", change.deviations, change.deviations)
+        mean = self.placing.extrapolate(level + observed[CLIMATOLOGY])
+        residuals, variance = weather.residuals, weather.variance
+        if nngp := self.predictable:
+            standardised = self.design.standardised(weather)
+            foreseen, residuals = nngp.weights @ standardised, nngp.left_out @ standardised
+            scale_by_phase(foreseen, self.placing.phase, weather.scale())
+            scale_by_phase(residuals, cycle.phase, weather.scale())
+            mean += foreseen
+            variance = np.square(cycle.spread(residuals, None, lost=0))
+            sd = self.placing.interpolate(growth * variance * widening) * nngp.variance
+            sd += self.placing.interpolate(forced)
+        else:
+            sd = self.placing.interpolate(
+                self._weather_share() * growth * variance * widening + forced
+            )
+        np.sqrt(sd, out=sd)
+        if self.is_rain:
+            mean, sd = non_negative(mean, sd)
+        sampler = _Sampler(self, cells, observed, residuals, np.sqrt(variance * widening), growth)
+        return Forecast(mean, sd, sampler)
+
+    def _weather_share(self) -> Values:
+        """The runs' errors already hold the weather of a block mean, which is not counted twice."""
+        blocks, models = self.rows.blocks, self.constraint.models
+        years, trained = blocks.years[self.placing.knots], blocks.years[blocks.side == 0].sum()
+        return (1 - 1 / years + (1 / years + 1 / trained) / models).astype(np.float32)[
+            :, None, None
+        ]
+
+    def _changes(
+        self, cells: Cells, observed: Values
+    ) -> Iterator[tuple[slice, Change, Values | float]]:
+        """In parts: the change, and the factor by which the weather's variance grows with it."""
+        blocks, constraint = self.rows.blocks, self.constraint
+        most = max(
+            32, _PART_VALUES // (blocks.rows * blocks.cycle.size * (constraint.model.size + 1))
+        )
+        for part, rows, covered in self.rows.parts(cells, observed, most):
+            best, deviations = constraint.change(rows, self.placing.knots, covered)
+            best[..., ~covered.any(axis=0)] = np.nan
+            growth: Values | float = 1.0
+            if self.predictable:  # members that share the observed weather share its change
+                deviations *= np.float32(np.sqrt(1 - self.predictable.skill))
+            if self.is_rain:
+                climatology = np.maximum(rows[CLIMATOLOGY], 0)
+                wet = climatology[-1] + np.float32(1e-6)
+                best *= wet / (wet - np.minimum(best, 0))  # drying nears zero but never passes it
+                growth = (wet + best + DRIZZLE) / (wet + DRIZZLE)
+                shares = (constraint.share / constraint.models).astype(np.float32)
+                modelled = np.tensordot(shares, climatology[:-1], 1)
+                deviations *= np.sqrt(np.minimum(2, (wet + DRIZZLE) / (modelled + DRIZZLE)))
+            yield part, Change(best, deviations), growth
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    """Draws of the forced change from the runs' errors, plus whole fields of observed weather."""
+
+    predictor: _Predictor
+    cells: Cells
+    observed: Values
+    residuals: Values
+    spread: Values
+    growth: Values
+
+    def __call__(self, draws: Sequence[Draw]) -> Iterator[Values]:
+        predictor, cycle = self.predictor, self.predictor.design.blocks.cycle
+        normals = np.stack([draw.normals(predictor.constraint.model.size + 1) for draw in draws])
+        forced = np.empty((len(draws), *self.growth.shape), np.float32)
+        for part, change, _ in predictor._changes(self.cells, self.observed):
+            forced[..., part] = np.tensordot(normals, change.deviations, (1, 1))
+        unit = self.spread * inverse(cycle.spread(self.residuals, None, lost=0))
+        scale = np.sqrt(predictor.placing.interpolate(self.growth * np.square(unit)))
+        if predictor.predictable:
+            scale *= np.sqrt(predictor.predictable.variance)
+        for draw, change in zip(draws, forced, strict=True):
+            weather = draw.weather(self.residuals, cycle, predictor.steps) * scale
+            yield weather + predictor.placing.interpolate(change)
+
+
+Outlook = tuple[Reduced, Products | None]
+
+
+def _foresee(
+    members: Sequence[Member], parameters: Parameters | None, setup: Setup, run: Run
+) -> Iterable[Outlook]:
+    blocks = blocks_of(members[0].whole.timeline, setup.cycle)
+    reduced = reduce_members([member.whole for member in members], blocks, run)
+    if parameters is None or parameters["nngp_used"]:
+        return zip(reduced, remainder.foresee(members, blocks, run), strict=True)
+    return zip(reduced, repeat(None), strict=False)
+
+
+def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
+    """The same places, in whatever order the file stores them."""
+    cells = np.flatnonzero(usable)
+    if cells.size <= count:
+        return cells
+    if grid.labels:
+        cells = cells[np.argsort(np.array(grid.labels)[cells])]
+    elif grid.lat is not None:
+        lat, lon = (np.floor(degrees * 1000 + 0.37) for degrees in grid.centres(cells))
+        cells = cells[np.lexsort((lon % 360_000, lat))]
+    return np.sort(np.random.default_rng(0).choice(cells, count, replace=False))
+
+
+def _constraint(
+    rows: Rows, training: Training, design: Design, model: NDArray[np.intp], shrink: float
+) -> Constraint:
+    area = cell_areas(training.obs.grid)
+    cells = _sampled_cells(
+        training.obs.grid, training.observed & (area > 0), SAMPLED_VALUES // model.size
+    )
+    observed = design.blocks.reduce(gather(training.obs, cells))
+    ((_, sample, covered),) = rows.parts(cells, observed, cells.size)
+    reached = covered.any(axis=0) & ~np.isnan(observed[0, 0])
+    if not reached.any():
+        raise InputError(f"the members have no values on or near the observed {training.obs.grid}")
+    return constrain(
+        sample.compress(reached, axis=-1), area[cells[reached]], model, rows.blocks, shrink
+    )
+
+
+def _predictor(
+    outlooks: Iterable[Outlook],
+    members: Sequence[Member],
+    training: Training,
+    parameters: Parameters,
+    setup: Setup,
+    _: Run,
+) -> _Predictor:
+    reduced, cross = [], None
+    for one, products in outlooks:
+        reduced.append(one)
+        if products and parameters["nngp_used"]:
+            cross = cross + products if cross else products
+    predictable = None
+    if cross:
+        weights, variance, precision = remainder.regression(cross, parameters, setup)
+        left_out = precision / np.sqrt(np.maximum(precision.diagonal(), 1e-30))[:, None]
+        single = partial(np.asarray, dtype=np.float32)
+        predictable = Predictable(
+            single(weights),
+            single(left_out),
+            single(variance[:, None]),
+            float(parameters["nngp_skill"]),
+        )
+    past, steps = [member.past for member in members], steps_of(members)
+    model = np.unique([one.model for one in past], return_inverse=True)[1]
+    blocks, design = blocks_of(members[0].whole.timeline, setup.cycle), design_of(setup.cycle)
+    ways = carriers(past, [one.valid for one in reduced], training)
+    rows = Rows([one.panel for one in reduced], ways, blocks, 1 / np.bincount(model)[model])
+    # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
+    doubt = 1 - predictable.skill if predictable else 1
+    shrink = 1 - doubt / (model.max() + 2) if setup.is_rain else 1
+    constraint = _constraint(rows, training, design, model, shrink)
+    return _Predictor(
+        training.obs,
+        steps,
+        setup.is_rain,
+        design,
+        rows,
+        constraint,
+        blocks.place(steps),
+        predictable,
+    )
+
+
+NNGP = Method(_predictor, remainder.summarise, remainder.learn, _foresee, smooths=True)

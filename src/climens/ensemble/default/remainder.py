@@ -1,0 +1,100 @@
+"""The NNGP from the members' weather to the observed weather, used where it proves its skill."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from climens.ensemble.covariances import Network, Similarity, self_similarity, similarity
+from climens.ensemble.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
+from climens.ensemble.default.weather import Design, design_of, inverse
+from climens.ensemble.gp import Problem, Regression, optimise, regress
+from climens.ensemble.method import Parameters, Setup, Training
+from climens.ensemble.products import Inputs, Products, products, total
+from climens.ensemble.series import Member, Series
+from climens.kernels.seasonal import scale_by_phase
+from climens.runtime.run import Run
+
+LEAST_SKILL = 0.02
+"""The share of held-out variance that the NNGP must explain in order to be used."""
+_FOLDS = 4
+
+
+def _training_block(series: Sequence[Series], design: Design, index: int, cells: slice) -> Inputs:
+    cleaned = design.blocks.cycle.clean(series[index].read(cells=cells))
+    values = design.standardised(design.weather(cleaned))
+    return Inputs(values, values, int(cleaned.valid.sum()))
+
+
+def summarise(past: Sequence[Series], setup: Setup, run: Run) -> Iterator[Products]:
+    """The products of each series' standardised weather."""
+    return products(past, partial(_training_block, past, design_of(setup.cycle)), 0, run)
+
+
+def learn(
+    summaries: Iterable[Products], _: object, training: Training, setup: Setup, run: Run
+) -> Parameters:
+    """Fit the NNGP, and measure its skill."""
+    inner = similarity(total(summaries)).inner
+    scatter = similarity(total(summarise([training.obs], setup, run))).inner
+    design = design_of(setup.cycle)
+    problem = Problem(Network(setup.depth), self_similarity(inner), scatter, design.columns())
+    found = optimise(problem, run)
+    skill = _held_out_skill(problem, found, design.blocks, run)
+    used = {"nngp_used": 1, "training_products": inner} if skill > LEAST_SKILL else {"nngp_used": 0}
+    return found | {"nngp_skill": skill} | used
+
+
+def _held_out_skill(problem: Problem, parameters: Parameters, blocks: Blocks, run: Run) -> float:
+    """The share of the variance of whole blocks that is predicted from the other blocks.
+
+    The likelihood cannot decide this. It also rewards members whose weather merely persists as
+    the observed weather does, which predicts nothing outside the training period.
+    """
+    if blocks.knots.size < 2 or not np.trace(problem.scatter):
+        return 0.0
+    fold = blocks.block * min(_FOLDS, blocks.knots.size) // blocks.knots.size
+    errors = run.map(partial(_fold_error, problem, parameters, fold), np.unique(fold))
+    return float(1 - sum(errors) / np.trace(problem.scatter))
+
+
+def _fold_error(problem: Problem, parameters: Parameters, fold: np.ndarray, which: int) -> float:
+    held, rest = np.flatnonzero(fold == which), np.flatnonzero(fold != which)
+    (inner, squares, _), scatter, part = problem.inputs, problem.scatter, problem.on(rest)
+    cross = Similarity(inner[np.ix_(held, rest)], squares[held], squares[rest])
+    weights = regress(problem.covariance, parameters, part.inputs, cross, part.design).weights
+    explained = np.vdot(weights, 2 * scatter[np.ix_(held, rest)] - weights @ part.scatter)
+    return float(scatter.diagonal()[held].sum() - explained)
+
+
+def _cross_block(
+    members: Sequence[Member], design: Design, blocks: Blocks, index: int, cells: slice
+) -> Inputs:
+    """Ahead, a member's weather is its departure from its own smoothed change."""
+    past, present, whole = members[index]
+    cleaned = blocks.cycle.clean(past.read(cells=cells))
+    weather = design.weather(cleaned)
+    rows, placing = (
+        blocks.reduce(whole.during(blocks.steps).read(cells=cells)),
+        blocks.place(present.timeline),
+    )
+    change = np.tensordot(blocks.smoother()[placing.knots], rows[FIRST_BLOCK:], 1)
+    ahead = present.read(cells=cells)
+    missing = (np.isnan(ahead) & cleaned.valid).sum(axis=1)
+    ahead -= placing.extrapolate(rows[CLIMATOLOGY] + pooling(blocks.cycle.size) @ change)
+    scale_by_phase(ahead, placing.phase, inverse(weather.scale()))
+    ahead[np.isnan(ahead)] = 0
+    return Inputs(ahead, design.standardised(weather), int(cleaned.valid.sum()), missing)
+
+
+def foresee(members: Sequence[Member], blocks: Blocks, run: Run) -> Iterator[Products]:
+    """The products of each member's weather ahead with its weather in training."""
+    prepare = partial(_cross_block, members, design_of(blocks.cycle), blocks)
+    return products([member.present for member in members], prepare, len(blocks.cycle.steps), run)
+
+
+def regression(cross: Products, parameters: Parameters, setup: Setup) -> Regression:
+    """The NNGP's weights on the observed standardised weather."""
+    training = self_similarity(parameters["training_products"])
+    columns = design_of(setup.cycle).columns()
+    return regress(Network(setup.depth), parameters, training, similarity(cross), columns)

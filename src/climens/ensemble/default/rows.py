@@ -1,0 +1,99 @@
+"""The members, reduced along time on their own grids and then brought to the observations'."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.grids import Cells
+from climens.cf.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
+from climens.ensemble.carried import support
+from climens.ensemble.default.blocks import FIRST_BLOCK, Blocks
+from climens.ensemble.series import Series, Values, bands
+from climens.regridding.carrier import Carrier
+from climens.runtime.errors import InputError
+from climens.runtime.run import Run, spans
+
+
+class Reduced(NamedTuple):
+    """One member's rows (rows x phases, its own cells), and the cells in which they are valid."""
+
+    panel: Panel
+    valid: NDArray[np.bool_]
+
+
+def _reduce_block(
+    series: Sequence[Series],
+    panels: Sequence[MemoryPanel | ScratchPanel],
+    blocks: Blocks,
+    task: tuple[int, slice],
+) -> NDArray[np.bool_]:
+    index, cells = task
+    rows = blocks.reduce(series[index].read(cells=cells))
+    panels[index].write(slice(None), cells, rows.reshape(-1, rows.shape[-1]))
+    return np.asarray(~np.isnan(rows[0, 0]))
+
+
+def reduce_members(series: Sequence[Series], blocks: Blocks, run: Run) -> list[Reduced]:
+    """Reduce each member. The rows are kept until the run ends."""
+    series = [one.during(blocks.steps) for one in series]
+    height = blocks.rows * blocks.cycle.size
+    panels = [run.keep(blank_panel((height, one.shape[1]), run)) for one in series]
+    cell_bytes = 2 * (8 * len(blocks.steps) + 40 * height)
+    tasks = [
+        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, run)
+    ]
+    valid = [np.empty(one.shape[1], bool) for one in series]
+    results = run.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
+    for found, (index, cells) in zip(results, tasks, strict=True):
+        valid[index][cells] = found
+    for one, usable in zip(series, valid, strict=True):
+        if not usable.any():
+            raise InputError(
+                f"{one.name} has no cell with values in every decade of {blocks.steps}. Leave out "
+                "its empty files, or the member"
+            )
+    return list(map(Reduced, panels, valid))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The rows of all cases on the observations' grid."""
+
+    panels: Sequence[Panel]
+    ways: Sequence[Carrier]
+    blocks: Blocks
+    share: NDArray[np.float64]
+
+    def parts(
+        self, cells: Cells, observed: Values, most: int
+    ) -> Iterator[tuple[slice, Values, NDArray[np.bool_]]]:
+        """In parts of `most` cells: the rows (rows, cases, phases, cells), and where runs reach.
+
+        `observed` are the observations' first rows. Where a run does not reach, it is given the
+        mean of those that do.
+        """
+        supports = [
+            support(way, [panel], cells) for way, panel in zip(self.ways, self.panels, strict=True)
+        ]
+        shape = (self.blocks.rows, self.blocks.cycle.size, -1)
+        for part in spans(cells.size, most):
+            rows = np.empty(
+                (shape[0], len(supports) + 1, shape[1], part.stop - part.start), np.float32
+            )
+            for run, one in enumerate(supports):
+                rows[:, run] = one.carry(part).reshape(shape)
+            rows[:FIRST_BLOCK, -1], rows[FIRST_BLOCK:, -1] = observed[:FIRST_BLOCK, :, part], 0
+            runs = rows[:, :-1]
+            covered = ~np.isnan(runs[0, :, 0])
+            if not covered.all():
+                weights = self.share[:, None] * covered
+                weights = (weights / np.maximum(weights.sum(axis=0), 1e-30)).astype(np.float32)
+                np.copyto(runs, 0, where=~covered[:, None])
+                np.copyto(
+                    runs, np.einsum("krpc,rc->kpc", runs, weights)[:, None], where=~covered[:, None]
+                )
+            yield part, rows, covered

@@ -1,0 +1,79 @@
+"""`downscale`: a fit and a projection in one step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Unpack
+
+from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.cf.target import plan_output
+from climens.ensemble.fit import FitSettings, make_fit
+from climens.ensemble.project import ProjectSettings, make_projection
+from climens.runtime.errors import UsageError
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+
+
+def downscale(
+    models: Inputs,
+    obs: Inputs | None = None,
+    *,
+    output: PathLike,
+    fit: Input | None = None,
+    train: str | None = None,
+    method: str | None = None,
+    region: str | None = None,
+    period: str | None = None,
+    samples: int = 0,
+    quantiles: Sequence[float] = (),
+    seed: int = 0,
+    var: str | None = None,
+    obs_var: str | None = None,
+    units: str | None = None,
+    obs_units: str | None = None,
+    select: Mapping[str, object] | None = None,
+    **options: Unpack[Options],
+) -> Path:
+    """Project coarse members onto the grid of fine observations, over `region` (`"W,E,S,N"`).
+
+    Give either `obs`, to fit on that region alone, or an existing `fit`. The other arguments are
+    those of `fit_nngp` and `project`. Returns the output's path.
+    """
+    if (obs is None) == (fit is None):
+        raise UsageError("give either --obs, to fit now, or --fit with an existing fit")
+    if fit is not None and (train or method or obs_var or obs_units):
+        raise UsageError(
+            "--train, --method, --obs-var and --obs-units go with --obs, not with --fit"
+        )
+    fitting = FitSettings(
+        train,
+        method or FitSettings.method,
+        region=region,
+        seed=seed,
+        var=var,
+        obs_var=obs_var,
+        units=units,
+        obs_units=obs_units,
+        select=select or {},
+    )
+    projecting = ProjectSettings(
+        period, samples, tuple(quantiles), region, seed, var, units, select or {}
+    )
+    with Run(options, output) as run:
+        inputs = {"models": resolve(models, run)}
+        inputs |= {"obs": resolve(obs, run)} if obs is not None else {}
+        inputs |= {"fit": [resolve_one(fit, run, "fit")]} if fit is not None else {}
+        settings = (asdict(fitting) if obs is not None else {}) | asdict(projecting)
+        target = plan_output(output, run, "downscale", inputs, settings)
+        if not target.is_current:
+            (path,) = inputs.get("fit") or [run.scratch / "fit.nc"]
+            if obs is not None:
+                make_fit(
+                    inputs["models"],
+                    inputs["obs"],
+                    fitting,
+                    replace(target, path=path, level=0, history=""),
+                    run,
+                )
+            make_projection(path, inputs["models"], projecting, target, run)
+    return target.path

@@ -1,0 +1,162 @@
+"""The result of a perfect-model experiment, and its file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.coordinates import units_attributes
+from climens.cf.files import read_labels, read_numbers, text_attribute
+from climens.cf.inputs import PathLike
+from climens.cf.output import Output
+from climens.cf.stored import open_stored
+from climens.scores.metrics import METRICS, metric_units
+
+SAMPLE_COVERAGE = "annual_mean_coverage"
+CONFIDENCE = 0.95
+_LABELS = ("fold", "method", "period")
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """Scores of each method, with each member in turn as the truth."""
+
+    variable: str
+    units: str
+    interval: float
+    folds: tuple[str, ...]
+    """The name of the member that was the truth."""
+    models: tuple[str, ...]
+    """Of each fold."""
+    methods: tuple[str, ...]
+    periods: tuple[str, ...]
+    """The last is `all`."""
+    metrics: tuple[str, ...]
+    scores: NDArray[np.float64]
+    """(folds, methods, periods, metrics)"""
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """(methods, periods, metrics): over the folds."""
+        return np.asarray(self.scores.mean(axis=0))
+
+    def value(self, metric: str, method: str, period: str = "all") -> float:
+        """One mean over the folds."""
+        return float(
+            self.means[
+                self.methods.index(method), self.periods.index(period), self.metrics.index(metric)
+            ]
+        )
+
+    def units_of(self, metric: str) -> str:
+        """The units of a metric."""
+        return metric_units(metric, self.units) if metric in METRICS else "1"
+
+    def differences(self) -> NDArray[np.float64]:
+        """(3, methods, periods, metrics): each method less the first, and a 95% interval.
+
+        The interval is Student's, paired by fold. Runs of one model are not independent, so they
+        count as one.
+        """
+        from scipy.special import stdtrit
+
+        paired = self.scores - self.scores[:, :1]
+        mean, models = paired.mean(axis=0), np.array(self.models)
+        totals = np.array(
+            [(paired[models == model] - mean).sum(axis=0) for model in set(self.models)]
+        )
+        count = len(totals)
+        error = np.sqrt(np.square(totals).sum(axis=0) * count / max(count - 1, 1)) / len(paired)
+        half = stdtrit(count - 1, 0.5 + CONFIDENCE / 2) * error
+        return np.stack([mean, mean - half, mean + half])
+
+    def records(self, *, differences: bool = False) -> list[dict[str, str | float]]:
+        """Flat records with the keys method, period, metric, value and units.
+
+        With `differences`, the values are less the first method's, with `low` and `high` bounds.
+        """
+        values = self.differences() if differences else self.means[None]
+        return [
+            {
+                "method": self.methods[m],
+                "period": self.periods[p],
+                "metric": self.metrics[k],
+                **dict(zip(("value", "low", "high"), values[:, m, p, k].tolist(), strict=False)),
+                "units": self.units_of(self.metrics[k]),
+            }
+            for m, p, k in np.ndindex(values.shape[1:])
+            if m or not differences
+        ]
+
+
+def write_experiment(out: Output, experiment: Experiment) -> None:
+    """Write each metric by fold, its mean, and its difference from the first method's."""
+    out.set_attributes(
+        variable=experiment.variable,
+        variable_units=experiment.units,
+        interval=experiment.interval,
+        metrics=" ".join(experiment.metrics),
+    )
+    for dim, labels in zip(
+        _LABELS, (experiment.folds, experiment.methods, experiment.periods), strict=True
+    ):
+        out.add(f"{dim}_name", (dim,), labels, long_name=dim)
+    out.add(
+        "fold_model",
+        ("fold",),
+        experiment.models,
+        long_name="model of the member that is the truth",
+    )
+    difference, low, high = experiment.differences()
+    less = f"less that of {experiment.methods[0]}"
+    for k, metric in enumerate(experiment.metrics):
+        title = (
+            METRICS[metric].title
+            if metric in METRICS
+            else "share of the domain's annual means in the samples' interval"
+        )
+        for suffix, values, what in (
+            ("", experiment.means, "mean over folds"),
+            ("_by_fold", experiment.scores, "in each fold"),
+            ("_difference", difference, less),
+            ("_difference_low", low, f"{less}, lower 95% bound"),
+            ("_difference_high", high, f"{less}, upper 95% bound"),
+        ):
+            dims = _LABELS[-(values.ndim - 1) :]
+            attrs = units_attributes(experiment.units_of(metric), is_difference=True)
+            names = " ".join(f"{dim}_name" for dim in dims)
+            out.add(
+                metric + suffix,
+                dims,
+                values[..., k],
+                long_name=f"{title}: {what}",
+                coordinates=names,
+                **attrs,
+            )
+
+
+def read_experiment(path: PathLike) -> Experiment:
+    """Read the file that `perfect-model` wrote."""
+    with open_stored(Path(path), "experiment") as dataset:
+        metrics = tuple(dataset.metrics.split())
+        labels = (
+            read_labels(dataset[name])
+            for name in ("fold_name", "fold_model", "method_name", "period_name")
+        )
+        folds, models, methods, periods = labels
+        scores = np.stack(
+            [read_numbers(dataset[f"{metric}_by_fold"]) for metric in metrics], axis=-1
+        )
+        variable, units = (text_attribute(dataset, name) for name in ("variable", "variable_units"))
+        return Experiment(
+            variable,
+            units,
+            float(dataset.interval),
+            folds,
+            models,
+            methods,
+            periods,
+            metrics,
+            scores,
+        )

@@ -1,0 +1,121 @@
+"""The folds of the perfect-model experiment: one member is the truth, and its model is left out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.grids import match
+from climens.ensemble.cycle import cycle_of
+from climens.ensemble.method import Method, Setup, Training, steps_of
+from climens.ensemble.series import Member
+from climens.ensemble.survey import survey
+from climens.ensemble.trial import Prepared, covers_annual_means, score, trained
+from climens.runtime.run import Run
+from climens.scores.metrics import metric_values
+from climens.scores.periods import Periods, period_sums
+
+_WORKING_BYTES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """What is measured in each fold."""
+
+    metrics: tuple[str, ...]
+    periods: Periods
+    interval: float
+    samples: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Folds:
+    members: Sequence[Member]
+    prepared: Sequence[Prepared]
+    trainable: Sequence[NDArray[np.bool_]]
+    complete: Sequence[NDArray[np.bool_]]
+    """Each member's cells that are valid in training and in testing."""
+    setup: Setup
+    scoring: Scoring
+    start: Callable[[], Run]
+
+
+def run_folds(
+    members: Sequence[Member],
+    truths: Sequence[int],
+    methods: Sequence[Method],
+    setup: Setup,
+    scoring: Scoring,
+    run: Run,
+) -> NDArray[np.float64]:
+    """Scores (folds, methods, periods, metrics). What needs no observations is done only once."""
+    past, present = [member.past for member in members], [member.present for member in members]
+    trained_steps, tested = len(setup.cycle.steps), len(steps_of(members))
+    stages = {method.summarise for method in methods if method.has_products}
+    products = 8 * len(members) * trained_steps * (trained_steps + tested) * len(stages)
+    run.keep(run.holding(products, "every member's inner products"))
+    summaries = {
+        stage: list(stage(past, setup, run))
+        for stage in dict.fromkeys(m.summarise for m in methods)
+    }
+    outlooks = {
+        stage: list(stage(members, None, setup, run))
+        for stage in dict.fromkeys(m.foresee for m in methods)
+    }
+    trainable = [found.valid for found in survey(past, setup.cycle, run)]
+    testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), run)]
+    cells = max(members[truth].past.grid.size for truth in truths)
+    wanted = _WORKING_BYTES + 100 * trained_steps**2 + 8 * len(methods) * tested * cells
+    memory = min(wanted, max(run.memory // 3, min(run.memory, _WORKING_BYTES)))
+    folds = _Folds(
+        members,
+        [
+            Prepared(method, summaries[method.summarise], outlooks[method.foresee])
+            for method in methods
+        ],
+        trainable,
+        list(map(np.logical_and, trainable, testable)),
+        setup,
+        scoring,
+        run.nested(memory),
+    )
+    return np.array(list(run.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
+
+
+def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
+    truth, setup, scoring = folds.members[index], folds.setup, folds.scoring
+    kept = [member.past.model != truth.past.model for member in folds.members]
+    members = list(compress(folds.members, kept))
+    training = Training(truth.past, folds.trainable[index], [None] * len(members))
+    scored = folds.complete[index].copy()
+    for member, valid in zip(folds.members, folds.complete, strict=True):
+        if (cells := match(member.past.grid, truth.past.grid)) is not None:
+            scored &= valid[cells]
+    with folds.start() as run:
+        predictors = [
+            trained(
+                Prepared(method, compress(summaries, kept), compress(outlooks or (), kept)),
+                members,
+                training,
+                setup,
+                run,
+            )
+            for method, summaries, outlooks in folds.prepared
+        ]
+        sums = score(
+            predictors, truth.present, scored, scoring.metrics, scoring.interval, setup, run
+        )
+        values = metric_values(period_sums(sums, scoring.periods), scoring.metrics)
+        if not scoring.samples:
+            return values
+        held = [
+            covers_annual_means(
+                one, training, truth.present, scored, scoring.samples, scoring.interval, setup, run
+            )
+            for one in predictors
+        ]
+    shares = [[steps[period].mean() for period in scoring.periods.values()] for steps in held]
+    return np.dstack([values, shares])

@@ -1,0 +1,78 @@
+"""What a projection is of: the observations' own name and units, and the way back to them."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from climens.cf.calendars import step_days
+from climens.cf.coordinates import units_attributes
+from climens.cf.fields import Field
+from climens.cf.timeline import Timeline
+from climens.cf.units import Units, conversion
+from climens.ensemble.series import Values
+
+_TEMPERATURES = ("air_temperature", "surface_temperature", "sea_surface_temperature")
+_RAIN = {"kg m-2 s-1": "precipitation_flux", "m s-1": "lwe_precipitation_rate"}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Working values are `written * scale + offset`, over the step's days if `per_step`."""
+
+    name: str
+    long_name: str
+    standard_name: str
+    units: str
+    working: str
+    kind: str
+    scale: float
+    offset: float
+    per_step: bool
+    is_difference: bool
+
+    def to_json(self) -> str:
+        """As the fit file keeps it."""
+        return json.dumps(asdict(self))
+
+    def working_units(self) -> Units:
+        """Those to which members are converted."""
+        return Units(self.working, self.working, self.kind)  # type: ignore[arg-type]
+
+    def attributes(self, *, is_spread: bool = False) -> dict[str, Any]:
+        """The units of a written variable."""
+        return units_attributes(self.units, is_difference=is_spread or self.is_difference)
+
+    def factors(self, steps: Timeline) -> Values | None:
+        """By which working values (steps, cells) are multiplied, less the offset; None for 1."""
+        if self.scale == 1 and not self.per_step:
+            return None
+        days = step_days(steps) if self.per_step else np.ones(len(steps))
+        return (days / self.scale).astype(np.float32)[:, None]
+
+
+def quantity_of(obs: Field, is_rain: bool) -> Quantity:
+    """From observations that are in working units."""
+    units, attrs = obs.units, obs.variable.attrs
+    kind = "precipitation" if is_rain else units.kind
+    # Only a standard name that is known to be one is passed on: ERA5 has "unknown".
+    standard = attrs.get("standard_name") if attrs.get("standard_name") in _TEMPERATURES else ""
+    if is_rain:
+        standard = next(
+            (name for like, name in _RAIN.items() if conversion(units.written, like)), ""
+        )
+    scale = units.scale if units.written == units.original else 1.0
+    is_difference = kind == "temperature" and units.offset == 0 and units.original == "K"
+    return Quantity(
+        obs.variable.name,
+        str(attrs.get("long_name", obs.variable.name)),
+        "" if is_difference else str(standard),
+        units.written,
+        units.working,
+        kind,
+        scale,
+        units.offset,
+        units.per_step and units.written == units.original,
+        is_difference,
+    )

@@ -1,0 +1,50 @@
+"""The random choices behind one sample. They are the same in every cell and for every period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.timeline import Timeline
+from climens.ensemble.cycle import Cycle
+from climens.ensemble.series import Values
+from climens.runtime.errors import UsageError
+
+RUN_YEARS = 5
+"""Weather is taken from the training years in runs of this length, which keeps its persistence."""
+SECOND_SHARE = 0.2
+"""Of the variance comes from a second run, or a sample could never exceed the observed extremes."""
+MOST_SAMPLES = 10_000
+
+
+def check_samples(count: int) -> None:
+    """Refuse a number of samples that cannot be meant."""
+    if not 0 <= count <= MOST_SAMPLES:
+        raise UsageError(f"--samples is {count}; expected 0 to {MOST_SAMPLES:,}")
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Sample number `index` of a seed."""
+
+    seed: int
+    index: int
+
+    def normals(self, count: int) -> NDArray[np.float32]:
+        """Standard normal numbers."""
+        return np.random.default_rng([self.seed, self.index, 0]).standard_normal(count, np.float32)
+
+    def weather(self, residuals: Values, cycle: Cycle, steps: Timeline) -> Values:
+        """Whole fields of the training `residuals`, from the same time of year as each step."""
+        years, year = np.unique(cycle.steps.years, return_inverse=True)
+        table = np.full((years.size, cycle.size), -1)
+        table[year, cycle.phase] = np.arange(len(cycle.steps))
+        whole = (table >= 0).all(axis=1)
+        table = table[whole] if whole.any() else table.max(axis=0, keepdims=True)
+        run, within = np.divmod(steps.years, RUN_YEARS)
+        random = np.random.default_rng([self.seed, self.index, 1]).random((run.max() + 1, 3))[run]
+        chosen = (random[:, :2].T * len(table)).astype(np.intp) + within
+        first, second = residuals[table[chosen % len(table), cycle.phases_of(steps)]]
+        first *= np.float32(np.sqrt(1 - SECOND_SHARE))
+        second *= np.copysign(np.sqrt(SECOND_SHARE), random[:, 2:] - 0.5).astype(np.float32)
+        return np.add(first, second)

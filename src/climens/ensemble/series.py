@@ -1,0 +1,101 @@
+"""The inputs of the methods: named (steps, cells) arrays that are read in blocks of cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.fields import Field
+from climens.cf.grids import Cells, Grid
+from climens.cf.panels import Panel, stage
+from climens.cf.timeline import Timeline
+from climens.runtime.run import Run, spans
+
+Values = NDArray[np.float32]
+
+_GATHER_VALUES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Step `t` is row `rows[t]` of `panels[source[t]]`. Working units; NaN where missing."""
+
+    name: str
+    model: str
+    grid: Grid
+    timeline: Timeline
+    panels: tuple[Panel, ...]
+    source: NDArray[np.intp]
+    rows: NDArray[np.intp]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Steps and cells."""
+        return len(self.timeline), self.grid.size
+
+    def during(self, steps: Timeline) -> Self:
+        """Only the given steps, all of which the series must have."""
+        at = np.searchsorted(self.timeline.keys, steps.keys)
+        return replace(self, timeline=self.timeline[at], source=self.source[at], rows=self.rows[at])
+
+    def extended(self, other: Self) -> Self:
+        """This series, with those steps of `other` that it lacks."""
+        keys, first = np.unique(np.r_[self.timeline.keys, other.timeline.keys], return_index=True)
+        return replace(
+            self,
+            timeline=self.timeline.at(keys),
+            panels=self.panels + other.panels,
+            source=np.r_[self.source, other.source + len(self.panels)][first],
+            rows=np.r_[self.rows, other.rows][first],
+        )
+
+    def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> Values:
+        """A new (steps, cells) array."""
+        source, rows = self.source[steps], self.rows[steps]
+        starts = np.r_[0, np.flatnonzero((np.diff(source) != 0) | (np.diff(rows) != 1)) + 1]
+        blocks = [
+            self.panels[source[start]].read(slice(int(rows[start]), int(rows[stop - 1]) + 1), cells)
+            for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True)
+        ]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+class Member(NamedTuple):
+    """One member, as a projection sees it."""
+
+    past: Series
+    """At the training steps."""
+    present: Series
+    """At the steps to project."""
+    whole: Series
+    """At every step that is known of all members, if the method smooths over time."""
+
+
+def staged(fields: Sequence[Field], run: Run) -> list[Series]:
+    """Fields made ready for reading by cells, until the run ends."""
+    panels = run.keep(stage(fields, run))
+    return [
+        Series(f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n))
+        for f, panel in zip(fields, panels, strict=True)
+        for n in [len(f.timeline)]
+    ]
+
+
+def gather(panel: Panel, cells: Cells) -> Values:
+    """All steps of any cells, without holding much more than the result."""
+    cover = slice(int(cells.min()), int(cells.max()) + 1)
+    width = cover.stop - cover.start
+    if width == cells.size and (np.diff(cells) == 1).all():
+        return panel.read(slice(None), cover)
+    found = np.empty((panel.shape[0], cells.size), np.float32)
+    for steps in spans(len(found), _GATHER_VALUES // width):
+        found[steps] = panel.read(steps, cover).take(cells - cover.start, axis=1)
+    return found
+
+
+def bands(cells: int, cell_bytes: int, run: Run) -> list[slice]:
+    """Blocks of cells, of about equal size, for tasks that need `cell_bytes` for each."""
+    count = -(-cells * cell_bytes // run.block_bytes)
+    return spans(cells, -(-cells // count))

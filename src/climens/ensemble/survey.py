@@ -1,0 +1,48 @@
+"""Which cells of a series can be trained on."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.ensemble.cycle import Cycle
+from climens.ensemble.series import Series, bands
+from climens.runtime.errors import InputError
+from climens.runtime.run import Run
+
+
+class Survey(NamedTuple):
+    """`dropped` cells have values, but too few. `filled` counts the gaps of the `valid` cells."""
+
+    valid: NDArray[np.bool_]
+    dropped: int
+    filled: int
+
+
+def _survey_block(series: Sequence[Series], cycle: Cycle, task: tuple[int, slice]) -> Survey:
+    _, valid, gaps = cycle.clean(series[task[0]].read(cells=task[1]))
+    if gaps is None:
+        return Survey(valid, 0, 0)
+    missing = gaps.sum(axis=0)
+    return Survey(valid, int((missing[~valid] < len(gaps)).sum()), int(missing[valid].sum()))
+
+
+def survey(series: Sequence[Series], cycle: Cycle, run: Run) -> Iterator[Survey]:
+    """Look over each series, which is at the training steps. One with no valid cell is refused."""
+    tasks = [
+        (k, band)
+        for k, one in enumerate(series)
+        for band in bands(one.shape[1], 12 * one.shape[0], run)
+    ]
+    results = run.map(partial(_survey_block, series, cycle), tasks, label="checking values")
+    for index, group in groupby(zip(results, tasks, strict=True), key=lambda pair: pair[1][0]):
+        valid, dropped, filled = zip(*(result for result, _ in group), strict=True)
+        if not any(part.any() for part in valid):
+            raise InputError(
+                f"no cell of {series[index].name} has values in 80% of the training steps "
+                f"({cycle.steps}). Choose a period that is better covered with --train"
+            )
+        yield Survey(np.concatenate(valid), sum(dropped), sum(filled))

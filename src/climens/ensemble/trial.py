@@ -1,0 +1,119 @@
+"""Training methods, projecting and scoring, without files: for hold-outs and perfect models."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.geometry import cell_areas
+from climens.cf.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
+from climens.ensemble.forecasting import samples
+from climens.ensemble.method import Method, Predictor, Setup, Training
+from climens.ensemble.sampling import Draw
+from climens.ensemble.series import Member, Series, bands, gather
+from climens.runtime.run import Run, spans
+from climens.scores.distributions import NORMAL, RAIN
+from climens.scores.metrics import Sums
+from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
+
+
+class Prepared(NamedTuple):
+    """A method, and what it made of each member alone."""
+
+    method: Method
+    summaries: Iterable[Any]
+    outlooks: Iterable[Any] | None
+    """None leaves them until the method has learned, when less may be needed."""
+
+
+def trained(
+    prepared: Prepared, members: Sequence[Member], training: Training, setup: Setup, run: Run
+) -> Predictor:
+    """Learn, and make ready to project."""
+    method, summaries, outlooks = prepared
+    parameters = method.learn(summaries, [member.past for member in members], training, setup, run)
+    if outlooks is None:
+        outlooks = method.foresee(members, parameters, setup, run)
+    return method.predictor(outlooks, members, training, parameters, setup, run)
+
+
+def _predict(
+    predictor: Predictor,
+    scored: NDArray[np.bool_],
+    panels: Sequence[MemoryPanel | ScratchPanel],
+    band: slice,
+) -> None:
+    forecast = predictor(np.arange(band.start, band.stop))
+    forecast.mean[:, ~scored[band]] = np.nan
+    for panel, values in zip(panels, forecast[:2], strict=True):
+        panel.write(slice(None), band, values)
+
+
+def _extremes(truth: Series, steps: slice) -> NDArray[np.float32]:
+    return extremes(truth.read(steps))
+
+
+def _score(
+    scorer: Scorer, truth: Series, pairs: Sequence[Sequence[Panel]], distribution: str, steps: slice
+) -> Sums:
+    predictions = [Prediction(mean.read(steps), sd.read(steps), distribution) for mean, sd in pairs]
+    return scorer.sums(truth.read(steps), predictions)
+
+
+def score(
+    predictors: Iterable[Predictor],
+    truth: Series,
+    scored: NDArray[np.bool_],
+    metrics: Sequence[str],
+    interval: float,
+    setup: Setup,
+    run: Run,
+) -> Sums:
+    """Sums (predictors, steps, columns) over the `scored` cells that all predict."""
+    with run.scope():
+        pairs = []
+        for predictor in predictors:
+            pairs.append([run.keep(blank_panel(truth.shape, run)) for _ in ("mean", "sd")])
+            task = partial(_predict, predictor, scored, pairs[-1])
+            list(
+                run.map(task, bands(truth.grid.size, predictor.cell_bytes, run), label="projecting")
+            )
+        step_bytes = 8 * (len(pairs) + 1) * truth.grid.size
+        blocks = spans(truth.shape[0], run.block_bytes // step_bytes)
+        ends = list(run.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
+        scorer = make_scorer(truth.grid, metrics, interval, data_range(np.array(ends, np.float32)))
+        task_of_steps = partial(_score, scorer, truth, pairs, RAIN if setup.is_rain else NORMAL)
+        sums = run.map(
+            task_of_steps, blocks, label="scoring", task_bytes=max(step_bytes, run.block_bytes)
+        )
+        return np.concatenate(list(sums), axis=1)
+
+
+def covers_annual_means(
+    predictor: Predictor,
+    training: Training,
+    truth: Series,
+    scored: NDArray[np.bool_],
+    count: int,
+    interval: float,
+    setup: Setup,
+    run: Run,
+) -> NDArray[np.bool_]:
+    """For each step, whether the samples' central interval holds the domain's mean of its year."""
+    area, totals = cell_areas(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
+    draws = [Draw(setup.seed, index) for index in range(count)]
+    for band in bands(
+        truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, run
+    ):
+        cells = np.arange(band.start, band.stop)
+        forecast, values = predictor(cells), gather(truth, cells)
+        weights = (area[band] * ~np.isnan(values + forecast.mean).any(axis=0)).astype(np.float32)
+        totals[-1] += np.nan_to_num(values) @ weights
+        drawn = samples(forecast, draws, training.obs, cells, truth.timeline, setup)
+        totals[:-1] += [np.nan_to_num(sample, copy=False) @ weights for sample in drawn]
+    _, year = np.unique(truth.timeline.years, return_inverse=True)
+    annual = totals @ (year[:, None] == np.arange(year.max() + 1))
+    low, high = np.quantile(annual[:-1], [0.5 - interval / 2, 0.5 + interval / 2], axis=0)
+    return np.asarray((low <= annual[-1]) & (annual[-1] <= high))[year]
