@@ -8,6 +8,7 @@ import numpy as np
 
 from climens.cf.members import open_field, open_members
 from climens.cf.parts import Reading
+from climens.cli.main import build_app
 
 LAT = np.array([-15.0, -5.0, 5.0, 15.0])
 LON = np.array([-20.0, -10.0, 0.0, 10.0, 20.0])
@@ -127,3 +128,24 @@ def assert_holds(found, values, period=None, atol=1e-4):
     """Require that a field has these values, with NaN in the same places, and these steps."""
     np.testing.assert_allclose(found.read(), np.reshape(values, (len(values), -1)), atol=atol)
     assert period in (None, str(found.timeline))
+
+
+def run(*arguments):
+    """Run a command line in this process. Refusals are raised."""
+    words = list(map(str, arguments))
+    build_app((words[0],))(words, standalone_mode=False)
+
+
+def contents(path):
+    """Every numeric variable of a file, with NaN as missing."""
+    with netCDF4.Dataset(path) as file:
+        numeric = (v for v in file.variables.values() if v.dtype is not str and v.dtype.kind != "S")
+        return {v.name: np.ma.filled(np.ma.asarray(v[...], float), np.nan) for v in numeric}
+
+
+def assert_same_contents(path, other):
+    """Require that two files hold the same numbers."""
+    found, expected = contents(path), contents(other)
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_array_equal(found[name], values, err_msg=name)

@@ -75,6 +75,8 @@ def main() -> None:
         try:
             build_app(tuple(name for name in COMMANDS if [name] == sys.argv[1:2]) or COMMANDS)()
         except SystemExit as stop:
+            if isinstance(stop.__context__, BrokenPipeError):  # typer calls that a failure
+                raise stop.__context__ from None
             status = stop.code
         sys.stdout.flush()
     except BrokenPipeError:
