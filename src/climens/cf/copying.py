@@ -56,6 +56,7 @@ def _copy_attributes(contents: Contents, name: str) -> dict[str, Any]:
     copy: Copy = contents.copies[name]
     present = {*contents.copies, *contents.fields}
     attrs = {k: v for k, v in copy.attrs.items() if k == "_FillValue" or not k.startswith("_")}
+    attrs.pop("actual_range", None)  # selecting and joining change it
     attrs |= {link: _linked(attrs, link, present) for link in ("bounds", "coordinates")}
     is_bounds = any(other.attrs.get("bounds") == name for other in contents.copies.values())
     if is_bounds or copy.dims == (name,) or copy.values.dtype.kind in "OU":

@@ -159,8 +159,10 @@ def originals(grid: Grid) -> Cells:
     cells = np.arange(grid.size)
     if grid.kind != "curvilinear":
         return cells
-    is_outer = np.pad(np.zeros(np.maximum(np.subtract(grid.shape, 2), 0)), 1, constant_values=1)
-    order = np.argsort(is_outer[: grid.shape[0], : grid.shape[1]].ravel(), kind="stable")
+    outness = np.zeros(grid.shape, np.int8)
+    outness[:, [0, -1]] = 2
+    outness[-1] += 1
+    order = np.argsort(outness.ravel(), kind="stable")
     first, which = distinct_points(unit_vectors(*grid.centres(order)))
     cells[order] = order[first[which]]
     lat = grid.centres()[0]

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +16,7 @@ from climens.cf.geometry import (
     is_periodic,
     originals,
     signed_areas,
+    to_degrees,
     unit_vectors,
 )
 from climens.cf.grids import Cells, Degrees, Grid
@@ -48,7 +51,7 @@ def esmf_weights(source: Grid, target: Grid, method: str) -> Sparse:
     is_closed, make = False, _overlaps if method == "conservative" else _on_mesh
     if method != "conservative" and source.kind != "points":
         is_closed, make = _is_closed(source), _on_rows
-    with _LOCK:
+    with _LOCK, _without_log():
         none = (np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
         rows, columns, values = map(
             np.concatenate, zip(none, *make(source, target, method), strict=True)
@@ -62,6 +65,18 @@ def esmf_weights(source: Grid, target: Grid, method: str) -> Sparse:
     if source.kind == "latlon":
         return weights.filled(empty, bilinear_points(source, *places))
     return weights.filled(empty, picking(nearest_cells(source, *places)))
+
+
+@contextmanager
+def _without_log() -> Iterator[None]:
+    """ESMF writes errors to a file in the working directory, even with its log turned off."""
+    log = Path("PET0.ESMF_LogFile")
+    existed = log.exists()
+    try:
+        yield
+    finally:
+        if not existed and log.exists():
+            log.unlink(missing_ok=True)
 
 
 def _solve(source: Any, target: Any, method: str) -> Entries:
@@ -97,6 +112,8 @@ def _mesh(lat: Degrees, lon: Degrees, centres: Degrees | None = None) -> tuple[A
         return None, kept
     used, connections = np.unique(nodes[kept][is_new[kept]], return_inverse=True)
     positions = np.stack([lon.ravel()[first[used]], lat.ravel()[first[used]]], axis=1)
+    if centres is None:  # of no use, but ESMF logs an error without them
+        centres = np.stack(to_degrees(around.sum(axis=1))[::-1], axis=1)
     mesh = esmpy.Mesh(2, 2, coord_sys=esmpy.CoordSys.SPH_DEG)
     mesh.add_nodes(used.size, np.arange(used.size) + 1, positions.ravel(), np.zeros(used.size))
     mesh.add_elements(
@@ -104,7 +121,7 @@ def _mesh(lat: Degrees, lon: Degrees, centres: Degrees | None = None) -> tuple[A
         np.arange(kept.size) + 1,
         is_new[kept].sum(axis=1),
         connections,
-        element_coords=None if centres is None else centres[kept].ravel(),
+        element_coords=centres[kept].ravel(),
     )
     return mesh, kept
 
@@ -129,7 +146,8 @@ def _overlaps(source: Grid, target: Grid, method: str) -> Iterator[Entries]:
             # The parts of a cell that was cut are added up again.
             pairs = want.owner[rows] * source.size + have.owner[columns]
             pairs, which = np.unique(pairs, return_inverse=True)
-            yield *np.divmod(pairs, source.size), np.bincount(which, weights * want.share[rows])
+            sums = np.bincount(which, weights * want.share[rows]).astype(np.float64)
+            yield pairs // source.size, pairs % source.size, sums
 
 
 def _near(lat: Degrees, lon: Degrees, target: Grid, reach: float) -> Iterator[tuple[Cells, Cells]]:

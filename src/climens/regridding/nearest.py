@@ -77,7 +77,8 @@ def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
     cells = np.empty(lat.size, np.intp)
     for piece in spans(lat.size, _POINTS_AT_ONCE):
         y, x = lat[piece], lon[piece]
-        found, distance = (column[:, 0] for column in finder.nearest(y, x, within=reach))
+        candidates, distances = finder.nearest(y, x, within=reach)
+        found, distance = candidates[:, 0], distances[:, 0]
         if outline is None:
             inside = distance <= _neighbourhood(finder, centres[0][found], centres[1][found])
         else:
@@ -114,7 +115,7 @@ def _on_axes(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
     have_lat, have_lon = source.positions()
     columns, east = eastward(have_lon)
     start, edges = have_lon[columns[0]], lon_edges(source) - have_lon[:, None]
-    west = edges[columns[0], 0] - SAME_PLACE
+    west = 0 if is_periodic(source) else edges[columns[0], 0] - SAME_PLACE
     offset = (lon - start - west) % 360 + west
     if is_periodic(source):
         inside = np.isfinite(offset)

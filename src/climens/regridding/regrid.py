@@ -60,13 +60,10 @@ def regrid(
         raise UsageError("no target grid was given. Pass --grid, or an existing map as --weights")
     box = None if region is None else parse_region(region)
     names = [n.strip() for n in var.split(",")] if isinstance(var, str) else list(var or ())
-    is_folder = Path(output).is_dir() or os.fspath(output).endswith(os.sep)
-    with Run(options, Path(output, "-") if is_folder else output) as run:
-        if is_folder:
-            Path(output).mkdir(parents=True, exist_ok=True)
+    with Run(options, Path(output, "-") if Path(output).is_dir() else output) as run:
         paths = resolve(files, run)
         grid_files, target_grid = _target(grid, box, run)
-        jobs = _jobs(paths, Path(output), is_folder, [*grid_files, *filter(None, [map_path])])
+        jobs = _jobs(paths, output, [*grid_files, *filter(None, [map_path])])
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -107,18 +104,19 @@ def _target(
     """The file that the target grid comes from, if any, and a function that makes the grid."""
     if grid is None and region:
         raise UsageError("--region needs --grid; a map file's target grid is used whole")
-    is_text = isinstance(grid, str | os.PathLike)
-    if grid is None or isinstance(grid, int | float) or (is_text and not os.path.isfile(grid)):  # type: ignore[arg-type]
+    is_name = isinstance(grid, str | os.PathLike) and not os.path.isfile(grid)
+    if grid is None or isinstance(grid, int | float) or is_name:
         name = f"{grid:.12f}" if isinstance(grid, int | float) else str(grid)
         return [], cache(lambda: named_grid(name, region))
     path = resolve_one(grid, run, "grid")
     return [path], cache(lambda: within(file_grid(path), region))
 
 
-def _jobs(
-    paths: list[Path], output: Path, is_folder: bool, others: list[Path]
-) -> dict[Path, list[Path]]:
-    """The inputs of each output."""
+def _jobs(paths: list[Path], named: PathLike, others: list[Path]) -> dict[Path, list[Path]]:
+    """The inputs of each output. A directory for them is made if need be."""
+    output = Path(named)
+    is_new_folder = os.fspath(named).endswith(os.sep) or (len(paths) > 1 and not output.suffix)
+    is_folder = output.is_dir() or (is_new_folder and not output.exists())
     counts = Counter(path.name for path in paths)
     if is_folder and (same := [path for path in paths if counts[path.name] > 1]):
         raise UsageError(
@@ -129,6 +127,8 @@ def _jobs(
     inputs = {path.resolve() for path in (*paths, *others)}
     if clash := [path for path in jobs if path.resolve() in inputs]:
         raise InputError(f"the output {clash[0]} is also an input. Choose another output path")
+    if is_folder:
+        output.mkdir(parents=True, exist_ok=True)
     return jobs
 
 

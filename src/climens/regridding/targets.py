@@ -111,4 +111,4 @@ def _tiling(width: float, height: float, region: Region, where: str) -> Grid:
     x = region.west + np.minimum(width * np.arange(columns + 1), 360)
     bounds = [np.stack([edges[:-1], edges[1:]], axis=1).round(12) for edges in (y, x)]
     lat, lon = (pairs.mean(axis=1).round(12) for pairs in bounds)
-    return latlon_grid(where, lat, lon, *bounds)
+    return latlon_grid(where, lat, lon, bounds[0], bounds[1])
