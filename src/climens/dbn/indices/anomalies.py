@@ -91,8 +91,10 @@ def anomalies_of(
         remove_means(values, timeline.phases, base)
     else:
         _remove_harmonics(values, timeline, base)
-    if np.nanmax(values) <= _ROUNDING * level:
-        raise UnavailableError("it is the same in every year, so it has no anomalies")
+    if not isinstance(domain, Box) and np.nanmax(values[base]) <= _ROUNDING * level:
+        raise UnavailableError(
+            "it is the same in every year of the base period, so it has no modes"
+        )
     values *= factor * domain.root_area if isinstance(domain, Map) else factor
     return Anomalies(values, timeline, base, units, cover if isinstance(domain, Box) else None)
 

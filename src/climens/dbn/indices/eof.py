@@ -10,6 +10,7 @@ _ROWS_AT_ONCE = 512
 _NULL = 1e-8  # of the leading variance: below it, a mode is rounding error
 _LEAST_VALID = 0.8
 _ROTATIONS = 1000
+_LARGEST_GRAM = 1000
 
 
 def leading_modes(values: Floats, count: int) -> list[Mode]:
@@ -23,31 +24,43 @@ def leading_modes(values: Floats, count: int) -> list[Mode]:
     if not cells.any():
         return []
     data = values.copy()
-    if missing.any():
-        data[missing] = 0
-        data = data[samples]
-    data -= data.mean(axis=0, dtype=np.float64).astype(data.dtype)
-    # The eigenvectors of the smaller Gram matrix take far less work than an SVD of the data.
+    data[missing] = 0
+    data -= (data.sum(axis=0, dtype=np.float64) / samples.sum()).astype(data.dtype)
+    data[~samples] = 0
+    total = np.einsum("ij,ij->i", data, data).sum(dtype=np.float64)
+    solve = _by_gram if min(data.shape) <= _LARGEST_GRAM else _by_lanczos
+    variances, patterns = solve(data, count) if total else (np.empty(0), np.empty(0))
+    return [
+        Mode(_unit(np.where(cells, patterns[k].astype(float), np.nan)), None, variances[k] / total)
+        for k in np.argsort(-variances)
+        if variances[k] > _NULL * variances.max()
+    ]
+
+
+def _by_gram(data: Floats, count: int) -> tuple[Floats, Floats]:
+    """Squared singular values and right vectors, from the smaller of the two Gram matrices."""
     tall = data if len(data) >= data.shape[1] else data.T
     size = tall.shape[1]
     gram = np.zeros((size, size))
     for rows in spans(len(tall), _ROWS_AT_ONCE):
         block = tall[rows].astype(np.float64)
         gram += block.T @ block
-    total = np.trace(gram)
-    wanted = (max(0, size - count), size - 1)
-    variances, vectors = eigh(gram.T, subset_by_index=wanted, overwrite_a=True, check_finite=False)
-    patterns = vectors.T if tall is data else (vectors.T.astype(data.dtype) @ data).astype(float)
-    return [
-        Mode(np.where(cells, pattern / np.linalg.norm(pattern), np.nan), explained=variance / total)
-        for variance, pattern in zip(variances[::-1], patterns[::-1], strict=True)
-        if variance > _NULL * variances[-1] > 0
-    ]
+    variances, vectors = eigh(gram, subset_by_index=(max(0, size - count), size - 1))
+    return variances, vectors.T if tall is data else vectors.T.astype(data.dtype) @ data
+
+
+def _by_lanczos(data: Floats, count: int) -> tuple[Floats, Floats]:
+    """The same, in a time that grows only as the data do."""
+    from scipy.sparse.linalg import svds
+
+    start = np.random.default_rng(0).standard_normal(min(data.shape)).astype(data.dtype)
+    _, singular, vectors = svds(data, count, v0=start, return_singular_vectors="vh")
+    return singular.astype(np.float64) ** 2, vectors
 
 
 def eof_bytes(samples: int, cells: int) -> int:
     """The memory that `leading_modes` takes beside its input."""
-    return 9 * samples * cells + 16 * min(samples, cells) ** 2
+    return 5 * samples * cells + 24 * min(samples, cells, _LARGEST_GRAM) ** 2
 
 
 def varimax(modes: list[Mode]) -> list[Mode]:

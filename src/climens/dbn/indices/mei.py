@@ -40,17 +40,22 @@ def multivariate_enso(names: Sequence[str], fields: list[Anomalies], guide: Guid
         if base.sum() < _LEAST_YEARS:
             raise UnavailableError(f"it needs every month of over {_LEAST_YEARS} base years")
         joined = np.hstack([_two_months(field, steps, base, sea) for field in fields])
-        if reference is None:
-            mode = signed(leading_modes(joined[base], 1)[0], warm)
-        else:
-            mode = Mode(reference.projector.reshape(12, -1)[month])
-            if not guide.projects:
-                mode = assign(leading_modes(joined[base], _CANDIDATES), {"": mode.pattern})[""]
+        theirs = None if reference is None else reference.projector.reshape(12, -1)[month]
+        mode = Mode(theirs) if guide.projects and theirs is not None else None
+        mode = mode or _enso_mode(joined[base], theirs, warm)
         values[steps] = standardised(project(joined, mode.pattern), base)
         modes.append(mode)
     seasons = np.array([mode.pattern for mode in modes])
     mean = Mode(valid_mean(seasons), seasons.ravel(), float(np.mean([m.explained for m in modes])))
     return [Index("mei", timeline, values, fields[0].base_steps, mode=guide.compared("mei", mean))]
+
+
+def _enso_mode(values: Floats, reference: Floats | None, warm: Floats) -> Mode:
+    """The first EOF, warm in Nino 3.4; or of the first few, the one most like the reference's."""
+    modes = leading_modes(values, _CANDIDATES)
+    if not modes:
+        raise UnavailableError("a month is the same in every year of the base period")
+    return signed(modes[0], warm) if reference is None else assign(modes, {"": reference})[""]
 
 
 def _pacific() -> Mask:

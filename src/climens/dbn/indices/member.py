@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from climens.cf.fields import Field
 from climens.cf.quantities import OWN, QUANTITIES
@@ -78,6 +79,7 @@ def member_indices(
             skip(request, request.names, error)
     found = []
     with ExitStack() as held:
+        held.enter_context(threadpool_limits(1))  # as in tasks, so that -P is never exceeded
         read = _read([pair for _, plan in plans for pair in plan], run, held)
         for request, plan in plans:
             try:
@@ -104,7 +106,7 @@ def _plan(
     """The stream and domain for each need. `streams` keeps those that were opened."""
     plan, lacking = [], {}
     for need in needs:
-        for key in need.quantities:
+        for key in map(member.key_for, need.quantities):
             if (key, need.steps) not in streams:
                 streams[key, need.steps] = _open(member, key, need.steps, periods)
             if stream := streams[key, need.steps]:
@@ -159,26 +161,42 @@ def _read(
     domains: dict[_Stream, dict[Domain, Sparse]] = defaultdict(dict)
     for stream, domain in pairs:
         domains[stream][domain] = stream.weights[domain]
-    for stream, weights in domains.items():
-        size = 8 * len(stream.field.timeline) * sum(matrix.size for matrix in weights.values())
-        held.enter_context(run.holding(size, f"the reduced fields of {stream.field.name}"))
-    read: dict[tuple[_Stream, Domain], Anomalies | UnavailableError] = {}
-    for stream, weights in domains.items():
-        field = stream.field
-        if stream.key != OWN and (caveat := QUANTITIES[stream.key].caveat):
-            notice(f"{stream} {caveat}")
-        units, factor = field.units.working, -1.0 if stream.key == "ttr" else 1.0
-        if stream.key != OWN and units and (geopotential := conversion(units, "m2 s-2")):
-            units, factor = "m", geopotential[0] / _GRAVITY
+    # A box keeps the valid area of each value beside it.
+    kept = sum(
+        (8 if isinstance(domain, Box) else 4) * len(stream.field.timeline) * matrix.size
+        for stream, weights in domains.items()
+        for domain, matrix in weights.items()
+    )
+    held.enter_context(run.holding(kept, "the record, reduced to the indices' regions,"))
+    return {
+        (stream, domain): result
+        for stream, weights in domains.items()
+        for domain, result in _anomalies(stream, weights, run).items()
+    }
+
+
+def _anomalies(
+    stream: _Stream, weights: dict[Domain, Sparse], run: Run
+) -> dict[Domain, Anomalies | UnavailableError]:
+    field = stream.field
+    if stream.key != OWN and (caveat := QUANTITIES[stream.key].caveat):
+        notice(f"{stream} {caveat}")
+    units, factor = field.units.working, -1.0 if stream.key == "ttr" else 1.0
+    if stream.key != OWN and units and (geopotential := conversion(units, "m2 s-2")):
+        units, factor = "m", geopotential[0] / _GRAVITY
+    found: dict[Domain, Anomalies | UnavailableError] = {}
+    size = len(field.timeline) * sum(matrix.size for matrix in weights.values())
+    with run.holding(4 * size, f"the reduced record of {stream}"):
         sums = sum_field(field, list(weights.values()), run, f"reading {field.variable.name}")
+        run.require(6 * max(values.size for values, _ in sums), f"the climatology of {stream}")
         for domain, total in zip(weights, sums, strict=True):
             try:
-                read[stream, domain] = anomalies_of(
+                found[domain] = anomalies_of(
                     total, domain, field.timeline, stream.base, units, factor
                 )
             except UnavailableError as error:
-                read[stream, domain] = UnavailableError(f"{stream}: {error}")
-    return read
+                found[domain] = UnavailableError(f"{stream}: {error}")
+    return found
 
 
 def _compute(
@@ -194,9 +212,8 @@ def _compute(
             raise field
         fields.append(field)
     largest = max(fields, key=lambda field: field.values.size)
-    working = 2 * largest.values.nbytes
-    if not isinstance(plan[0][1], Box):
-        working += eof_bytes(int(largest.base.sum()), largest.values.shape[1])
+    working = largest.values.nbytes * (1 if len(fields) == 1 else 2 + len(fields) // 2)
+    working += eof_bytes(int(largest.base.sum()), largest.values.shape[1])
     run.require(working, f"the analysis of {listing(request.names)}")
     try:
         return request.family.compute(request.names, fields, guide)
@@ -206,8 +223,8 @@ def _compute(
 
 def _source(stream: _Stream) -> str:
     name = stream.field.variable.name
-    level = None if stream.key == OWN else QUANTITIES[stream.key].level
-    return f"{name}({stream.key})" if level and name.lower() != stream.key else name
+    stands_in = stream.key != OWN and QUANTITIES[stream.key].caveat
+    return f"{name} ({stream.key})" if stands_in else name
 
 
 def _within(index: Index, period: Period) -> Index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from climens.kernels.indices import valid_sums
 from climens.regridding.sparse import Sparse, from_entries
 from climens.runtime.run import Run
 
-Sums = NDArray[np.float32]
-"""(2, steps, rows): the weighted sums of the valid cells, and the sums of their weights."""
+Sums: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""The weighted sums of the valid cells, and the sums of their weights, each (steps, rows)."""
 
 
 def sum_field(field: Field, matrices: Sequence[Sparse], run: Run, label: str) -> list[Sums]:
@@ -38,16 +39,18 @@ def sum_field(field: Field, matrices: Sequence[Sparse], run: Run, label: str) ->
     results = run.map(
         partial(_sum_tile, field, matrices), blocks, label=label, task_bytes=task_bytes
     )
-    totals = [np.zeros((2, len(field.timeline), matrix.size), np.float32) for matrix in matrices]
+    shapes = [(len(field.timeline), matrix.size) for matrix in matrices]
+    totals = [(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for shape in shapes]
     for (steps, _), pieces in zip(blocks, results, strict=True):
-        for total, (touched, piece) in zip(totals, pieces, strict=True):
-            total[:, steps, touched] += piece
+        for (values, cover), (touched, piece) in zip(totals, pieces, strict=True):
+            values[steps, touched] += piece[0]
+            cover[steps, touched] += piece[1]
     return totals
 
 
 def _sum_tile(
     field: Field, matrices: Sequence[Sparse], tile: tuple[slice, slice]
-) -> list[tuple[Cells | slice, Sums]]:
+) -> list[tuple[Cells | slice, NDArray[np.float32]]]:
     values = field.read(*tile)
     pieces = []
     for matrix in matrices:

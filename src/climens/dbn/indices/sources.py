@@ -14,7 +14,7 @@ from climens.cf.members import refuse_mixed_scenarios, sharing_grids, with_state
 from climens.cf.parts import Part, Reading
 from climens.cf.quantities import OWN, QUANTITIES, read_quantities
 from climens.cf.steps import step_keys
-from climens.cf.timeline import DAY, MONTH
+from climens.cf.timeline import DAY, MONTH, YEAR
 from climens.dbn.indices.catalogue import Request
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
@@ -50,12 +50,22 @@ class Member:
         kept = {name: str(first.attrs[name]) for name in _ATTRIBUTES if name in first.attrs}
         return kept | {"member": self.name}
 
+    def key_for(self, key: str) -> str:
+        """`sst` for the variable of the user's own indices if it is that, so it is read once."""
+        own, sst = (
+            [(str(part.variable), part.fixed) for held, part in self.parts if held == one]
+            for one in (OWN, "sst")
+        )
+        return "sst" if key == OWN and own == sst else key
+
     def field(self, key: str, *, daily: bool) -> Field | None:
         """A quantity joined along time, if it is there at steps that are short enough.
 
         Of several versions, monthly files are preferred to daily ones, and daily to hourly.
         """
-        for version in _versions([part for held, part in self.parts if held == key]):
+        parts = [part for held, part in self.parts if held == key]
+        others = [(part.variable.path, _span([part])) for part in parts]
+        for version in _versions(parts):
             stated = self.units if key in (OWN, "sst", "skin") else None
             parts, reading = with_stated_units(version, Reading(units=stated))
             # Anomalies need no units, so wrong ones matter only if the files disagree.
@@ -64,6 +74,13 @@ class Member:
                 reading = Reading(units=written.pop())
             field = join(parts, reading, self.name, self.name)
             if not daily or field.timeline.step <= DAY:
+                first, last = _span(version)
+                beyond = [p for p, (a, b) in others if a < first - YEAR or b > last + YEAR]
+                if beyond and not daily:
+                    notice(
+                        f"{field.variable} is used, for {field.timeline}. Other years are in files "
+                        f"of another grid, step or name, which are left out: {listing(beyond, 3)}"
+                    )
                 return field
         return None
 
