@@ -117,7 +117,9 @@ def test_results_depend_on_the_seed_but_not_on_threads_or_memory(tmp_path, sampl
     ],
 )
 def test_a_run_that_has_not_converged_fails_and_writes_nothing(tmp_path, settings):
-    with pytest.raises(ClimensError, match=r"chains for . have not converged.*R-hat") as caught:
+    with pytest.raises(
+        ClimensError, match=r"chains for . in posterior have not converged.*R-hat"
+    ) as caught:
         sample(tmp_path, stationary(), **settings)
     assert caught.value.status == 1
     assert [path.name for path in tmp_path.iterdir()] == ["series.csv"]
@@ -142,3 +144,20 @@ def test_homogeneity_tests_agree_with_scipy():
     distance = stats.ks_2samp(*scores).statistic
     expected = stats.kstwobign.sf(distance * np.sqrt(1000))
     assert kolmogorov_smirnov_test(scores) == pytest.approx(expected)
+
+
+def test_tempering_weighs_modes_that_single_moves_cannot_leave(tmp_path):
+    # The child follows a - b or c - d about equally well, and no one series helps much alone.
+    rng = np.random.default_rng(0)
+    half = np.repeat(rng.standard_normal((500, 3)), 2, axis=1)[:, :5]
+    half += 0.3 * rng.standard_normal(half.shape)
+    half[1:, 4] = (half[:-1, :4] @ [1, -1, 1, -1]) + 0.2 * rng.standard_normal(499)
+    half[[0, -1]] = 0
+    values = np.vstack([half, half[:, [2, 3, 0, 1, 4]]])
+    values[100, 0] += 0.5
+    found = sample(tmp_path, values, raw=True, max_lag=1, max_parents=2).variables
+    weights, means, _ = enumerated(values, 4, Model(1, 2))
+    exact = weights @ (means != 0)
+    assert 0.1 < exact[0] < 0.9
+    assert found["temperatures"][0, 4] > 1
+    np.testing.assert_allclose(found["edge_probability"][0, 4, :, 0], exact, atol=0.015)

@@ -56,6 +56,12 @@ class Moments:
         return float(excess * self.rows / (self.rows + 1 / self.model.prior_variance))
 
 
+def working_bytes(indices: int, model: Model) -> int:
+    """The most memory that `moments` takes."""
+    width = indices * (model.max_lag + 1)
+    return 8 * width * (3 * width + 4 * _ROWS_AT_ONCE)
+
+
 def moments(values: Floats, rows: Rows, model: Model) -> Moments:
     """Accumulate over `rows` of `values` (step, index). Those rows and their lags must be valid."""
     lags, indices = np.arange(1, model.max_lag + 1), values.shape[1]

@@ -45,8 +45,9 @@ CHILD_VARIABLES = {
     "kolmogorov_smirnov_p_value": "p-value of the Kolmogorov-Smirnov test between chains",
     "steps": "steps of each chain after burn-in",
     "thin": "steps between kept draws",
+    "temperatures": "tempered copies in each chain, itself included",
 }
-_WHOLE = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32}
+_WHOLE = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
 LIKELY = 0.5
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.dbn.design import Rows, fewest_rows
-from climens.dbn.moments import Moments, moments
+from climens.dbn.moments import Moments, moments, working_bytes
 from climens.dbn.settings import Model
 from climens.dbn.summary import best_set, by_candidate
 from climens.kernels.dbn_path import cheapest_path
@@ -65,7 +65,7 @@ def find_regimes(
     fits = {1: (undivided, whole)} if 1 in counts else {}
     for count in (count for count in counts if 1 < count <= len(rows) // least):
         size = len(rows) * count * (count * problem.switches // 2 + 50) + 3 * values.nbytes
-        size += 40 * (values.shape[1] * (model.max_lag + 1) + 1024) ** 2
+        size += working_bytes(values.shape[1], model)
         starts, label = range(_STARTS_PER_REGIME * count), f"fitting {count} regimes"
         found = run.map(partial(_from_start, problem, count), starts, label=label, task_bytes=size)
         loss, path = min(found, key=lambda fit: fit[0])

@@ -118,7 +118,7 @@ def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
     model, sampling = job.model, job.sampling
     table, rows = prepare(files, job.preparation, model, run)
     # Only now is numba loaded, so that a refusal, or an output that is current, comes at once.
-    from climens.dbn.moments import moments
+    from climens.dbn.moments import moments, working_bytes
     from climens.dbn.regimes import Regimes, find_regimes
     from climens.dbn.resume import Checkpoint
     from climens.dbn.sampling import NotConverged, sample_network
@@ -135,7 +135,7 @@ def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
         weights = np.eye(division.path.max() + 1)[:, division.path]
         checkpoint, summaries = Checkpoint(target), []
         for regime, weight in enumerate(weights):
-            run.require(32 * (indices * (model.max_lag + 1) + 1024) ** 2, "the Gram matrix")
+            run.require(working_bytes(indices, model), "the Gram matrix")
             with threadpool_limits(1):  # or its rounding would depend on the thread count
                 data = moments(table.values, rows[weight > 0], model)
             label = target.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")

@@ -7,11 +7,20 @@ from itertools import islice
 import numpy as np
 
 from climens.dbn import diagnostics
-from climens.dbn.chains import History, extended, history_bytes, next_stretches, run_stretch
+from climens.dbn.chains import (
+    History,
+    extended,
+    first_history,
+    history_bytes,
+    next_stretches,
+    run_stretch,
+    tempered,
+)
 from climens.dbn.moments import Moments
 from climens.dbn.resume import Progress
 from climens.dbn.settings import MOST_STEPS, Sampling
 from climens.dbn.summary import Summary, summarise
+from climens.kernels.dbn_score import EMPTY
 from climens.runtime.errors import ClimensError
 from climens.runtime.messages import progress
 from climens.runtime.run import Run, spans
@@ -20,7 +29,10 @@ from climens.runtime.run import Run, spans
 # stopping on a luckily low estimate.
 _ERROR_BOUND = 1.27
 _MARGIN = 1.15  # on the steps foreseen, which saves rounds
-_GIBBS_SHARE = 0.02  # of MOST_STEPS that a run may take by itself, since its steps are sweeps
+_GIBBS_SHARE = 0.01  # of MOST_STEPS that a run may take by itself, since its steps are sweeps
+# Tempering frees chains that are stuck, but costs more than it saves where they are merely slow.
+_SWEEPS_BEFORE_TEMPERING = 8192
+_LONGEST_BURN_IN = 30_000  # sweeps
 _COPIES = 4  # of a history that exist at once, while it is extended, saved or summarised
 
 
@@ -36,11 +48,14 @@ def sample_network(
     run.require(2 * size, "keeping the draws of one index (see --chains, --steps and --thin)")
     for group in spans(len(names), run.memory // 2 // size):
         children = [child for child in range(len(names))[group] if child not in state.summaries]
-        while wanted := {
-            child: steps
-            for child in children
-            if (steps := _steps_wanted(state.histories.get(child), sampling, names[child], label))
-        }:
+        for child in set(children) - state.histories.keys():
+            state.histories[child] = first_history(child, data, sampling)
+        wanted = dict.fromkeys(children, 1.0)
+        while wanted:
+            for child in wanted:
+                plan = _plan(state.histories[child], data, sampling, f"{names[child]} in {label}")
+                state.histories[child], wanted[child] = plan
+            wanted = {child: steps for child, steps in wanted.items() if steps}
             _run_round(wanted, data, sampling, run, state)
             progress(label, *_share_done(state, wanted, len(names)))
         finished = [(child, state.histories[child]) for child in children]
@@ -56,7 +71,7 @@ def _run_round(
     wanted: dict[int, float], data: Moments, sampling: Sampling, run: Run, state: Progress
 ) -> None:
     work = [
-        next_stretches(child, state.histories.get(child), steps, data, sampling)
+        next_stretches(child, state.histories[child], steps, data, sampling)
         for child, steps in wanted.items()
     ]
     outcomes = run.map(
@@ -66,40 +81,50 @@ def _run_round(
     )
     for child, stretches in zip(wanted, work, strict=True):
         results = list(islice(outcomes, sampling.chains))
-        state.histories[child] = extended(
-            state.histories.get(child), stretches[0], results, sampling
-        )
+        state.histories[child] = extended(state.histories[child], stretches[0], results, sampling)
         state.changed()
     next(outcomes, None)  # lets the map release its threads
 
 
-def _steps_wanted(history: History | None, sampling: Sampling, name: str, label: str) -> float:
-    """How many steps each chain of a child should have in all; 0 once it has enough."""
-    if history is None or history.steps < (sampling.steps or 0):
-        return sampling.steps or 1
+def _plan(history: History, data: Moments, sampling: Sampling, name: str) -> tuple[History, float]:
+    """The history to go on from, and the steps that each chain should reach; 0 if it is done."""
+    if history.steps < (sampling.steps or 1):
+        return history, sampling.steps or 1
     error = diagnostics.edge_estimates(history)[1].max()
     r_hat = diagnostics.r_hat(history).max()
-    bound = error * (1 if sampling.steps else _ERROR_BOUND)
-    if bound < sampling.target and r_hat <= diagnostics.LARGEST_R_HAT:
-        return 0
+    bound, do_agree = (
+        error * (1 if sampling.steps else _ERROR_BOUND),
+        r_hat <= diagnostics.LARGEST_R_HAT,
+    )
+    if bound < sampling.target and do_agree:
+        return history, 0
     growth = max(
         (bound / sampling.target) ** 2, (r_hat**2 - 1) / (diagnostics.LARGEST_R_HAT**2 - 1)
     )
-    wanted = history.steps * growth * _MARGIN
-    most = MOST_STEPS * (_GIBBS_SHARE if sampling.sampler == "gibbs" else 1)
+    wanted, most = history.steps * growth * _MARGIN, float(MOST_STEPS)
+    if sampling.sampler == "gibbs" and not sampling.steps:
+        most *= _GIBBS_SHARE / history.rungs
+        if not do_agree and history.rungs == 1 and history.steps < _SWEEPS_BEFORE_TEMPERING:
+            return history, min(wanted, _SWEEPS_BEFORE_TEMPERING)
+        if not do_agree and (history.rungs == 1 or history.steps < _LONGEST_BURN_IN):
+            return tempered(history, data), 1
     if not sampling.steps and wanted <= most:
-        return float(wanted)
+        return history, float(wanted)
     goal = f" (expected under {sampling.target:g})" if np.isfinite(sampling.target) else ""
-    remedy = (
-        "Raise --steps, or leave it out so that the run stops by itself"
-        if sampling.steps
-        else f"That would take some {wanted:.0e} steps; raise --precision or --chains, drop nearly "
-        "identical series, or fix the length with --steps"
-    )
+    if sampling.steps:
+        remedy = "Raise --steps, or leave it out so that the run stops by itself"
+    else:
+        other = "use --sampler gibbs"
+        if sampling.sampler == "gibbs":
+            other = "drop nearly identical series"
+            if (history.slots[:, 0] != EMPTY).all():
+                other = "raise --max-parents, which every chain has reached"
+        remedy = f"It would take some {wanted:.0e} steps; {other}"
+        remedy += ", or raise --precision" if do_agree else ""
     raise NotConverged(
-        f"{label}: the chains for {name} have not converged after {history.steps:,} steps each: "
-        f"R-hat is {r_hat:.3f} (expected {diagnostics.LARGEST_R_HAT} at most) and the largest "
-        f"Monte Carlo error is {error:.2g}{goal}. No posterior was written. {remedy}"
+        f"the chains for {name} have not converged after {history.steps:,} steps each: R-hat is "
+        f"{r_hat:.3f} (expected {diagnostics.LARGEST_R_HAT} at most) and the largest Monte Carlo "
+        f"error is {error:.2g}{goal}. No posterior was written. {remedy}"
     )
 
 

@@ -40,6 +40,7 @@ def summarise(data: Moments, item: tuple[int, History]) -> Summary:
         "kolmogorov_smirnov_p_value": kolmogorov_smirnov,
         "steps": history.steps,
         "thin": history.thin,
+        "temperatures": history.rungs,
     } | _most_probable(data, index, history)
     return {name: np.asarray(value, float) for name, value in summary.items()}
 

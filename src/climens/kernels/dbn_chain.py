@@ -35,30 +35,58 @@ class Record(NamedTuple):
     scores: Floats  # (draw,)
 
 
+class Ladder(NamedTuple):
+    """Copies of a Gibbs chain at falling powers of the likelihood, of which only the first counts.
+
+    The flatter copies cross between modes, and hand their sets down (parallel tempering). An
+    ordinary chain is a ladder of one rung.
+    """
+
+    fits: Fit  # stacked
+    order: NDArray[np.int64]  # (rung,): which fit is on it
+    powers: Floats  # (rung,): starts at 1
+
+
 @kernel
 def advance(
     sampler: int,
     child: Child,
-    fit: Fit,
+    ladder: Ladder,
     rng: Generator,
     bounds: NDArray[np.int64],
     thin: int,
     record: Record,
 ) -> None:
     """Run from step `bounds[0]` to `bounds[-1]`; keep a draw after each multiple of `thin`."""
-    factor = np.empty((len(fit.slots) + 1, len(fit.slots)))
-    interval = _STEPS_BETWEEN_REBUILDS * (1 if sampler == GIBBS else len(fit.slots))
+    rungs, slots = ladder.fits.slots.shape
+    factor, unused = np.empty((slots + 1, slots)), np.zeros(record.sums.shape[1])
+    interval = _STEPS_BETWEEN_REBUILDS * (1 if sampler == GIBBS else slots)
     step = rebuild_at = bounds[0]
     kept = 0
     for batch in range(len(bounds) - 1):
         sums = record.sums[batch]
         while step < bounds[batch + 1]:
             if step == rebuild_at:
-                rebuild(child, fit)
+                for rung in range(rungs):
+                    rebuild(child, _on(ladder, rung))
                 rebuild_at += interval
             stop = min(bounds[batch + 1], rebuild_at, (step // thin + 1) * thin)
+            if rungs > 1:
+                stop = step + 1
+                for rung in range(1, rungs):
+                    gibbs(
+                        child,
+                        _on(ladder, rung),
+                        rng,
+                        stop - step,
+                        unused,
+                        unused,
+                        ladder.powers[rung],
+                    )
+                _exchange(ladder, rng, step % 2)
+            fit = _on(ladder, 0)
             if sampler == GIBBS:
-                gibbs(child, fit, rng, stop - step, sums, record.coefficients)
+                gibbs(child, fit, rng, stop - step, sums, record.coefficients, 1.0)
             else:
                 jump = sampler == RJMCMC
                 metropolis(child, fit, rng, stop - step, sums, record.coefficients, jump)
@@ -67,10 +95,26 @@ def advance(
                 if sampler != RJMCMC:
                     fit.state[PRECISION] = 2 * rng.standard_gamma(child.shape) / fit.state[RESIDUAL]
                 _draw_coefficients(fit, rng, factor, record.values[kept])
-                for slot in range(len(fit.slots)):
+                for slot in range(slots):
                     record.sets[kept, slot] = fit.slots[slot]
                 record.scores[kept] = fit.state[SCORE]
                 kept += 1
+
+
+@kernel(inline=True)
+def _on(ladder: Ladder, rung: int) -> Fit:
+    fits, at = ladder.fits, ladder.order[rung]
+    return Fit(fits.slots[at], fits.table[at], fits.state[at], fits.beta)
+
+
+@kernel
+def _exchange(ladder: Ladder, rng: Generator, first: int) -> None:
+    """Offer swaps to every other pair of rungs. Alternating the pairs carries sets far."""
+    order, powers, state = ladder.order, ladder.powers, ladder.fits.state
+    for rung in range(first, len(order) - 1, 2):
+        rise = state[order[rung + 1], SCORE] - state[order[rung], SCORE]
+        if np.log(rng.random()) < rise * (powers[rung] - powers[rung + 1]):
+            order[rung], order[rung + 1] = order[rung + 1], order[rung]
 
 
 @kernel

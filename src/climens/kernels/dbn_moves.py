@@ -44,7 +44,7 @@ def _tally(fit: Fit, steps: int, sums: Floats, coefficients: Floats) -> None:
 
 
 @kernel(fast=True, inline=True)
-def _weigh(child: Child, fit: Fit, slot: int) -> tuple[float, float]:
+def _weigh(child: Child, fit: Fit, slot: int, power: float) -> tuple[float, float]:
     """Empty `slot` in thought, and weigh each way to refill it against the present set.
 
     Fills the table's WEIGHTS. Returns the weight of an empty slot, and the sum of all weights.
@@ -57,12 +57,12 @@ def _weigh(child: Child, fit: Fit, slot: int) -> tuple[float, float]:
         ratio = 1.0 + (change - cross * cross / spread) * per_residual
         table[WEIGHTS, c] = log_ratio(volume * child.variance * spread, ratio, child.shape)
     for c in range(fit.beta):
-        table[WEIGHTS, c] = table[FREE, c] * _odds(table[WEIGHTS, c])
+        table[WEIGHTS, c] = table[FREE, c] * _odds(power * table[WEIGHTS, c])
         total += table[WEIGHTS, c]
     vacancies = len(fit.slots) - fit.state[SIZE]
     if held != EMPTY:
         table[WEIGHTS, held], total, vacancies = 1.0, total + 1.0, vacancies + 1
-    empty = vacancies * _odds(log_ratio(volume, 1.0 + change * per_residual, child.shape))
+    empty = vacancies * _odds(power * log_ratio(volume, 1.0 + change * per_residual, child.shape))
     return empty, total + empty
 
 
@@ -91,9 +91,15 @@ def _choose(fit: Fit, left: float, fallback: int) -> int:
 
 @kernel(fast=True)
 def gibbs(
-    child: Child, fit: Fit, rng: Generator, steps: int, sums: Floats, coefficients: Floats
+    child: Child,
+    fit: Fit,
+    rng: Generator,
+    steps: int,
+    sums: Floats,
+    coefficients: Floats,
+    power: float,
 ) -> None:
-    """One step redraws every slot in turn."""
+    """One step redraws every slot in turn, with the likelihood raised to `power`."""
     expected = sums[len(child.cross) : SCORE_SUM]
     empty = total = 0.0
     after_empty = False
@@ -102,7 +108,7 @@ def gibbs(
             held = fit.slots[slot]
             # All empty slots of one set have the same weights.
             if not (after_empty and held == EMPTY):
-                empty, total = _weigh(child, fit, slot)
+                empty, total = _weigh(child, fit, slot, power)
             share = 1.0 / total
             for c in range(len(expected)):
                 expected[c] += fit.table[WEIGHTS, c] * share

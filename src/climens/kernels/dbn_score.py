@@ -5,6 +5,7 @@ of every candidate (the sweep operator's tableau). From it any addition, deletio
 scored in constant time, and a move that is taken costs one rank-two update.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +50,15 @@ class Fit(NamedTuple):
     beta: int
 
 
-def new_fit(slots: int, candidates: int) -> Fit:
-    """Room for a fit, with every slot empty. Call `rebuild` before use."""
+def new_fit(slots: int, candidates: int, stack: tuple[int, ...] = ()) -> Fit:
+    """Room for a fit, or a `stack` of them, with every slot empty. Call `rebuild` before use."""
     # Aligned rows of whole vectors double the speed, and make sums round alike in every run.
     beta = -(-candidates // _LANES) * _LANES
-    shape = SLOT + slots, beta + -(-(1 + slots) // _LANES) * _LANES
-    room = np.zeros(shape[0] * shape[1] + _LANES)
+    shape = *stack, SLOT + slots, beta + -(-(1 + slots) // _LANES) * _LANES
+    room = np.zeros(math.prod(shape) + _LANES)
     start = -(room.ctypes.data // room.itemsize) % _LANES
-    table = room[start : start + shape[0] * shape[1]].reshape(shape)
-    return Fit(np.full(slots, EMPTY, np.int64), table, np.zeros(4), beta)
+    table = room[start : start + math.prod(shape)].reshape(shape)
+    return Fit(np.full((*stack, slots), EMPTY, np.int64), table, np.zeros((*stack, 4)), beta)
 
 
 @kernel(inline=True)
