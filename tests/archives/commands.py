@@ -85,12 +85,12 @@ def indices(job):
 
 
 def evaluate(job):
-    period = job.years(0, 19)
+    period = job.years(10, 19)
     return _scores("evaluate", *job.with_obs, "--period", period, "--metrics", "mse,bias")
 
 
 def fit_and_project(job):
-    run("fit-nngp", *job.with_obs, "--train", job.years(0, 19), "-o", fit := job.folder / "fit.nc")
+    run("fit-nngp", *job.with_obs, "--train", job.years(10, 19), "-o", fit := job.folder / "fit.nc")
     run(
         "project",
         fit,
@@ -105,13 +105,13 @@ def fit_and_project(job):
 
 
 def downscale(job):
-    periods = ("--train", job.years(0, 19), "--period", job.years(20, 29))
+    periods = ("--train", job.years(10, 19), "--period", job.years(20, 29))
     run("downscale", *job.with_obs, *periods, "-o", job.out)
     return _projected(job)
 
 
 def perfect_model(job):
-    periods = ("--train", job.years(0, 19), "--test", job.years(20, 29))
+    periods = ("--train", job.years(10, 19), "--test", job.years(20, 29))
     return _scores("perfect-model", *job.models, *job.options, *periods, "--methods", "delta,ea")
 
 

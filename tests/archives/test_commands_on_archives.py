@@ -27,19 +27,19 @@ from climens import InputError
 
 
 def repeated_step(folder, values, name, about):
-    later = np.r_[values[119:120] + 5, values[120:]]
+    later = np.r_[values[179:180] + 5, values[180:]]
     return [
-        *clean(folder, later, name, about, (START + 9, 12), "x_part1.nc"),
-        *clean(folder, values[:120], name, about, START, "x_part2.nc"),
+        *clean(folder, later, name, about, (START + 14, 12), "x_part1.nc"),
+        *clean(folder, values[:180], name, about, START, "x_part2.nc"),
     ]
 
 
 def historical_overlap(folder, values, name, about):
-    later = np.r_[values[96:120] + 5, values[120:]]
+    later = np.r_[values[156:180] + 5, values[180:]]
     scenario = about and about | {"experiment_id": "ssp245"}
     return [
-        *clean(folder, later, name, scenario, START + 8, "x_ssp245.nc"),
-        *clean(folder, values[:120], name, about, START, "x_historical.nc"),
+        *clean(folder, later, name, scenario, START + 13, "x_ssp245.nc"),
+        *clean(folder, values[:180], name, about, START, "x_historical.nc"),
     ]
 
 
@@ -202,10 +202,10 @@ def test_two_versions_of_a_file_are_refused(tmp_path, command):
 
 @pytest.mark.parametrize("command", WITH_MODELS)
 def test_a_gap_in_the_period_is_refused(tmp_path, command):
-    found, kept = job(tmp_path), np.r_[0:30, 32:360]
+    found, kept = job(tmp_path), np.r_[0:150, 152:360]
     edges = month_edges(START, 360)[kept]
     found.models[1:2] = clean(tmp_path, truth("tas", 1)[kept], "tas", cmip("B"), edges=edges)
-    with pytest.raises(InputError, match=r"B_r1i1p1f1.* lacks 1992-07:1992-08.*1992-09:2009-12"):
+    with pytest.raises(InputError, match=r"B_r1i1p1f1.* lacks 2002-07:2002-08.*2002-09:2009-12"):
         command(found)
 
 

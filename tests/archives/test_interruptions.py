@@ -13,11 +13,11 @@ from archives.builders import assert_same_contents, climate, cmip, write
 MODELS = "A.nc B.nc C.nc"
 CHAIN = {  # each output, and the command that makes it
     "regridded.nc": "regrid A.nc --grid 1 --region -20,20,-15,15",
-    "fit.nc": f"fit-nngp {MODELS} --obs obs.nc --train 1990:2009",
+    "fit.nc": f"fit-nngp {MODELS} --obs obs.nc --train 2000:2009",
     "projection.nc": f"project fit.nc {MODELS} --period 2010:2019 --samples 3",
-    "downscaled.nc": f"downscale {MODELS} --obs obs.nc --train 1990:2009 --period 2010:2019",
+    "downscaled.nc": f"downscale {MODELS} --obs obs.nc --train 2000:2009 --period 2010:2019",
     "scores.nc": "evaluate projection.nc --obs obs.nc",
-    "experiment.nc": f"perfect-model {MODELS} --train 1990:2009 --test 2010: --methods delta,ea",
+    "experiment.nc": f"perfect-model {MODELS} --train 2000:2009 --test 2010: --methods delta,ea",
     "indices.nc": "indices obs.nc --var tas --box west=-20,0,-15,15 --box east=1,20,-15,15",
     "posterior.nc": "dbn-sample indices.nc --max-lag 2",
     "ranking.nc": "dbn-compare posterior.nc --reference posterior.nc",

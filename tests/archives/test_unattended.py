@@ -1,10 +1,13 @@
 """Cron jobs and shared nodes: bare environments, crowds of cold starts, damaged caches, pipes."""
 
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +76,6 @@ def test_locking_is_off_unless_the_user_set_it(given, used):
 
 
 def test_a_file_that_someone_has_locked_is_read(source, cli):
-    import fcntl
-
     with open(source) as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert "no problem" in cli("inspect", source, env={}).stdout
@@ -92,3 +93,18 @@ def test_stdout_closed_early(source, style):
     os.close(writer)
     assert done.stderr == b""
     assert done.returncode == 128 + signal.SIGPIPE
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_while_kernels_compile_leaves_nothing(tmp_path, source, number):
+    (results := tmp_path / "results").mkdir()
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    words = [*CLIMENS, "regrid", source, "--grid", "5", "-o", results / "out.nc"]
+    # A job in the background inherits an ignored SIGINT, which climens would respect.
+    heed = partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(words, env=env, stderr=subprocess.PIPE, preexec_fn=heed) as process:
+        while not any(results.glob("*/*")) and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
+    assert not any(results.iterdir())

@@ -269,3 +269,18 @@ def test_seasons_that_do_not_make_up_years_are_refused(tmp_path):
     years = field(write(tmp_path / "b.nc", X[:3], edges=month_edges(2000, 3, length=12)))
     with pytest.raises(InputError, match="Average the inputs to the same steps first"):
         common_step([seasons, years])
+
+
+def test_a_period_does_not_demand_months_that_were_picked_out(tmp_path, caplog):
+    summers = np.flatnonzero(np.isin(np.arange(36) % 12, (5, 6, 7)))
+    picked = field(write(tmp_path / "a.nc", X[summers], edges=month_edges(2000, 36)[summers]))
+    steps = shared_steps({"a": picked.timeline}, parse_period("2001:2002", ""), "")
+    assert str(steps) == "2001-06:2001-08, 2002-06:2002-08"
+    assert "6, 7, 8" in caplog.text
+
+
+@pytest.mark.parametrize("stamp", [0, 0.5, 0.999, 0.92])
+def test_years_without_bounds(tmp_path, caplog, stamp):
+    path = write(tmp_path / "a.nc", X[:3], edges=month_edges(2000, 3, length=12), stamp=stamp)
+    assert_holds(field(path), X[:3], "2000:2002")
+    assert ("in month 12" in caplog.text) == (stamp == 0.92)

@@ -19,8 +19,9 @@ _NAMES = {
     "longitude": ("lon", "longitude", "lons", "long", "nav_lon", "clon", "xlong"),
 }
 _UNITS = {"latitude": r"degrees?[_ ]?n(orth)?", "longitude": r"degrees?[_ ]?e(ast)?"}
-_MEMBER_DIMS = (
+_MEMBER_DIMS = (  # the last two are what ncecat and xarray make of a list of files
     r"(ensemble_)?members?(_id)?|reali[sz]ation|number|ens(emble)?|model|run|source_id|sample"
+    r"|record|concat_dim"
 )
 _LEVEL_DIMS = r"[pz]?lev\d*|(pressure_)?level|pressure|depth|height|z|isobaricinhpa|expver"
 _DATED = re.compile(r" since | as %Y", re.IGNORECASE)

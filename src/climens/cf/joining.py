@@ -11,7 +11,7 @@ from climens.cf.grids import match
 from climens.cf.identity import identify
 from climens.cf.parts import Part, Reading
 from climens.cf.steps import step_keys, step_length
-from climens.cf.timeline import MONTH, Timeline
+from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
 from climens.cf.units import in_terms_of, understand
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
@@ -29,7 +29,8 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
     ]
     parts = [_conformed(part, parts[0]) for part in parts]
     samples = _samples(parts, lines, name)
-    _question_late_stamps(parts, samples.timeline, name)
+    if all(part.stamps.bounds is None for part in parts):
+        _question_stamps(np.concatenate([p.stamps.instants for p in parts]), samples.timeline, name)
     ranges = np.arange(len(samples.timeline))[:, None] + np.array([0, 1])
     return Field(name, model, parts[0].grid, samples.timeline, tuple(parts), samples, ranges)
 
@@ -48,16 +49,21 @@ def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: 
         )
 
 
-def _question_late_stamps(parts: Sequence[Part], line: Timeline, name: str) -> None:
-    """CESM stamps a mean at the start of the next month, which only its bounds reveal."""
-    is_shifted = line.step == MONTH and (line.months[0] % 12, line.months[-1] % 12) == (1, 0)
-    if is_shifted and not any(
-        part.stamps.bounds is not None or (part.stamps.instants % MONTH).any() for part in parts
-    ):
-        notice(
-            f"{name} is read as {line}, from stamps on the first of the month. If they mark the "
-            "end of each mean, as CESM's do, restore the time bounds or use `cdo shifttime,-1day`"
-        )
+def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
+    """Say how stamps without bounds are read, where they look as if they meant something else."""
+    if line.step == MONTH and not (instants % MONTH).any():
+        if (line.months[0] % 12, line.months[-1] % 12) == (1, 0):
+            notice(
+                f"{name} is read as {line}, from stamps on the first of the month. If they end "
+                "each mean, as CESM's do, restore the time bounds or use `cdo shifttime,-1day`"
+            )
+    elif line.step == YEAR:
+        month = np.median(instants % YEAR) / MONTH
+        if not (month < 0.1 or 5 <= month < 6.6 or month > 11.9):
+            notice(
+                f"{name} has one stamp a year, in month {int(month) + 1}, and is read as means of "
+                "calendar years. If it holds one month or season, give it time bounds"
+            )
 
 
 def _conformed(part: Part, first: Part) -> Part:

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from climens.cf.fields import Field
-from climens.cf.grids import Grid
+from climens.cf.grids import Grid, are_identical
 from climens.cf.identity import identify
 from climens.cf.joining import join
 from climens.cf.parts import NoVariableError, Part, Reading, read_parts
@@ -116,8 +114,4 @@ def sharing_grids(parts: Sequence[Part], grids: list[Grid]) -> list[Part]:
 
 
 def _identical(one: Grid, other: Grid) -> bool:
-    same = (one.dims, one.shape, one.labels) == (other.dims, other.shape, other.labels)
-    if not same or one.lat is None or other.lat is None:
-        return same and one.lat is other.lat
-    pairs = zip(one.positions(), other.positions(), strict=True)
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+    return one.dims == other.dims and are_identical(one, other)

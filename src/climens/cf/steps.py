@@ -103,6 +103,11 @@ def shared_steps(timelines: Mapping[str, Timeline], period: Period, option: str)
             notice(f"using the steps that all inputs have: {common} (see {option})")
         return common
     wanted = _whole_period(common, period)
+    months = np.unique(common.months % 12)
+    if common.step <= MONTH and months.size < 12 and np.ptp(common.years) >= 2:
+        # Inputs that hold only the summers, say, have no gaps.
+        notice(f"using the months that all inputs have: {listing(months + 1, 12)}")
+        wanted = wanted[np.isin(wanted.months % 12, months)]
     lacking = {
         name: wanted[absent]
         for name, line in timelines.items()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -70,9 +71,9 @@ class Target:
                 if not isinstance(error, OSError) and not _is_from_hdf5(error):
                     raise
                 free = size_text(shutil.disk_usage(directory).free)
-                cause = os.strerror(error.errno) if getattr(error, "errno", 0) else error  # type: ignore[union-attr,arg-type]
                 raise ClimensError(
-                    f"{self.path} was not written: {cause} ({free} is free there; check any quota)"
+                    f"{self.path} was not written: {_cause(error)} ({free} is free there; check "
+                    "any quota)"
                 ) from error
             if not self.may_replace and final.exists():
                 raise _exists(self.path)
@@ -81,6 +82,13 @@ class Target:
 
 def _is_from_hdf5(error: Exception) -> bool:
     return any(word in str(error) for word in ("NetCDF", "errno", "HDF"))
+
+
+def _cause(error: Exception) -> str:
+    """The system's words for a failure, which HDF5 buries in a dump of its buffers."""
+    buried = re.search(r"errno = (\d+)", str(error))
+    number = int(buried[1]) if buried else getattr(error, "errno", None) or 0
+    return os.strerror(number) if number > 0 else str(error)
 
 
 def _exists(path: Path) -> UsageError:

@@ -76,8 +76,10 @@ class Timeline:
         )
 
     def label(self, index: int) -> str:
-        """One step as `2000-01`, or `2000-01-31` if steps are shorter than a month."""
+        """One step as `2000-01`, as `2000-01-31` if it is shorter, or `2000` if that year."""
         year, month = divmod(int(self.months[index]), 12)
+        if self.span == YEAR and self.keys[index] % YEAR == 0:
+            return f"{year:04}"
         day = f"-{self.keys[index] % MONTH // DAY + 1:02}" if self.step < MONTH else ""
         return f"{year:04}-{month + 1:02}{day}"
 

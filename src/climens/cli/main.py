@@ -12,6 +12,7 @@ import typer
 from climens import __version__
 from climens.cli.console import say
 from climens.runtime.errors import ClimensError
+from climens.runtime.workspace import remove_private_directories
 
 COMMANDS = (
     "regrid",
@@ -62,14 +63,22 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
     return app
 
 
+def _stop(received: int, _: object) -> None:
+    """Exit at once. An exception would wait for running tasks, and numba can swallow it."""
+    remove_private_directories()
+    if os.isatty(2):
+        os.write(2, b"\x1b[?25h\n")  # a progress bar hides the cursor
+    os._exit(128 + received)
+
+
 def main() -> None:
     """Run the command line, and turn its outcome into a message and an exit status."""
     # We run BLAS on one thread a task. Left alone, it starts one for each core as it loads.
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = "1"
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda received, _: sys.exit(128 + received))
+            signal.signal(number, _stop)
     status: object = 0
     try:
         try:

@@ -25,4 +25,6 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def size_text(size: float) -> str:
     """Spell a number of bytes as `--memory` takes it."""
-    return f"{size / 1e9:.1f}GB" if size >= 1e9 else f"{size / 1e6:.0f}MB"
+    if size >= 1e9:
+        return f"{size / 1e9:.1f}GB"
+    return f"{size / 1e6:.0f}MB" if size >= 1e7 else f"{size / 1e3:.0f}kB"
