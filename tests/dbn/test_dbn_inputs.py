@@ -44,6 +44,13 @@ def test_netcdf_layouts(tmp_path, make, kind):
     np.testing.assert_array_equal(table.values, VALUES)
 
 
+def test_an_undeclared_missing_value_in_netcdf(tmp_path):
+    series = dataset().copy(deep=True).astype("float32")
+    series["b"][100] = -99.99
+    series.to_netcdf(tmp_path / "series.nc")
+    assert np.argwhere(np.isnan(load(tmp_path / "series.nc")[0].values)).tolist() == [[100, 1]]
+
+
 def test_xarray_objects_and_their_patterns(tmp_path):
     series = dataset().assign(a_pattern=("point", [1.0, np.nan, 3.0]))
     series["a"].attrs["pattern"] = "a_pattern"

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.calendars import Stamps
+from climens.cf.series_numbers import missing_codes
 from climens.cf.steps import step_keys
 from climens.cf.timeline import Timeline
 from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
 
 MOST_ROWS = 1_000_000
 
@@ -36,12 +38,19 @@ class Series:
 def dated_series(
     source: str, stamps: Stamps, columns: Iterable[tuple[str, NDArray[np.float64]]]
 ) -> list[Series]:
-    """Named columns of one file, put in order of time. A step may repeat only with equal values."""
+    """Named columns of one file, put in order of time. A step may repeat only with equal values.
+
+    Undeclared missing-value codes become NaN, with a notice.
+    """
     timeline = step_keys([stamps])[0]
     keys, first, step_of_row = np.unique(timeline.keys, return_index=True, return_inverse=True)
     is_whole = keys >= 0
     series = []
-    for name, values in columns:
+    codes: set[str] = set()
+    for name, stored in columns:
+        is_code = missing_codes(stored)
+        codes.update(f"{code:g}" for code in np.unique(stored[is_code]))
+        values = np.where(is_code, np.nan, stored)
         kept = values[first][step_of_row]
         if (differs := (kept != values) & ~(np.isnan(kept) & np.isnan(values))).any():
             row = int(differs.argmax())
@@ -52,6 +61,8 @@ def dated_series(
                     "remove the extra rows"
                 )
         series.append(Series(name, source, timeline.at(keys[is_whole]), values[first][is_whole]))
+    if codes:
+        notice(f"{source}: took {listing(sorted(codes))} as missing")
     return series
 
 

@@ -17,6 +17,7 @@ from climens.cf.files import (
 )
 from climens.cf.series import MOST_ROWS, Series, dated_series
 from climens.cf.series_text import decode, parse_series
+from climens.cf.stored import check_format
 from climens.cf.variables import data_variables
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
@@ -24,8 +25,17 @@ from climens.runtime.run import Run
 
 MOST_COLUMNS = 2000
 _BYTES_PER_TEXT_BYTE = 25  # each cell is a Python string while it is parsed
-_NOT_TEXT = (b"PK\x03\x04", b"GRIB", b"\x1f\x8b", b"<!", b"<h", b"<H", b"<?xml", b"version https")
-_FILL = 9e19
+_NOT_TEXT = (
+    b"PK\x03\x04",
+    b"GRIB",
+    b"\x1f\x8b",
+    b"BZh",
+    b"<!",
+    b"<h",
+    b"<H",
+    b"<?xml",
+    b"version https",
+)
 
 
 def read_series(path: Path, run: Run, date_order: str | None = None) -> list[Series]:
@@ -58,6 +68,8 @@ def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
     kind = text_attribute(dataset, "climens_kind")
     if kind in ("posterior", "ranking", "fit", "scores"):
         raise InputError(f"{path}: this is a climens {kind} file; expected index series")
+    if kind:
+        check_format(path, dataset, kind)
     groups: dict[str, list[tuple[str, NDArray[np.float64]]]] = {}
     patterns, fields = {}, []
     for name in data_variables(dataset):
@@ -77,7 +89,7 @@ def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
         held = sum(len(values) for group in groups.values() for _, values in group)
         run.require(40 * (held + variable.size), f"reading {path}")
         values = np.moveaxis(read_numbers(variable), variable.dimensions.index(dim), -1)
-        values = np.where(np.abs(values) < _FILL, values, np.nan).reshape(len(labels), -1)
+        values = values.reshape(len(labels), len(time))
         groups.setdefault(time.name, []).extend(zip(labels, values, strict=True))
         if (pattern := text_attribute(variable, "pattern")) in dataset.variables:
             patterns[name] = read_numbers(dataset[pattern]).ravel()

@@ -21,7 +21,6 @@ from climens.cf.series_numbers import (
     decimal_mark,
     is_blank,
     looks_like_number,
-    missing_codes,
     parse_numbers,
 )
 from climens.runtime.errors import InputError
@@ -52,21 +51,7 @@ def table_series(table: Table, source: str, date_order: str | None) -> list[Seri
     is_nameless = len(kept) == 1 and _NAMELESS.fullmatch(header[kept[0]])
     names = [name_from_file(source)] if is_nameless else [header[at] for at in kept]
     values = _numbers(table, source, kept)
-    return text_series(source, stamps, names, values)
-
-
-def text_series(
-    source: str, dates: NDArray[np.int64], names: list[str], columns: list[NDArray[np.float64]]
-) -> list[Series]:
-    """The series of one text file. Undeclared missing-value codes become NaN, with a notice."""
-    codes: set[float] = set()
-    for values in columns:
-        is_code = missing_codes(values)
-        codes.update(values[is_code].tolist())
-        values[is_code] = np.nan
-    if codes:
-        notice(f"{source}: took {listing(f'{code:g}' for code in sorted(codes))} as missing")
-    return dated_series(source, as_stamps(dates), zip(names, columns, strict=True))
+    return dated_series(source, as_stamps(stamps), zip(names, values, strict=True))
 
 
 def monthly_stamps(years: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -120,7 +105,7 @@ def _implied_header(table: Table, source: str) -> list[str]:
 def _by_month(table: Table, source: str, year: int, months: list[int]) -> Series:
     stamps = monthly_stamps(_whole(table, source, year, "year"))
     values = np.column_stack(_numbers(table, source, months)).ravel()
-    return text_series(source, stamps, [name_from_file(source)], [values])[0]
+    return dated_series(source, as_stamps(stamps), [(name_from_file(source), values)])[0]
 
 
 def _stamps(

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from climens.cf.series import MOST_ROWS, Series, name_from_file
+from climens.cf.series import MOST_ROWS, Series, dated_series, name_from_file
+from climens.cf.series_dates import as_stamps
 from climens.cf.series_layout import find_table, split_cells
-from climens.cf.series_table import monthly_stamps, table_series, text_series
+from climens.cf.series_table import monthly_stamps, table_series
 from climens.runtime.errors import InputError
 
 _YEARS = re.compile(r"\s*([0-9]{1,4})\s+([0-9]{1,4})\s*")
@@ -71,4 +72,4 @@ def _psl(lines: Sequence[str], start: int, first: int, last: int, source: str) -
     if len(cells) < 13 and _DECIMAL.fullmatch(cells[0]):
         flat[flat == float(cells[0])] = np.nan
     stamps = monthly_stamps(np.arange(first, first + len(values)))
-    return text_series(source, stamps, [name_from_file(source)], [flat])
+    return dated_series(source, as_stamps(stamps), [(name_from_file(source), flat)])

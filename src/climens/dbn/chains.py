@@ -97,7 +97,7 @@ def tempered(history: History, data: Moments) -> History:
 
 def _blank(thin: int, slots: NDArray[np.int64], precision: Floats, candidates: int) -> History:
     record = _new_record(0, 0, slots.shape[-1], candidates)
-    parts = (np.stack([part] * len(slots)) for part in record)
+    parts: list[np.ndarray] = [np.array([part] * len(slots)) for part in record]
     return History(np.zeros(1, np.int64), thin, slots, precision, *parts)
 
 
@@ -138,7 +138,7 @@ def run_stretch(data: Moments, sampling: Sampling, stretch: Stretch) -> Outcome:
     rng, sampler = np.random.default_rng([sampling.seed, *place]), SAMPLERS.index(sampling.sampler)
     fits = new_fit(data.slots, len(data.gram), (rungs,))
     fits.slots[:], fits.state[:, PRECISION] = stretch.slots, stretch.precision
-    ladder = Ladder(fits, np.arange(rungs), _RUNG_RATIO ** -np.arange(rungs))
+    ladder = Ladder(fits, np.arange(rungs), np.array([_RUNG_RATIO**-n for n in range(rungs)]))
 
     def run(bounds: NDArray[np.int64], thin: int) -> Record:
         draws = int(bounds[-1] // thin - bounds[0] // thin)

@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from climens.cf.series import index_key
+from climens.dbn.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
 from climens.dbn.posterior import EDGE_VARIABLES, Floats, Posterior
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
 LENGTH_TOLERANCE = 0.1
-LEAST_PATTERN_CORRELATION = 0.5
 _UNMISTAKABLE_CORRELATION = 0.8
 
 
@@ -98,14 +98,6 @@ def _setting_faults(other: Posterior, reference: Posterior) -> list[str]:
     return faults
 
 
-def _correlation(one: Floats, other: Floats) -> float:
-    """Over the points valid in both; 0 if there are too few, or the grids differ."""
-    if one.shape != other.shape or (is_valid := np.isfinite(one + other)).sum() < 3:
-        return 0.0
-    one, other = one[is_valid] - one[is_valid].mean(), other[is_valid] - other[is_valid].mean()
-    return float(one @ other / (np.sqrt((one @ one) * (other @ other)) or 1))
-
-
 def _pattern_faults(other: Posterior, reference: Posterior) -> list[str]:
     ours, theirs = (
         {index_key(n): p for n, p in one.patterns.items()} for one in (reference, other)
@@ -116,7 +108,7 @@ def _pattern_faults(other: Posterior, reference: Posterior) -> list[str]:
             f"{listing(unchecked)}, so their order and sign are not checked"
         )
     shared = [key for key in ours if key in theirs]
-    r = {(a, b): _correlation(theirs[a], ours[b]) for a in shared for b in shared}
+    r = {(a, b): pattern_correlation(theirs[a], ours[b]) for a in shared for b in shared}
     faults = []
     for key in shared:
         own = r[key, key]
