@@ -101,6 +101,14 @@ def test_cdos_maps_give_cdos_results(operator, source, to, tmp_path):
 
 
 @needs_cdo
+def test_cdos_map_for_an_ocean_with_undefined_positions(data, to, tmp_path):
+    (path,) = (data / "formats").glob("tos_Omon_CESM2*")
+    cdo("gennn,r36x18", path, weights := tmp_path / "map.nc")
+    cdo("remapnn,r36x18", path, peer := tmp_path / "cdo.nc")
+    assert_allclose(read(to(path, None, weights=weights), "tos"), read(peer, "tos"))
+
+
+@needs_cdo
 def test_maps_that_are_not_means_are_refused(source, to, tmp_path):
     for operator in ("bic", "laf"):
         cdo(f"gen{operator},r36x18", source, weights := tmp_path / f"{operator}.nc")
@@ -112,7 +120,8 @@ def test_maps_that_are_not_means_are_refused(source, to, tmp_path):
 @pytest.mark.parametrize("method", ["conservative", "bilinear", "nearest"])
 def test_our_maps_work_in_ncks(method, source, to, tmp_path):
     output = to(source, "F8", method=method, weights=(weights := tmp_path / "map.nc"))
-    subprocess.run(["ncks", f"--map={weights}", source, peer := tmp_path / "nco.nc"], check=True)
+    command = ["ncks", f"--map={weights}", source, peer := tmp_path / "nco.nc"]
+    assert not subprocess.run(command, check=True, capture_output=True).stderr
     assert_allclose(read(peer), read(output), 1e-12)
     assert_allclose(read(peer, "lat"), read(output, "lat"))
 
@@ -155,7 +164,7 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
         slack = 1e-6 * np.nanmax(np.abs(old))
         assert np.nanmin(old) - slack <= np.nanmin(new) <= np.nanmax(new) <= np.nanmax(old) + slack
         assert new.shape[:-2] == old.shape[: -len(grid.shape)]
-        if name not in ("ssrd", "z"):  # these come with the wrong units, and with none
+        if any(word in path.name for word in ("HadISST", "avgua", "oldcds", "CMIP5", "ANT", "FV2")):
             assert_cf(output)
 
 

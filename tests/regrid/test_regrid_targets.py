@@ -66,6 +66,14 @@ def test_a_rotated_pole_gives_the_positions_that_cordex_stores(data):
     assert_allclose((lon - grid.lon + 180) % 360, 180, atol=1e-3)
 
 
+def test_corners_far_from_their_cell_are_not_believed(data):
+    grid = file_grid(next((data / "formats").glob("tas_EUR-22*")))
+    exact = np.radians(0.22) ** 2 * np.cos(np.radians(grid.auxiliaries[0].values))
+    ratio = cell_areas(grid).reshape(grid.shape) / exact[:, None]
+    assert_allclose(ratio[:, :-1], 1, 0.01)
+    assert ratio[:, -1].max() < 1.5  # the file gives one cell the area of 15,000
+
+
 def test_descriptions_as_people_write_them(tmp_path):
     (path := tmp_path / "grid.txt").write_bytes(
         DESCRIPTION.replace("\n", "\r\n").encode("utf-8-sig")

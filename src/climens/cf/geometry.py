@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 
+_FARTHEST_CORNER = 1.5  # in steps along a row plus a column; a sound corner is within a half
 _COINCIDENT = 1e-7  # radians: about a metre
 _POLAR = 88
 """An inferred outer edge beyond this latitude moves to the pole, as it does in CDO."""
@@ -123,22 +124,50 @@ def unrotate(rlat: Degrees, rlon: Degrees, pole: dict[str, Any]) -> tuple[Degree
 
 
 def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
-    """The latitudes and longitudes of each cell's corners, (cells, corners); None for stations."""
+    """The latitudes and longitudes of each cell's corners, (cells, corners); None for stations.
+
+    In a curvilinear grid, corners that cannot be those of their cell are inferred instead.
+    """
     if grid.kind == "latlon":
         lat, lon = lat_edges(grid)[:, [0, 0, 1, 1]], lon_edges(grid)[:, [0, 1, 1, 0]]
         return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
-    if grid.lat_bounds is not None and grid.lon_bounds is not None:
-        lat, lon = (b.reshape(grid.size, -1) for b in (grid.lat_bounds, grid.lon_bounds))
-        # A mesh may pad its smaller polygons with missing values.
-        padded = np.isnan(lat + lon)
-        return np.where(padded, lat[:, :1], lat), np.where(padded, lon[:, :1], lon)
-    if not has_cells(grid):
-        return None
+    if grid.lat_bounds is None or grid.lon_bounds is None:
+        return _inferred_corners(grid, np.arange(grid.size)) if has_cells(grid) else None
+    lat, lon = (b.reshape(grid.size, -1) for b in (grid.lat_bounds, grid.lon_bounds))
+    # A mesh may pad its smaller polygons with missing values.
+    padded = np.isnan(lat + lon)
+    lat, lon = np.where(padded, lat[:, :1], lat), np.where(padded, lon[:, :1], lon)
+    if grid.kind == "curvilinear" and min(grid.shape) > 1 and lat.shape[1] == 4:
+        astray = _astray(grid, lat, lon)
+        lat[astray], lon[astray] = _inferred_corners(grid, astray)
+    return lat, lon
+
+
+def _astray(grid: Grid, lat: Degrees, lon: Degrees) -> Cells:
+    """Cells with a corner that is undefined, or far beyond their neighbours.
+
+    Some CORDEX files have such cells, and one would otherwise cover half a continent.
+    """
+    centres = unit_vectors(*grid.positions())
+    step = np.zeros(grid.shape)
+    for axis in (0, 1):
+        apart = np.linalg.norm(np.diff(centres, axis=axis), axis=2)
+        step += np.concatenate([apart, apart.take([-1], axis)], axis)
+    centres, reach = centres.reshape(-1, 3), np.zeros(grid.size)
+    for y, x in zip(lat.T, lon.T, strict=True):
+        reach = np.maximum(reach, np.linalg.norm(unit_vectors(y, x) - centres, axis=1))
+    return np.flatnonzero((step.ravel() > 0) & ~(reach <= _FARTHEST_CORNER * step.ravel()))
+
+
+def _inferred_corners(grid: Grid, cells: Cells) -> tuple[Degrees, Degrees]:
+    """Corners in the middle of each four centres."""
     centres = unit_vectors(*grid.positions())
     wider = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
     nodes = wider[1:, 1:] + wider[1:, :-1] + wider[:-1, 1:] + wider[:-1, :-1]
-    around = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], axis=2)
-    return to_degrees(around.reshape(grid.size, 4, 3))
+    row, column = np.divmod(cells[:, None], grid.row)
+    around = row + np.array([0, 0, 1, 1]), column + np.array([0, 1, 1, 0])
+    lat, lon = to_degrees(nodes)
+    return lat[around], lon[around]
 
 
 def distinct_points(vectors: NDArray[np.float64]) -> tuple[Cells, Cells]:

@@ -15,6 +15,8 @@ from climens.cf.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 
+TITLE = "Weights from climens, in the layout of the ESMF Offline Regridding Weight Generator"
+"""NCO tells the layout of a map by its title."""
 _ESMF_GRID = ("yc_{}", "xc_{}", "yv_{}", "xv_{}")
 _SCRIP_GRID = ("{}grid_center_lat", "{}grid_center_lon", "{}grid_corner_lat", "{}grid_corner_lon")
 _METHODS = {"conserv": "conservative", "patch": "patch", "bilin": "bilinear", "nearest": "nearest"}

@@ -1,11 +1,12 @@
 """Between weights and the map files that hold them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from climens.cf.grids import Grid, match
-from climens.cf.map_files import MapFile, map_bytes, write_map
+from climens.cf.grids import Cells, Grid, match
+from climens.cf.map_files import TITLE, MapFile, map_bytes, write_map
 from climens.cf.target import Target
 from climens.regridding.sparse import Sparse, from_entries
 from climens.regridding.weights import Weights
@@ -13,9 +14,18 @@ from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 
 
+def _matched(grid: Grid, stored: Grid) -> Cells | None:
+    """`match`, but CDO makes up positions for the cells whose own are undefined."""
+    if grid.kind != "latlon" and (grid.kind, grid.shape) == (stored.kind, stored.shape):
+        pairs = zip(grid.positions(), stored.positions(), strict=True)
+        lat, lon = (np.where(np.isnan(own), np.nan, other) for own, other in pairs)
+        stored = replace(stored, lat=lat, lon=lon)
+    return match(grid, stored)
+
+
 def stored_weights(path: Path, stored: MapFile, source: Grid, target: Grid) -> Sparse:
     """A map's weights, renumbered for grids that hold the same cells in any order."""
-    source_cells, target_cells = match(source, stored.source), match(target, stored.target)
+    source_cells, target_cells = _matched(source, stored.source), _matched(target, stored.target)
     if source_cells is None:
         raise InputError(
             f"the map {path} is from {stored.source}, but the data are on {source}. "
@@ -45,5 +55,5 @@ def save_map(
     rows, coverage = matrix.entry_rows(), matrix.sums()
     normalised = matrix.weights / coverage[rows]
     cells = matrix.indices.astype(np.intp)
-    with file.create("weights", f"{method} weights from {source} to {target}") as output:
+    with file.create("weights", TITLE) as output:
         write_map(output, MapFile(source, target, method, cells, rows, normalised, coverage))

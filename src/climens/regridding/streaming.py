@@ -163,7 +163,8 @@ def _regrid_block(streams: Sequence[Stream], task: tuple[int, Box]) -> Encoded:
 
 def task_bytes(stream: Stream) -> int:
     """The most that one task holds: its slices, their copies, and a chunk being inflated."""
-    return 2 * stream.bytes_for(stream.block) + _decoding_bytes(stream.field)
+    compressed = math.prod(stream.block) * stream.weights.size * stream.field.dtype.itemsize
+    return 2 * stream.bytes_for(stream.block) + compressed + _decoding_bytes(stream.field)
 
 
 def _blocks(streams: Sequence[Stream], run: Run, label: str) -> Iterator[Encoded]:

@@ -72,7 +72,9 @@ def making_bytes(source: Grid, target: Grid, method: str) -> int:
         return _ESMF_BYTES + _ESMF_CELL_BYTES[method] * (source.size + target.size)
     if source.kind != "latlon":
         return 250 * source.size + 50 * target.size
-    return 0 if target.kind == "latlon" and method != "nearest" else 170 * target.size
+    if method == "nearest":
+        return 90 * target.size
+    return 0 if target.kind == "latlon" else 170 * target.size
 
 
 def least_coverage(min_coverage: float) -> float:
