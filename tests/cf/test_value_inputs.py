@@ -98,8 +98,14 @@ def test_units_that_the_values_contradict(tmp_path, wrong, true, values):
 
 
 def test_millimetres_labelled_as_a_flux(tmp_path):
+    flux = {"name": "pr", "units": "kg m-2 s-1"}
+    wrong = write(tmp_path / "wrong.nc", RAIN, **flux)
     with pytest.raises(InputError, match="--units"):
-        field(write(tmp_path / "a.nc", RAIN, name="pr", units="kg m-2 s-1")).read()
+        field(wrong).read()
+    stated = members(wrong, write(tmp_path / "right.nc", RAIN / 86400, **flux), units="mm/day")
+    assert_holds(stated["wrong"], RAIN)
+    with pytest.raises(InputError, match=r"right\.nc.*ncatted"):
+        stated["right"].read()
 
 
 def test_stated_units_do_not_spoil_files_that_were_right(tmp_path):

@@ -125,6 +125,7 @@ def _after(origin: cftime.datetime, seconds: Keys, calendar: str) -> Keys:
     return (first * 12 + month) * MONTH + (days - edges[month]) * DAY + seconds
 
 
+@lru_cache
 def _unit_seconds(unit: str) -> float:
     if unit.startswith("nanosecond"):
         return 1e-9

@@ -20,6 +20,7 @@ _RAIN_NAMES = (
 )
 _DIFFERENCES = r"anomal|difference|standard.(error|deviation)|spread|temperature.range"
 _WETTEST = 5000.0  # mm day-1: no field of rain averages this
+_DRIEST = 0.005  # mm day-1: a flux in kg m-2 s-1 that is taken for mm day-1 stays under this
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Units:
     is_stated: bool = False
     """The units are vouched for, so `check` passes whatever the values are."""
     option: str = "--units"
+    may_be_flux: bool = False
+    """The file claims a flux per second, and was overruled."""
 
     @property
     def written(self) -> str:
@@ -50,7 +53,8 @@ class Units:
         sample = values.reshape(-1)[:: max(1, values.size // 509) | 1]
         sample = sample[~np.isnan(sample)]
         level = float(sample.mean()) if sample.size else 0.0
-        if not (-150 < level < 150 if self.kind == "temperature" else level < _WETTEST):
+        is_likely = -150 < level < 150 if self.kind == "temperature" else level < _WETTEST
+        if not is_likely or (self.may_be_flux and 0 < sample.max(initial=0) < _DRIEST):
             raise InputError(
                 f"{where} is said to be in {self.original!r}, but has values near "
                 f"{(level - self.offset) / self.scale:.4g}, which would be {level:.4g} "
@@ -137,7 +141,8 @@ def understand(variable: Variable, step: int, stated: str | None, option: str) -
         if scale := _water(total[1], ""):
             return units(MM_PER_DAY, "precipitation", scale, per_step=True)
     elif scale := _water(text, "day-1"):
-        return units(MM_PER_DAY, "precipitation", scale)
+        claimed = variable.units and _water(variable.units, "day-1")
+        return units(MM_PER_DAY, "precipitation", scale, may_be_flux=(claimed or 0) > 1e4 * scale)
     if scale := _water(text, ""):
         if _is_daily_amount(variable, text, step):
             return units(MM_PER_DAY, "precipitation", scale)

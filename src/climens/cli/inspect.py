@@ -89,7 +89,8 @@ def _show_member(member: "Finding") -> None:
 
 
 def _show_product(product: "Finding") -> None:
-    inputs = [f"{role}: {listing(paths, 3)}" for role, paths in _mapping(product.inputs).items()]
+    roles = _mapping(product.inputs).items()
+    inputs = [f"{role}: {listing(paths, 3)}" for role, paths in roles if paths]
     settings = [
         f"{k}={v}" for k, v in _mapping(product.settings).items() if v not in (None, {}, [])
     ]
