@@ -20,7 +20,7 @@ def bounded(data):
     lat, lon = (data[name].values for name in ("lat", "lon"))
     edges = lambda x: np.append(x, 2 * x[-1] - x[-2]) - (x[1] - x[0]) / 2
     return dict(lat=lat, lon=lon, lat_b=edges(lat).clip(-90, 90), lon_b=edges(lon))
-data = xr.open_dataset(source, chunks={"time": 12})
+data = xr.open_dataset(source)
 regridder = xesmf.Regridder(bounded(data), bounded(xr.open_dataset(grid)), method, periodic=True)
 regridder(data).to_netcdf(output)
 """
