@@ -43,6 +43,10 @@ class Covariance(Protocol):
 
     names: ClassVar[tuple[str, str]]
 
+    @property
+    def stiffness(self) -> tuple[float, float]:
+        """How strongly the likelihood responds to the log of each parameter, roughly."""
+
     def matrices(self, inputs: Similarity, first: float, second: float) -> Matrix:
         """K, and its derivatives by the log of each parameter, stacked."""
 
@@ -59,6 +63,11 @@ class Network:
 
     depth: int
     names: ClassVar = ("weight_variance", "bias_variance")
+
+    @property
+    def stiffness(self) -> tuple[float, float]:
+        """Each layer multiplies by the weight variance. The bias variance lies along a valley."""
+        return self.depth + 1, 0.1
 
     def matrices(self, inputs: Similarity, first: float, second: float) -> Matrix:
         """K, and its derivatives by the log of each parameter, stacked."""
@@ -88,6 +97,7 @@ class Stationary:
 
     power: int
     names: ClassVar = ("signal_variance", "length_scale")
+    stiffness: ClassVar = (0.5, 1.0)
 
     def matrices(self, inputs: Similarity, first: float, second: float) -> Matrix:
         """K, and its derivatives by the log of each parameter, stacked."""

@@ -94,19 +94,29 @@ def _descend(problem: Problem, bounds: Matrix, start: Matrix) -> Optimum:
 
     steps = len(problem.scatter)
     best: list[Any] = [np.inf, start]
+    # Scaled so that the likelihood curves about equally in each: this halves the evaluations.
+    scale = np.array([*problem.covariance.stiffness, 0.3])
 
-    def per_step(logs: Matrix) -> tuple[float, Matrix]:
+    def per_step(scaled: Matrix) -> tuple[float, Matrix]:
+        logs = scaled / scale
         try:
             value, gradient = problem.objective(logs)
         except np.linalg.LinAlgError:  # the noise is lost in K's rounding: turn back
-            away = logs - best[1]
+            away = scaled - best[1] * scale
             return min(best[0] / steps, 1e10) + 1 + float(away @ away), 2 * away
         if value < best[0]:
             best[:] = value, logs.copy()
-        return value / steps, gradient / steps
+        return value / steps, gradient / steps / scale
 
-    options = {"ftol": 1e-9, "gtol": 1e-5, "maxfun": 300}
-    result = minimize(per_step, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    options = {"ftol": 1e-8, "gtol": 1e-5, "maxfun": 300}
+    result = minimize(
+        per_step,
+        start * scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds * scale[:, None],
+        options=options,
+    )
     # A line search that fails where the slope is nil has only met the rounding of the likelihood.
     converged = result.success or np.abs(result.jac).max() < 1e-3
     return Optimum(best[0], best[1], result.nfev, bool(converged))

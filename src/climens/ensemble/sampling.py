@@ -42,9 +42,13 @@ class Draw:
         whole = (table >= 0).all(axis=1)
         table = table[whole] if whole.any() else table.max(axis=0, keepdims=True)
         run, within = np.divmod(steps.years, RUN_YEARS)
-        random = np.random.default_rng([self.seed, self.index, 1]).random((run.max() + 1, 3))[run]
-        chosen = (random[:, :2].T * len(table)).astype(np.intp) + within
-        first, second = residuals[table[chosen % len(table), cycle.phases_of(steps)]]
+        # Samples take the training years in turn, in an order shuffled for each run. That spreads
+        # a few dozen samples more evenly than independent choices would.
+        lap, turn = divmod(self.index, len(table))
+        shape = (run.max() + 1, 2, len(table))
+        starts = np.random.default_rng([self.seed, lap, 1]).random(shape).argsort()[run, :, turn]
+        first, second = residuals[table[(starts.T + within) % len(table), cycle.phases_of(steps)]]
+        signs = np.random.default_rng([self.seed, self.index, 2]).random((shape[0], 1))[run] - 0.5
         first *= np.float32(np.sqrt(1 - SECOND_SHARE))
-        second *= np.copysign(np.sqrt(SECOND_SHARE), random[:, 2:] - 0.5).astype(np.float32)
+        second *= np.copysign(np.sqrt(SECOND_SHARE), signs).astype(np.float32)
         return np.add(first, second)

@@ -6,13 +6,15 @@ from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
 
+_TERMS = 18
 
-def _arccos_series() -> tuple[float, ...]:
+
+def _arccos_series() -> NDArray[np.float64]:
     """arccos(c) / sqrt(1 - c) on [0, 1] as a polynomial in 2c - 1, highest power first."""
     fit = Chebyshev.interpolate(
-        lambda c: 2 * np.arcsin(np.sqrt((1 - c) / 2)) / np.sqrt(1 - c), 17, [0, 1]
+        lambda c: 2 * np.arcsin(np.sqrt((1 - c) / 2)) / np.sqrt(1 - c), _TERMS - 1, [0, 1]
     )
-    return tuple(chebyshev.cheb2poly(fit.coef)[::-1].tolist())
+    return np.array(chebyshev.cheb2poly(fit.coef)[::-1], np.float64)
 
 
 _SERIES = _arccos_series()
@@ -22,8 +24,8 @@ _SERIES = _arccos_series()
 def _arccos(c: float) -> float:
     """Good to 1e-14, and unlike the C library's it vectorises."""
     x, total = 2 * abs(c) - 1, 0.0
-    for coefficient in _SERIES:
-        total = total * x + coefficient
+    for power in range(_TERMS):
+        total = total * x + _SERIES[power]
     angle = total * np.sqrt(1 - abs(c))
     return angle if c >= 0 else np.pi - angle
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import repeat
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,17 +38,6 @@ SAMPLED_VALUES = 40_000
 _PART_VALUES = 600_000  # of the rows of all cases, so that a part stays in cache
 
 
-class Predictable(NamedTuple):
-    """The NNGP at work on the observed standardised weather."""
-
-    weights: Values
-    left_out: Values
-    """Makes leave-one-out residuals, over their predicted standard deviation."""
-    variance: Values
-    """(steps, 1)"""
-    skill: float
-
-
 @dataclass(frozen=True, eq=False)
 class _Predictor:
     obs: Series
@@ -60,7 +47,7 @@ class _Predictor:
     rows: Rows
     constraint: Constraint
     placing: Placing
-    predictable: Predictable | None
+    predictable: remainder.Predictable | None
 
     @property
     def cell_bytes(self) -> int:
@@ -127,8 +114,10 @@ class _Predictor:
             if self.is_rain:
                 climatology = np.maximum(rows[CLIMATOLOGY], 0)
                 wet = climatology[-1] + np.float32(1e-6)
-                best *= wet / (wet - np.minimum(best, 0))  # drying nears zero but never passes it
-                growth = (wet + best + DRIZZLE) / (wet + DRIZZLE)
+                bounded = best * wet / (wet - np.minimum(best, 0))  # drying never passes zero
+                growth = (wet + bounded + DRIZZLE) / (wet + DRIZZLE)
+                # The NNGP's inputs are departures from the unbounded change, so it needs that.
+                best = best if self.predictable else bounded
                 shares = (constraint.share / constraint.models).astype(np.float32)
                 modelled = np.tensordot(shares, climatology[:-1], 1)
                 deviations *= np.sqrt(np.minimum(2, (wet + DRIZZLE) / (modelled + DRIZZLE)))
@@ -217,17 +206,7 @@ def _predictor(
         reduced.append(one)
         if products and parameters["nngp_used"]:
             cross = cross + products if cross else products
-    predictable = None
-    if cross:
-        weights, variance, precision = remainder.regression(cross, parameters, setup)
-        left_out = precision / np.sqrt(np.maximum(precision.diagonal(), 1e-30))[:, None]
-        single = partial(np.asarray, dtype=np.float32)
-        predictable = Predictable(
-            single(weights),
-            single(left_out),
-            single(variance[:, None]),
-            float(parameters["nngp_skill"]),
-        )
+    predictable = remainder.predictable(cross, parameters, setup) if cross else None
     past, steps = [member.past for member in members], steps_of(members)
     model = np.unique([one.model for one in past], return_inverse=True)[1]
     blocks, design = blocks_of(members[0].whole.timeline, setup.cycle), design_of(setup.cycle)

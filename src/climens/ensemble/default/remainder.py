@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from climens.ensemble.covariances import Network, Similarity, self_similarity, similarity
 from climens.ensemble.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
 from climens.ensemble.default.weather import Design, design_of, inverse
-from climens.ensemble.gp import Problem, Regression, optimise, regress
+from climens.ensemble.gp import Problem, optimise, regress
 from climens.ensemble.method import Parameters, Setup, Training
 from climens.ensemble.products import Inputs, Products, products, total
-from climens.ensemble.series import Member, Series
+from climens.ensemble.series import Member, Series, Values
 from climens.kernels.seasonal import scale_by_phase
 from climens.runtime.run import Run
 
@@ -41,8 +42,8 @@ def learn(
     problem = Problem(Network(setup.depth), self_similarity(inner), scatter, design.columns())
     found = optimise(problem, run)
     skill = _held_out_skill(problem, found, design.blocks, run)
-    used = {"nngp_used": 1, "training_products": inner} if skill > LEAST_SKILL else {"nngp_used": 0}
-    return found | {"nngp_skill": skill} | used
+    found |= {"nngp_skill": skill, "nngp_used": int(skill > LEAST_SKILL)}
+    return found | ({"training_products": inner} if found["nngp_used"] else {})
 
 
 def _held_out_skill(problem: Problem, parameters: Parameters, blocks: Blocks, run: Run) -> float:
@@ -93,8 +94,30 @@ def foresee(members: Sequence[Member], blocks: Blocks, run: Run) -> Iterator[Pro
     return products([member.present for member in members], prepare, len(blocks.cycle.steps), run)
 
 
-def regression(cross: Products, parameters: Parameters, setup: Setup) -> Regression:
-    """The NNGP's weights on the observed standardised weather."""
-    training = self_similarity(parameters["training_products"])
-    columns = design_of(setup.cycle).columns()
-    return regress(Network(setup.depth), parameters, training, similarity(cross), columns)
+class Predictable(NamedTuple):
+    """The NNGP at work on the observed standardised weather."""
+
+    weights: Values
+    left_out: Values
+    """Makes leave-one-out residuals, over their predicted standard deviation."""
+    variance: Values
+    """(steps, 1)"""
+    skill: float
+
+
+def predictable(cross: Products, parameters: Parameters, setup: Setup) -> Predictable:
+    """The NNGP for the steps on the left of `cross`."""
+    past, columns = (
+        self_similarity(parameters["training_products"]),
+        design_of(setup.cycle).columns(),
+    )
+    weights, variance, precision = regress(
+        Network(setup.depth), parameters, past, similarity(cross), columns
+    )
+    left_out = precision / np.sqrt(np.maximum(precision.diagonal(), 1e-30))[:, None]
+    return Predictable(
+        weights.astype(np.float32),
+        left_out.astype(np.float32),
+        variance.astype(np.float32)[:, None],
+        float(parameters["nngp_skill"]),
+    )
