@@ -13,7 +13,7 @@ from climens.dbn.preparation import Preparation, prepare
 from climens.dbn.regimes import assign_rows
 from climens.dbn.settings import Model
 from climens.dbn.summary import best_set
-from climens.kernels import dbn_math
+from climens.kernels import elementary
 from climens.kernels.dbn_path import cheapest_path
 from climens.kernels.dbn_score import EMPTY, SCORE, SLOT, assign, new_fit, rebuild
 from climens.runtime.run import Run
@@ -62,8 +62,8 @@ def test_climbing_finds_the_best_set():
 def test_log_and_exp_agree_with_the_c_library():
     rng = np.random.default_rng(0)
     for x in [*rng.uniform(-690, 690, 500), *rng.normal(0, 1e-3, 500), 0.0]:
-        assert dbn_math.exp(x) == pytest.approx(math.exp(x), rel=1e-12, abs=0)
-        assert dbn_math.log(math.exp(x)) == pytest.approx(math.log(math.exp(x)), rel=1e-13, abs=0)
+        assert elementary.exp(x) == pytest.approx(math.exp(x), rel=1e-12, abs=0)
+        assert elementary.log(math.exp(x)) == pytest.approx(math.log(math.exp(x)), rel=1e-13, abs=0)
 
 
 @pytest.mark.parametrize("switches", [0, 1, 3])

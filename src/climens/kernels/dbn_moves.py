@@ -8,7 +8,7 @@ candidate's conditional mean.
 import numpy as np
 from numpy.random import Generator
 
-from climens.kernels import dbn_math
+from climens.kernels import elementary
 from climens.kernels.dbn_score import (
     EMPTY,
     FREE,
@@ -69,7 +69,7 @@ def _weigh(child: Child, fit: Fit, slot: int, power: float) -> tuple[float, floa
 @kernel(fast=True, inline=True)
 def _odds(rise: float) -> float:
     # Larger rises occur only in the first steps from a random start.
-    return dbn_math.exp(min(max(rise, -600.0), 600.0))
+    return elementary.exp(min(max(rise, -600.0), 600.0))
 
 
 @kernel(fast=True, inline=True)

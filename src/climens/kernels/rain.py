@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.kernels.dbn_math import log
+from climens.kernels.elementary import log
 from climens.kernels.jit import kernel
 from climens.kernels.special import INVERSE_ROOT_PI, below, density
 

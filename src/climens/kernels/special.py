@@ -1,6 +1,6 @@
 """The standard normal density and tail as plain arithmetic, so that loops over them vectorise."""
 
-from climens.kernels.dbn_math import exp
+from climens.kernels.elementary import exp
 from climens.kernels.jit import kernel
 
 INVERSE_ROOT_PI = 0.5641895835477563
