@@ -23,6 +23,9 @@ from climens.runtime.options import deflate_level
 from climens.runtime.run import Run
 from climens.runtime.workspace import private_directory
 
+IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
+_STAMP = "climens_fingerprint="
+
 
 @dataclass(frozen=True)
 class Target:
@@ -34,6 +37,11 @@ class Target:
     level: int
     history: str
     provenance: dict[str, str]
+
+    @property
+    def stamp(self) -> str:
+        """What an image carries in its metadata, for `--update` to find."""
+        return _STAMP + self.provenance["climens_fingerprint"]
 
     @contextmanager
     def create(
@@ -146,6 +154,8 @@ def _state(path: Path) -> tuple[str, int, int]:
 
 
 def _fingerprint_of(path: Path) -> str:
+    if path.suffix.lower() in IMAGE_SUFFIXES and path.exists():
+        return path.read_bytes().partition(_STAMP.encode())[2][:64].decode(errors="replace")
     with suppress(InputError), open_file(path) as dataset:
         return text_attribute(dataset, "climens_fingerprint")
     return ""

@@ -1,0 +1,123 @@
+"""Means of fields over time and over an area, read in blocks within the memory budget."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.fields import Field
+from climens.cf.geometry import cell_areas, has_cells
+from climens.cf.grids import Grid, match
+from climens.cf.panels import tiles
+from climens.regridding.nearest import nearest_cells, spacing
+from climens.runtime.errors import InputError
+from climens.runtime.run import Run
+
+Floats = NDArray[np.float64]
+Weights = NDArray[np.float32]
+
+_LEAST_COVER = 0.9  # of the area that a field ever covers, for a step to have a mean
+_BYTES_PER_VALUE = 20  # stored, inflated, unpacked, and the masks
+
+
+class Means(NamedTuple):
+    """NaN where nothing was valid."""
+
+    series: Floats
+    """(steps): over the area."""
+    maps: Floats
+    """(windows, cells): over the steps of each window."""
+
+
+def mean_of(totals: NDArray[np.number], weights: NDArray[np.number]) -> Floats:
+    """Their ratio; NaN where the weight is 0."""
+    return np.asarray(totals / np.where(weights > 0, weights, np.nan))
+
+
+def zero_missing(block: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """Set missing values to zero, in place, and tell which are valid."""
+    valid = np.isfinite(block)
+    if not valid.all():
+        np.putmask(block, ~valid, 0)
+    return valid
+
+
+def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights:
+    """Weights of a field's own cells that stand for the `areas` of the cells of another grid."""
+    own, wanted = field.grid, np.flatnonzero(areas)
+    if (same := match(own, grid)) is not None:
+        cells = same[wanted]
+    elif own.labels and grid.labels:
+        place = {label: cell for cell, label in enumerate(own.labels)}
+        cells = np.array([place.get(grid.labels[cell], -1) for cell in wanted], np.intp)
+    elif own.lat is None or grid.lat is None:
+        cells = np.full(wanted.size, -1)
+    else:
+        cells = nearest_cells(own, *grid.centres(wanted))
+    found = cells >= 0
+    if (share := areas[wanted][found].sum() / areas.sum()) < _LEAST_COVER:
+        raise InputError(
+            f"{field.variable} is on {own}, which covers {share:.0%} of the {grid} that are "
+            "drawn; expected nearly all, for the means to be comparable. Give files of that area"
+        )
+    if same is None and _is_finer(own, grid):  # the nearest cells would be a mere sample
+        within = nearest_cells(grid, *own.centres())
+        return np.asarray(cell_areas(own) * (within >= 0) * (areas[within] > 0), np.float32)
+    return np.bincount(cells[found], areas[wanted][found], own.size).astype(np.float32)
+
+
+def _is_finer(own: Grid, other: Grid) -> bool:
+    return has_cells(own) and has_cells(other) and spacing(own) < 0.75 * spacing(other)
+
+
+def _sum_tile(
+    pairs: Sequence[tuple[Field, Weights]], windows: Sequence[slice], task: tuple[int, slice, slice]
+) -> tuple[NDArray[np.float32], list[tuple[int, NDArray[np.float32], NDArray[np.int32]]]]:
+    (field, weights), steps, cells = pairs[task[0]], task[1], task[2]
+    block, weights = field.read(steps, cells), weights[cells]
+    valid = zero_missing(block)
+    is_steady = bool((valid == valid[0]).all())  # a fixed mask is counted once
+    cover = np.broadcast_to((valid[:1] if is_steady else valid) @ weights, len(block))
+    sums = []
+    for k, window in enumerate(windows):
+        rows = slice(max(0, window.start - steps.start), max(0, window.stop - steps.start))
+        if count := len(block[rows]):
+            counts = valid[0] * np.int32(count) if is_steady else valid[rows].sum(0, np.int32)
+            sums.append((k, block[rows].sum(axis=0), counts))
+    return np.stack([block @ weights, cover]), sums
+
+
+def means(
+    pairs: Sequence[tuple[Field, Weights]], run: Run, windows: Sequence[slice] = ()
+) -> list[Means]:
+    """Each field's weighted mean at each step, and its mean over each window of steps.
+
+    Missing cells are left out of a mean, but a step that lacks much of the usual area has none.
+    """
+    tasks = []
+    for k, (field, weights) in enumerate(pairs):
+        used = np.flatnonzero(weights) if not windows else np.array([0, weights.size - 1])
+        for steps, cells in tiles(field, run) if used.size else ():
+            first, stop = max(cells.start, int(used[0])), min(cells.stop, int(used[-1]) + 1)
+            if first < stop:
+                tasks.append((k, steps, slice(first, stop)))
+    most_cells = max(weights.size for _, weights in pairs)
+    values = max(((t.stop - t.start) * (c.stop - c.start) for _, t, c in tasks), default=0)
+    held = 24 * len(windows) * sum(weights.size for _, weights in pairs)
+    with run.holding(held, "the maps"):
+        series = [np.zeros((2, len(field.timeline))) for field, _ in pairs]
+        totals = [np.zeros((len(windows), weights.size)) for _, weights in pairs]
+        counts = [np.zeros(total.shape, np.int32) for total in totals]
+        size = _BYTES_PER_VALUE * values + 8 * len(windows) * most_cells
+        done = run.map(partial(_sum_tile, pairs, windows), tasks, label="reading", task_bytes=size)
+        for (over_area, over_time), (k, steps, cells) in zip(done, tasks, strict=True):
+            series[k][:, steps] += over_area
+            for window, total, count in over_time:
+                totals[k][window, cells] += total
+                counts[k][window, cells] += count
+        return [
+            Means(mean_of(sums, cover * (cover >= _LEAST_COVER * cover.max())), mean_of(*pair))
+            for (sums, cover), *pair in zip(series, totals, counts, strict=True)
+        ]

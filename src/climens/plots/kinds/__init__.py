@@ -1,0 +1,1 @@
+"""The figure of each kind of file: a module named after the kind, with a function `draw`."""

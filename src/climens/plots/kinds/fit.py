@@ -1,0 +1,65 @@
+"""A fit: the observations that it learned from, beside its members, and any held-out skill."""
+
+import numpy as np
+
+from climens.ensemble.fit_file import Fit, read_fit
+from climens.plots.averages import means, weights_over
+from climens.plots.maps import Layer, draw_maps
+from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
+from climens.plots.page import Page
+from climens.plots.request import Request
+from climens.plots.style import COLOURS, GREY, level_scale, with_units
+from climens.plots.timelines import curve, draw_members, draw_observed, label_years, whole_years
+from climens.runtime.run import Run
+from climens.scores.scorer import area_weights
+
+
+def draw(page: Page, request: Request, run: Run) -> None:
+    """Only the cells that will be projected count."""
+    fit = read_fit(request.path)
+    obs, quantity, steps = fit.obs, fit.header.quantity, fit.obs.timeline
+    label = with_units(quantity.name, quantity.working)
+    page.title(
+        f"Fit of {fit.header.method}: {quantity.long_name}",
+        f"{request.path.name}, {len(fit.members)} members, trained on {steps}",
+    )
+    areas = area_weights(obs.grid) * fit.observed
+    (observed,) = means([(obs, areas.astype(np.float32))], run, [slice(0, len(steps))])
+    average = np.where(fit.observed, observed.maps[0], np.nan)
+    scale = level_scale(average, fit.header.setup.is_rain)
+    draw_maps(page, obs.grid, [Layer("Observed mean of the training steps", average, scale, label)])
+
+    is_annual = len(whole_years(steps)[0]) > 2
+    (axes,) = page.row([f"{'Annual mean' if is_annual else 'Mean'} over the area"], 2.4, below=0.35)
+    found = means([(one, weights_over(one, obs.grid, areas)) for one in fit.members], run)
+    curves = [
+        curve(member.timeline, one.series, is_annual)
+        for member, one in zip(fit.members, found, strict=True)
+    ]
+    entries = [
+        draw_observed(axes, *curve(steps, observed.series, is_annual)),
+        draw_members(axes, curves),
+    ]
+    axes.set_ylabel(label)
+    label_years(axes)
+    page.legend(entries)
+    if "beta" in fit.parameters:
+        names = [member.name for member in fit.members]
+        (axes,) = page.named_row(["Coefficient of each member's spatial mean"], names)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.plot(fit.parameters["beta"], np.arange(len(names)), "o", color=COLOURS[0])
+    if "holdout_scores" in fit.parameters:
+        _holdout(page, fit)
+
+
+def _holdout(page: Page, fit: Fit) -> None:
+    from climens.ensemble.holdout import METRICS
+    from climens.scores.metrics import metric_units
+
+    page.section(f"Skill on {fit.parameters['holdout_period']}, trained on the years before")
+    units, scores = fit.header.quantity.working, fit.parameters["holdout_scores"]
+    metrics = [
+        Metric(metric_label(name, metric_units(name, units)), scores[:, [k]], aim_of(name, 0.95))
+        for k, name in enumerate(METRICS)
+    ]
+    draw_metrics(page, list(fit.parameters["holdout_methods"]), ["all"], metrics)

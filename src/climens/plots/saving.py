@@ -1,0 +1,22 @@
+"""Writing a figure, with the fingerprint by which `--update` knows it."""
+
+from matplotlib.figure import Figure
+
+from climens.cf.target import Target
+from climens.plots.style import house_style
+from climens.runtime.run import Run
+
+_DOTS_PER_INCH = 150
+_MOST_PIXELS, _LONGEST_SIDE = 25_000_000, 30_000
+_BYTES_PER_PIXEL = 8
+
+
+def save(figure: Figure, target: Target, run: Run) -> None:
+    """Write in the format of the target's suffix. The same figure gives the same bytes."""
+    form = target.path.suffix.lower()[1:]
+    width, height = figure.get_size_inches()
+    dpi = min(_DOTS_PER_INCH, (_MOST_PIXELS / (width * height)) ** 0.5, _LONGEST_SIDE / height)
+    run.require(_BYTES_PER_PIXEL * width * height * dpi**2, "the image")
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(form, {})
+    with house_style(), target.draft() as path:
+        figure.savefig(path, format=form, dpi=dpi, metadata={"Keywords": target.stamp, **undated})
