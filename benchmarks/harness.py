@@ -1,5 +1,6 @@
 """What all benchmarks share: whole processes, timed side by side on two threads."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import netCDF4
 import numpy as np
@@ -149,3 +150,40 @@ def field_file(
                 field[start:stop] = np.stack([one(step) for step in range(start, stop)])
 
     return cached(name, make)
+
+
+def floor(**job: object) -> Timing:
+    """Time the machine's limit for a job; `floor.py` lists the keys."""
+    output = WORK / "floor.bin"
+    text = json.dumps({**job, "output": output}, default=str)
+    timing = measure(
+        [sys.executable, Path(__file__).with_name("floor.py"), text],
+        [output],
+        OPENBLAS_NUM_THREADS="1",
+    )
+    output.unlink()
+    return timing
+
+
+def ensemble_files(
+    name: str, members: int, shape: tuple[int, int], steps: int, ahead: int = 960, **layout: Any
+) -> tuple[list[Path], list[Path]]:
+    """Historical files from 1950, and scenario files from 2021. `layout` is for `field_file`."""
+    runs = (("historical", 1950, steps), ("ssp245", 2021, ahead))
+    past, future = (
+        [
+            field_file(
+                f"{name}/model{k}_{run}.nc",
+                count,
+                shape,
+                seed=k + 1,
+                first_year=year,
+                source_id=f"model{k}",
+                experiment_id=run,
+                **layout,
+            )
+            for k in range(members)
+        ]
+        for run, year, count in runs
+    )
+    return past, future

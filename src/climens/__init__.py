@@ -24,9 +24,37 @@ _HOMES = {
     "plot": "climens.plots.plot",
 }
 
-__all__ = ["ClimensError", "InputError", "UsageError", "__version__"]
+__all__ = [
+    "ClimensError",
+    "InputError",
+    "UsageError",
+    "__version__",
+    "dbn_compare",
+    "dbn_sample",
+    "downscale",
+    "evaluate",
+    "fit_nngp",
+    "indices",
+    "inspect",
+    "perfect_model",
+    "plot",
+    "project",
+    "regrid",
+]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from climens.cf.inspection import inspect
+    from climens.dbn.compare import dbn_compare
+    from climens.dbn.indices.compute import indices
+    from climens.dbn.sample import dbn_sample
+    from climens.ensemble.downscale import downscale
+    from climens.ensemble.fit import fit_nngp
+    from climens.ensemble.perfect_model import perfect_model
+    from climens.ensemble.project import project
+    from climens.plots.plot import plot
+    from climens.regridding.regrid import regrid
+    from climens.scores.evaluate import evaluate
+else:
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

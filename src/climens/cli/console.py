@@ -28,11 +28,14 @@ class _Display(logging.Handler):
         super().__init__()
         self._since = time.monotonic()
         self._bars: Any = None
+        self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         waited = time.monotonic() - self._since
         if not hasattr(record, "progress"):
-            say(record.getMessage())
+            if record.getMessage() not in self._said:
+                self._said.add(record.getMessage())
+                say(record.getMessage())
         elif sys.stderr.isatty():
             if waited > _BAR_DELAY_SECONDS:
                 self._advance(*record.progress)

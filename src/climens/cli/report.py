@@ -36,7 +36,7 @@ def print_records(records: Sequence[Record], style: Format, title: str = "") -> 
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], title: str = "") -> None:
-    """Print a table whose text is shown as typed, and is never cut short in a pipe."""
+    """Print a table whose text is shown as typed, and is never cut short or folded."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -50,12 +50,12 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], title: 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column, name in enumerate(header):
         is_number = any(isinstance(row[column], int | float) for row in rows)
-        table.add_column(cell(name), justify="right" if is_number else "left", overflow="fold")
+        table.add_column(cell(name), justify="right" if is_number else "left")
     for row in rows:
         table.add_row(*map(cell, row))
     if title:
         print(printable(title))
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    console = Console(width=10_000)
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

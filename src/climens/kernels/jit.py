@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,12 +42,19 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
         )(function)
         # numba raises RuntimeError where no directory is writable; then we compile on every run.
         with suppress(RuntimeError):
-            store: Any = FunctionCache(function)
+            store: Any = _Cache(function)
             store._cache_file = _CheckedFiles(Path(store.cache_path), function)
             compiled._cache = store
         return cast(Function, compiled)
 
     return compile_lazily(function) if function else compile_lazily
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load without numba's refresh of its whole compiler, which only compiling needs."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 @cache

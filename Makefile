@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench generated clean
+
+demo: $(VENV)/has-climens
+	$(BIN)/climens demo demo
+
+test: $(VENV)/has-test
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/has-test $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs CDO and xESMF, so it runs in the active conda environment (environment.yml).
+bench:
+	$(PYTHON) -m pip install --quiet -e '.[bench]'
+	$(PYTHON) benchmarks/run.py $(ONLY)
+
+# The files that are made from the code: completions/, docs/commands.md and sample_data/.
+generated: $(VENV)/has-climens
+	$(BIN)/python tools/generate.py
+
+clean:
+	rm -rf $(VENV) .conda demo
+
+$(VENV)/has-climens: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-climens
+	$(BIN)/pip install --quiet -e '.[$*]'
+	touch $@

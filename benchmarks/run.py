@@ -1,0 +1,11 @@
+"""Print the tables of docs/benchmarks.md and docs/skill.md: all, or those that are named."""
+
+import sys
+from importlib import import_module
+
+BENCHMARKS = ("ensemble", "evaluate", "regrid", "dbn", "indices", "survey", "scaling", "skill")
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n## {name}")
+        import_module(name).main()

@@ -1,0 +1,10 @@
+_climens_completion() {
+    local IFS=$'
+'
+    COMPREPLY=( $( env COMP_WORDS="${COMP_WORDS[*]}" \
+                   COMP_CWORD=$COMP_CWORD \
+                   _CLIMENS_COMPLETE=complete_bash $1 ) )
+    return 0
+}
+
+complete -o default -F _climens_completion climens

@@ -1,0 +1,1 @@
+complete --command climens --no-files --arguments "(env _CLIMENS_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=get-args _TYPER_COMPLETE_ARGS=(commandline -cp) climens)" --condition "env _CLIMENS_COMPLETE=complete_fish _TYPER_COMPLETE_FISH_ACTION=is-args _TYPER_COMPLETE_ARGS=(commandline -cp) climens"
