@@ -18,7 +18,18 @@ from climens.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src" / "climens"
-LAYERS = ["cli", "sample", "plots", "ensemble", "dbn", "scores", "regridding", "cf", "kernels", "runtime"]
+LAYERS = [
+    "cli",
+    "sample",
+    "plots",
+    "ensemble",
+    "dbn",
+    "scores",
+    "regridding",
+    "cf",
+    "kernels",
+    "runtime",
+]
 MODULES = [path for path in SOURCE.rglob("*.py") if not path.name.startswith("__")]
 
 

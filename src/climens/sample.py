@@ -5,7 +5,7 @@ and in how strongly the Pacific drives the Indian Ocean.
 """
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,7 +91,7 @@ def _write(
     bounds = step_bounds(
         Timeline((first * 12 + np.arange(len(values))) * MONTH, calendar=source.calendar)
     )
-    packed = np.nan_to_num(np.rint((values - 25) / PRECISION), nan=_MISSING).astype(np.int16)
+    packed = np.nan_to_num(np.rint((values - 25) / PRECISION), nan=int(_MISSING)).astype(np.int16)
     out = Output(path, level=6)
     out.set_attributes(
         Conventions="CF-1.11",
@@ -99,7 +99,7 @@ def _write(
         history="Written by climens.sample",
         **attrs,
     )
-    time = {"units": TIME_UNITS, "calendar": source.calendar, "bounds": "time_bnds"}
+    time: dict[str, Any] = {"units": TIME_UNITS, "calendar": source.calendar, "bounds": "time_bnds"}
     out.add("time", ("time",), bounds.mean(axis=1), standard_name="time", **time)
     out.add("time_bnds", ("time", "bnds"), bounds, can_miss=False)
     out.add(

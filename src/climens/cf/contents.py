@@ -230,8 +230,8 @@ def _gridded(
 
 
 def _copy(variable: Any, windows: dict[str, slice]) -> Copy:
-    values = np.asarray(variable[...])
-    values = values[(*(windows[dim] for dim in variable.dimensions), ...)]
+    box: Any = (*(windows[dim] for dim in variable.dimensions), ...)
+    values = np.asarray(variable[...])[box]
     return Copy(
         variable.dimensions, values.astype(values.dtype.newbyteorder("=")), attributes(variable)
     )

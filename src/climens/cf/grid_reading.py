@@ -40,7 +40,8 @@ def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] =
 
 def bare_grid(path: Path, dataset: Dataset) -> Grid | None:
     """The grid of a file that holds coordinates and no field, or None."""
-    dims, found = tuple(dataset.dimensions), {}
+    dims = tuple(dataset.dimensions)
+    found: dict[str, Any] = {}
     for name in list(dataset.variables)[:3]:  # a variable is never found as its own position
         for which in ("latitude", "longitude"):
             variable = find_position(dataset, name, which, dims)

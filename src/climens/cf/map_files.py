@@ -151,8 +151,8 @@ def write_map(output: Output, content: MapFile) -> None:
     source_areas, target_areas = cell_areas(content.source), cell_areas(content.target)
     if content.method == "conservative":
         shared = content.weights * (content.coverage * target_areas)[content.target_cells]
-        used = np.bincount(content.source_cells, shared, source_areas.size)
-        used = used / np.where(source_areas > 0, source_areas, 1)
+        covered = np.bincount(content.source_cells, shared, source_areas.size)
+        used = covered / np.where(source_areas > 0, source_areas, 1)
     else:
         used = np.bincount(content.source_cells, minlength=source_areas.size).clip(0, 1) * 1.0
     for side, name, grid, areas, fraction in (
@@ -161,7 +161,9 @@ def write_map(output: Output, content: MapFile) -> None:
     ):
         cells, centres = (f"n_{side}",), grid.centres()
         outline = corners(grid) or tuple(np.repeat(c[:, None], 4, axis=1) for c in centres)
-        output.add(f"{name}_grid_dims", (f"{name}_grid_rank",), np.int32(grid.shape[::-1]))
+        output.add(
+            f"{name}_grid_dims", (f"{name}_grid_rank",), np.array(grid.shape[::-1], np.int32)
+        )
         for pattern, values in zip(_ESMF_GRID, (*centres, *outline), strict=True):
             dims = (*cells, f"nv_{side}")[: values.ndim]
             output.add(pattern.format(side), dims, values, can_miss=False, units="degrees")

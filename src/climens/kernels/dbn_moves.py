@@ -8,7 +8,6 @@ candidate's conditional mean.
 import numpy as np
 from numpy.random import Generator
 
-from climens.kernels import elementary
 from climens.kernels.dbn_score import (
     EMPTY,
     FREE,
@@ -27,6 +26,7 @@ from climens.kernels.dbn_score import (
     log_ratio,
     vacate,
 )
+from climens.kernels.elementary import exp
 from climens.kernels.jit import kernel
 
 SCORE_SUM, SQUARE_SUM, ACCEPTED, TRIED = range(-4, 0)
@@ -69,7 +69,7 @@ def _weigh(child: Child, fit: Fit, slot: int, power: float) -> tuple[float, floa
 @kernel(fast=True, inline=True)
 def _odds(rise: float) -> float:
     # Larger rises occur only in the first steps from a random start.
-    return elementary.exp(min(max(rise, -600.0), 600.0))
+    return exp(min(max(rise, -600.0), 600.0))
 
 
 @kernel(fast=True, inline=True)

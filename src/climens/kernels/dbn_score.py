@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.kernels import elementary
+from climens.kernels.elementary import log
 from climens.kernels.jit import kernel
 
 Floats = NDArray[np.float64]
@@ -81,7 +81,7 @@ def log_ratio(volume: float, residual_ratio: float, shape: float) -> float:
     """
     # Both are positive but for rounding, when a parent all but reproduces the child.
     volume, residual_ratio = max(volume, 1e-300), max(residual_ratio, 1e-16)
-    return -0.5 * elementary.log(volume) - shape * dbn_math.log(residual_ratio)
+    return -0.5 * log(volume) - shape * log(residual_ratio)
 
 
 @kernel(fast=True, inline=True)

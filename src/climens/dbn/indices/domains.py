@@ -15,7 +15,11 @@ from climens.regridding.sparse import Sparse, from_entries, picking
 
 STEP = 2.5
 STANDARD_GRID = Grid(
-    "latlon", ("lat", "lon"), (73, 144), np.linspace(-90, 90, 73), np.arange(144) * STEP
+    "latlon",
+    ("lat", "lon"),
+    (73, 144),
+    np.linspace(-90, 90, 73),
+    np.arange(0, 360, STEP, np.float64),
 )
 """Every pattern is found and stored on this grid, so that those of any two models compare."""
 

@@ -65,7 +65,8 @@ def member_indices(
 ) -> tuple[list[Described], list[str]]:
     """Compute what is `wanted`, and say why the rest is left out. A required index is refused."""
     streams: dict[tuple[str, Steps], _Stream | None] = {}
-    plans, skipped = [], defaultdict(list)
+    plans = []
+    skipped: dict[str, list[str]] = defaultdict(list)
 
     def skip(request: Request, names: Sequence[str], reason: object) -> None:
         if request.is_required:

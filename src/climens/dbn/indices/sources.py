@@ -168,7 +168,7 @@ def _stated(var: Sequence[str], wanted: Sequence[Request]) -> tuple[dict[str, st
     for item in var:
         key, equals, name = (text.strip() for text in item.rpartition("="))
         if equals and (key not in QUANTITIES or not name):
-            keys = listing(filter(_is_main, QUANTITIES), 20)
+            keys = listing((name for name in QUANTITIES if _is_main(name)), 20)
             raise UsageError(
                 f"--var is {item!r}; expected NAME, or QUANTITY=NAME with one of {keys}"
             )
