@@ -12,7 +12,6 @@ from climens.cf.geometry import cell_areas, has_cells
 from climens.cf.grids import Grid, match
 from climens.cf.panels import tiles
 from climens.regridding.nearest import nearest_cells, spacing
-from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 
 Floats = NDArray[np.float64]
@@ -44,8 +43,11 @@ def zero_missing(block: NDArray[np.floating]) -> NDArray[np.bool_]:
     return valid
 
 
-def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights:
-    """Weights of a field's own cells that stand for the `areas` of the cells of another grid."""
+def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
+    """Weights of a field's own cells that stand for the `areas` of the cells of another grid.
+
+    None if the field lacks much of that area, so that its mean would not be comparable.
+    """
     own, wanted = field.grid, np.flatnonzero(areas)
     if (same := match(own, grid)) is not None:
         cells = same[wanted]
@@ -57,11 +59,8 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights:
     else:
         cells = nearest_cells(own, *grid.centres(wanted))
     found = cells >= 0
-    if (share := areas[wanted][found].sum() / areas.sum()) < _LEAST_COVER:
-        raise InputError(
-            f"{field.variable} is on {own}, which covers {share:.0%} of the {grid} that are "
-            "drawn; expected nearly all, for the means to be comparable. Give files of that area"
-        )
+    if areas[wanted][found].sum() < _LEAST_COVER * areas.sum():
+        return None
     if same is None and _is_finer(own, grid):  # the nearest cells would be a mere sample
         within = nearest_cells(grid, *own.centres())
         return np.asarray(cell_areas(own) * (within >= 0) * (areas[within] > 0), np.float32)
@@ -117,7 +116,8 @@ def means(
             for window, total, count in over_time:
                 totals[k][window, cells] += total
                 counts[k][window, cells] += count
-        return [
-            Means(mean_of(sums, cover * (cover >= _LEAST_COVER * cover.max())), mean_of(*pair))
-            for (sums, cover), *pair in zip(series, totals, counts, strict=True)
-        ]
+        found = []
+        for (sums, cover), in_time, steps_in in zip(series, totals, counts, strict=True):
+            enough = cover * (cover >= _LEAST_COVER * cover.max())
+            found.append(Means(mean_of(sums, enough), mean_of(in_time, steps_in)))
+        return found

@@ -23,5 +23,5 @@ def colour_bar(page: Page, axes: Axes, drop: float, scale: Scale, label: str) ->
         orientation="horizontal",
         extend=scale.extend,
         label=label,
-        ticks=MaxNLocator(max(2, int(length / 0.55)), steps=[1, 2, 5, 10]),
+        ticks=MaxNLocator(max(2, int(length / 0.42)), steps=[1, 2, 5, 10]),
     )

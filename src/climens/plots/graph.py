@@ -6,10 +6,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from climens.dbn.posterior import LIKELY, Floats
 from climens.plots.page import MARGIN, WIDTH, Page, text_width
+from climens.plots.style import COLOURS
 
 _HEAD, _CLEARANCE = 0.11, 0.07  # inches
 _MOST_LEVEL_NAMES = 14
@@ -20,7 +23,7 @@ def draw_graph(page: Page, names: Sequence[str], probability: Floats, coefficien
     likely, count = probability > LIKELY, len(names)
     own = [", ".join(map(str, np.flatnonzero(likely[k, k]) + 1)) for k in range(count)]
     labels = [f"{n} ({lags})" if lags else n for n, lags in zip(names, own, strict=True)]
-    radius = float(np.clip(0.06 * count + 1.1, 1.3, 3.2))
+    radius = float(np.clip(0.08 * count + 0.9, 1.2, 3.2))
     reach = radius + 0.2 + (0.1 if count <= _MOST_LEVEL_NAMES else text_width(labels))
     (axes,) = page.row([""], 2 * reach, left=0, below=0.15)
     half = WIDTH / 2 - MARGIN  # so the unit of both axes is an inch
@@ -32,14 +35,16 @@ def draw_graph(page: Page, names: Sequence[str], probability: Floats, coefficien
         _label(axes, node * (1 + 0.12 / radius), label, count > _MOST_LEVEL_NAMES)
 
     child, parent, lag = np.nonzero(likely & ~np.eye(count, dtype=bool)[..., None])
-    colours = colormaps["viridis"](np.linspace(0, 0.9, likely.shape[2]))
-    bends = 0.06 + 0.07 * (np.cumsum(likely, axis=2)[child, parent, lag] - 1)
+    colours = to_rgba_array(COLOURS)
+    if likely.shape[2] > len(COLOURS):
+        colours = colormaps["viridis"](np.linspace(0, 0.9, likely.shape[2]))
+    bends = 0.08 + 0.08 * (np.cumsum(likely, axis=2)[child, parent, lag] - 1)
     shafts, heads = _arrows(nodes[parent], nodes[child], bends)
     dashes = ["--" if sign < 0 else "-" for sign in coefficient[child, parent, lag]]
     widths = _width(probability[child, parent, lag])
     if len(lag):
-        style = {"colors": colours[lag], "linewidths": widths, "linestyles": dashes}
-        axes.add_collection(LineCollection(list(shafts), **style), autolim=False)
+        lines = LineCollection(list(shafts), colors=colours[lag], lw=widths, linestyles=dashes)
+        axes.add_collection(lines, autolim=False)
         axes.add_collection(PolyCollection(list(heads), color=colours[lag], lw=0), autolim=False)
 
     def key(colour: object = "black", width: float = 1.4, dash: str = "-") -> Line2D:
@@ -70,7 +75,9 @@ def _label(axes: Axes, at: complex, text: str, is_radial: bool) -> None:
     axes.text(at.real, at.imag, text, ha=side, va="center", rotation=turn, rotation_mode="anchor")
 
 
-def _arrows(start: Floats, end: Floats, bends: Floats) -> tuple[Floats, Floats]:
+def _arrows(
+    start: NDArray[np.complex128], end: NDArray[np.complex128], bends: Floats
+) -> tuple[Floats, Floats]:
     """Curves (edges, points, 2) and triangles (edges, 3, 2) between complex positions."""
     start, end = start[:, None], end[:, None]
     control = 0.4 * (start + end) + 1j * bends[:, None] * (end - start)

@@ -1,6 +1,7 @@
 """Values by cell: maps where cells have positions, and dots by name where they have none."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ from climens.cf.geometry import eastward, has_cells
 from climens.cf.grids import Grid
 from climens.plots.bars import BAR_ROOM, colour_bar
 from climens.plots.page import Page, panel_width
-from climens.plots.rasters import Raster, raster_of
+from climens.plots.rasters import Raster, searched, zoomed
 from climens.plots.style import COLOURS, GREY, MISSING, Scale
 from climens.runtime.run import spans
 
 _LEFT, _GAP, _TICK_ROOM = 0.45, 0.55, 0.3
-_TALLEST = {1: 5.0, 2: 3.8, 3: 3.0}
+_TALLEST = {1: 4.5, 2: 3.8, 3: 3.0}
 
 
 class Layer(NamedTuple):
@@ -33,8 +34,10 @@ class Layer(NamedTuple):
 def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer]) -> None:
     """Rows of up to three maps."""
     columns = 2 if len(layers) == 4 else min(3, len(layers))
-    raster = raster_of(grid) if grid.lat is not None and has_cells(grid) else None
+    raster = searched(grid) if grid.kind != "latlon" and has_cells(grid) else None
     for span in spans(len(layers), columns):
+        if grid.kind == "latlon":
+            raster = zoomed(grid, np.any([np.isfinite(one.values) for one in layers[span]], axis=0))
         if grid.lat is None or grid.size == 1:
             _by_name(page, grid, layers[span], columns)
         else:
@@ -47,6 +50,9 @@ def _by_name(page: Page, grid: Grid, layers: Sequence[Layer], columns: int) -> N
     for axes, layer in zip(row, layers, strict=True):
         axes.plot(layer.values, np.arange(grid.size), "o", color=COLOURS[0])
         axes.set_xlabel(layer.label)
+        for other in layers:
+            if other.scale is layer.scale:
+                axes.update_datalim(np.column_stack([other.values, np.zeros(grid.size)]))
         if layer.scale.low == -layer.scale.high:
             axes.axvline(0, color=GREY, linewidth=0.8)
 
@@ -86,7 +92,7 @@ def _by_position(
         colour_bar(page, axes, _TICK_ROOM, layer.scale, layer.label)
 
 
-def _degrees(angle: float, sides: str) -> str:
+def _degrees(sides: str, angle: float, _: object = None) -> str:
     angle = round((angle + 180) % 360 - 180, 6)
     return f"{abs(angle):g}°{'' if angle % 180 == 0 else sides[int(angle > 0)]}"
 
@@ -96,7 +102,7 @@ def _degree_ticks(axes: Axes, width: float, height: float) -> None:
         is_wide = np.ptp(axis.get_view_interval()) > 90
         steps = [1, 3, 6, 9, 10] if is_wide else [1, 2, 5, 10]
         axis.set_major_locator(MaxNLocator(int(np.clip(count, 2, 7)), steps=steps, min_n_ticks=1))
-        axis.set_major_formatter(lambda angle, _, sides=sides: _degrees(angle, sides))
+        axis.set_major_formatter(partial(_degrees, sides))
 
 
 def _polar_lines(axes: Axes, pole: int) -> None:
@@ -105,5 +111,5 @@ def _polar_lines(axes: Axes, pole: int) -> None:
         axes.add_artist(Circle((0, 0), distance, fill=False, color=GREY, linewidth=0.6))
         if axes.get_ylim()[1] > 1.1 * distance:
             backing = {"color": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
-            label = _degrees(pole * (90 - distance), "SN")
+            label = _degrees("SN", pole * (90 - distance))
             axes.text(0, distance, label, ha="center", va="center", bbox=backing)

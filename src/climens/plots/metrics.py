@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from climens.plots.averages import Floats
 from climens.plots.bars import BAR_ROOM, colour_bar
@@ -13,6 +14,7 @@ from climens.plots.style import COLOURS, GREY, MARKERS, change_scale, scale_of, 
 from climens.runtime.run import spans
 
 _COLUMNS = 3
+_LABEL_ROOM, _LABEL_SIZE = 0.4, 7
 
 
 class Metric(NamedTuple):
@@ -45,18 +47,18 @@ def draw_metrics(
     metrics = [metric for metric in metrics if np.isfinite(metric.values).any()]
     columns = 2 if len(metrics) in (1, 2, 4) else _COLUMNS
     is_lines = len(periods) > 2 and len(names) <= len(COLOURS)
-    handles = {}
+    handles: dict[str, Line2D] = {}
     for span in spans(len(metrics), columns):
         titles = [metric.label for metric in metrics[span]]
         if is_lines:
-            row = page.row(titles, 1.6, columns=columns, left=0.5, gap=0.6, below=0.3)
+            row = page.row(titles, 1.6, columns=columns, left=0.5, gap=0.6, below=_LABEL_ROOM)
         else:
-            below = 0.3 + BAR_ROOM * (len(periods) > 2)
+            below = _LABEL_ROOM + BAR_ROOM * (len(periods) > 2)
             row = page.named_row(titles, names, columns=columns, below=below)
         for axes, metric in zip(row, metrics[span], strict=True):
             if is_lines:
                 _lines(axes, metric)
-                handles |= {line.get_gid(): line for line in axes.lines if line.get_gid()}
+                handles |= {str(line.get_gid()): line for line in axes.lines if line.get_gid()}
             elif len(periods) > 2:
                 _heat_map(page, axes, metric)
             else:
@@ -75,7 +77,9 @@ def _lines(axes: Axes, metric: Metric) -> None:
     for k in np.flatnonzero(np.isfinite(metric.values).any(axis=1)):
         x = np.arange(periods) + (metric.bounds is not None) * 0.4 * ((k + 0.5) / count - 0.5)
         if metric.bounds is not None:
-            axes.vlines(x, *metric.bounds[:, k], colors=COLOURS[k], linewidth=0.9)
+            axes.vlines(
+                x, metric.bounds[0, k], metric.bounds[1, k], colors=COLOURS[k], linewidth=0.9
+            )
         apart = [np.insert(a, periods - 1, np.nan) for a in (x, metric.values[k])]
         size = 3.5 if periods < 25 else 2
         axes.plot(*apart, color=COLOURS[k], marker=MARKERS[k], markersize=size, gid=str(k))
@@ -86,19 +90,24 @@ def _dots(axes: Axes, metric: Metric) -> None:
     if metric.aim is not None:
         axes.axvline(metric.aim, color=GREY, linewidth=0.8, linestyle="--")
     if metric.bounds is not None:
-        axes.hlines(rows, *metric.bounds[..., -1], colors=COLOURS[0])
+        axes.hlines(rows, metric.bounds[0, :, -1], metric.bounds[1, :, -1], colors=COLOURS[0])
     axes.plot(metric.values[:, -1], rows, "o", color=COLOURS[0], markersize=4.5)
 
 
 def _heat_map(page: Page, axes: Axes, metric: Metric) -> None:
-    scale = change_scale(metric.values) if metric.aim == 0 else scale_of(metric.values)
+    scale = scale_of(metric.values)
+    if metric.aim is not None:
+        scale = change_scale(metric.values - metric.aim)
+        scale = scale._replace(low=scale.low + metric.aim, high=scale.high + metric.aim)
     axes.imshow(metric.values, aspect="auto", interpolation="nearest", **scale.keywords)
     axes.axvline(metric.values.shape[1] - 1.5, color="white", linewidth=2)
-    colour_bar(page, axes, 0.3, scale, metric.label)
+    colour_bar(page, axes, _LABEL_ROOM, scale, metric.label)
 
 
 def _label_periods(axes: Axes, periods: Sequence[str], width: float) -> None:
-    last = len(periods) - 1
-    every = int(np.ceil((text_width(periods) + 0.06) * len(periods) / (0.9 * width)))
+    lines = [period.replace("-", "-\n", 1).split("\n") for period in periods]
+    needed = text_width((line for label in lines for line in label), _LABEL_SIZE) + 0.04
+    every, last = int(np.ceil(needed * len(periods) / width)), len(periods) - 1
     shown = [*range(0, max(1, last - every + 1), every), last]
-    axes.set_xticks(shown, [periods[k] for k in shown])
+    axes.set_xticks(shown, ["\n".join(lines[k]) for k in shown], size=_LABEL_SIZE)
+    axes.set_xlim(-0.5, last + 0.5)

@@ -52,7 +52,9 @@ def wrapped(text: str, inches: float, size: float = TEXT_SIZE) -> str:
     needed = text_width([text], size)
     if needed <= inches:
         return text
-    return textwrap.fill(text, max(4, int(0.92 * len(text) * inches / needed)))
+    return textwrap.fill(
+        text, max(4, int(0.92 * len(text) * inches / needed)), break_on_hyphens=False
+    )
 
 
 class Page:
@@ -67,7 +69,7 @@ class Page:
     def axes(self, box: Box) -> Axes:
         """Axes at a given place."""
         axes = self.figure.add_axes((0, 0, 1, 1))
-        for axis, inches in ((axes.xaxis, box.width / 0.7), (axes.yaxis, box.height / 0.4)):
+        for axis, inches in ((axes.xaxis, box.width / 0.45), (axes.yaxis, box.height / 0.25)):
             axis.set_major_locator(MaxNLocator(int(np.clip(inches, 2, 8)), steps=[1, 2, 5, 10]))
         self._boxes[axes] = box
         return axes
@@ -77,8 +79,9 @@ class Page:
         return self._boxes[axes]
 
     def narrow(self, axes: Axes, width: float) -> None:
-        """Take width from the right of some axes."""
-        self._boxes[axes] = self._boxes[axes]._replace(width=width)
+        """Make some axes narrower, about their middle."""
+        box = self._boxes[axes]
+        self._boxes[axes] = box._replace(left=box.left + (box.width - width) / 2, width=width)
 
     def title(self, text: str, remark: str = "") -> None:
         """The heading of the page."""

@@ -1,15 +1,20 @@
-"""Any grid that has cells, as a picture: which cell lies under each pixel."""
+"""Any grid that has cells, as a picture: which cell lies under each pixel.
+
+A region across a seam is drawn in one piece.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from climens.cf.geometry import eastward, is_periodic, lat_edges, lon_edges
-from climens.cf.grids import Cells, Degrees, Grid
+from climens.cf.grids import Cells, Degrees, Grid, Region, crop
 from climens.regridding.nearest import nearest_cells, spacing
 
 _MOST_PIXELS = 1000  # along a side: more than a panel shows
-_SEARCHED_PIXELS = 90_000
+_MOSTLY_EMPTY = 0.5
+_SEARCHED_PIXELS = 200_000
 
 
 class Raster(NamedTuple):
@@ -25,9 +30,18 @@ class Raster(NamedTuple):
     pole: int = 0
 
 
-def raster_of(grid: Grid) -> Raster:
-    """A region across a seam is drawn in one piece."""
-    return _of_axes(grid) if grid.kind == "latlon" else _searched(grid)
+def zoomed(grid: Grid, valid: NDArray[np.bool_]) -> Raster:
+    """Of a `latlon` grid: only the part with `valid` cells, if most of the grid has none."""
+    lat, lon = grid.positions()
+    valid = valid.reshape(grid.shape)
+    rows, columns = valid.any(axis=1), valid.any(axis=0)
+    if min(rows.sum(), columns.sum()) < 2 or rows.mean() * columns.mean() > _MOSTLY_EMPTY:
+        return _of_axes(grid)
+    order, east = eastward(lon[columns])
+    west = lon[columns][order[0]]
+    part, cells, _ = crop(grid, Region(west, west + east[-1], lat[rows].min(), lat[rows].max()))
+    raster = _of_axes(part)
+    return raster._replace(cells=cells[raster.cells])
 
 
 def _of_axes(grid: Grid) -> Raster:
@@ -46,7 +60,8 @@ def _thinned(bounds: Degrees, order: Cells) -> tuple[Degrees, Cells]:
     return np.append(bounds[::every, 0], bounds[-1, 1]), order[::every]
 
 
-def _searched(grid: Grid) -> Raster:
+def searched(grid: Grid) -> Raster:
+    """Of a curvilinear grid or a mesh. A region around a pole is seen from above it."""
     lat, lon = grid.centres()
     lat, lon = (values[np.isfinite(lat + lon)] for values in (lat, lon))
     margin = spacing(grid)

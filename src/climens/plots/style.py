@@ -15,7 +15,7 @@ from climens.runtime.messages import notice
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 """They stay distinct under colour blindness."""
 MARKERS = "os^DvP<X"
-GREY, MISSING = "#8c8c8c", "#d9d9d9"
+GREY, MISSING = "#8c8c8c", "#bdbdbd"
 TEXT_SIZE = 8.0
 _CLIPPED_PERCENT, _FEW_VALUES = 1, 200
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -61,7 +61,7 @@ def units_text(units: str) -> str:
     """`mm day-1` as `mm day⁻¹`, and `degC` as `°C`; empty for a pure number."""
     if units == "1":
         return ""
-    raised = re.sub(r"(?<=[A-Za-z)])(?:\^|\*\*)?(-?\d+)\b", _raised, units)
+    raised = re.sub(r"(?<=[A-Za-z)])(?<!\de)(?:\^|\*\*)?(-?\d+)\b", _raised, units)
     return raised.replace("degC", "°C")
 
 
@@ -100,7 +100,8 @@ def scale_of(values: ArrayLike, colours: str = "viridis", *, is_centred: bool = 
     if np.isclose(low, high, rtol=1e-5, atol=0):
         low, high = least, most
     if is_centred:
-        high = max(-low, high) or 1.0
+        # With room to spare, or a change of one sign would fill its map with the darkest colour.
+        high = max(-low, high) * (1.25 if low * high > 0 else 1) or 1.0
         low = -high
     elif np.isclose(low, high, rtol=1e-5, atol=0):  # so that rounding does not become a pattern
         margin = abs(high) / 10 or 1.0

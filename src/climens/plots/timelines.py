@@ -8,17 +8,34 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from climens.cf.timeline import MONTH, YEAR, Timeline
-from climens.plots.averages import Floats
+from climens.cf.fields import Field
+from climens.cf.geometry import has_cells
+from climens.cf.grids import Grid
+from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
+from climens.plots.averages import Floats, means, weights_over
+from climens.plots.page import Page
 from climens.plots.style import GREY
+from climens.runtime.messages import listing, notice
+from climens.runtime.run import Run
 
 Entry = tuple[Artist, str]
 
+_LEAST_YEARS = 3  # for annual means to make a series
 
-def whole_years(timeline: Timeline) -> tuple[Floats, Floats]:
+
+def _whole_years(timeline: Timeline) -> tuple[Keys, Keys]:
     """The years that have all their steps, and the first step of each."""
     years, first, counts = np.unique(timeline.years, return_index=True, return_counts=True)
     return years[counts == timeline.per_year], first[counts == timeline.per_year]
+
+
+def area_axes(page: Page, grid: Grid, timeline: Timeline, label: str) -> tuple[Axes, bool]:
+    """Axes for means over an area, and whether there are enough years for annual ones."""
+    is_annual = len(_whole_years(timeline)[0]) >= _LEAST_YEARS
+    over = "the area" if has_cells(grid) else "all places, weighted equally"
+    (axes,) = page.row([f"{'Annual mean' if is_annual else 'Mean'} over {over}"], 2.7, below=0.35)
+    axes.set_ylabel(label)
+    return axes, is_annual
 
 
 def curve(timeline: Timeline, values: Floats, is_annual: bool = False) -> tuple[Floats, Floats]:
@@ -27,7 +44,7 @@ def curve(timeline: Timeline, values: Floats, is_annual: bool = False) -> tuple[
     Annual means are of whole years, whose steps count equally.
     """
     if is_annual:
-        x, first = whole_years(timeline)
+        x, first = _whole_years(timeline)
         values = values[..., first[:, None] + np.arange(timeline.per_year)].mean(axis=-1)
         gaps = np.flatnonzero(np.diff(x) > max(1, timeline.step // YEAR)) + 1
     else:
@@ -47,13 +64,24 @@ def label_years(axes: Axes) -> None:
     axes.set_xticks(months * MONTH / YEAR, [f"{m // 12}-{m % 12 + 1:02}" for m in months])
 
 
-def draw_members(axes: Axes, curves: Sequence[tuple[Floats, Floats]]) -> Entry:
-    """Thin lines of one colour, since a legend could not tell dozens apart."""
+def draw_members(
+    axes: Axes, members: Sequence[Field], grid: Grid, areas: Floats, is_annual: bool, run: Run
+) -> list[Entry]:
+    """Their means over the `areas` of a grid, in one colour: a key could not tell dozens apart."""
+    weights = {member: weights_over(member, grid, areas) for member in members}
+    if absent := [member.name for member in members if weights[member] is None]:
+        notice(f"not drawn, since they lack much of the area: {listing(absent)}")
+    if not (pairs := [(member, own) for member, own in weights.items() if own is not None]):
+        return []
+    curves = [
+        curve(member.timeline, found.series, is_annual)
+        for (member, _), found in zip(pairs, means(pairs, run), strict=True)
+    ]
     points = [np.column_stack(one) for one in curves]
     lines = LineCollection(points, colors=GREY, linewidths=0.6, alpha=0.6, zorder=1)
     axes.add_collection(lines)
     axes.autoscale_view()
-    return lines, f"{len(curves)} member{'s' * (len(curves) > 1)}, uncorrected"
+    return [(lines, f"{len(curves)} member{'s' * (len(curves) > 1)}, uncorrected")]
 
 
 def draw_observed(axes: Axes, x: Floats, y: Floats) -> Entry:

@@ -3,13 +3,19 @@
 import numpy as np
 
 from climens.ensemble.fit_file import Fit, read_fit
-from climens.plots.averages import means, weights_over
+from climens.plots.averages import means
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY, level_scale, with_units
-from climens.plots.timelines import curve, draw_members, draw_observed, label_years, whole_years
+from climens.plots.timelines import (
+    area_axes,
+    curve,
+    draw_members,
+    draw_observed,
+    label_years,
+)
 from climens.runtime.run import Run
 from climens.scores.scorer import area_weights
 
@@ -29,18 +35,11 @@ def draw(page: Page, request: Request, run: Run) -> None:
     scale = level_scale(average, fit.header.setup.is_rain)
     draw_maps(page, obs.grid, [Layer("Observed mean of the training steps", average, scale, label)])
 
-    is_annual = len(whole_years(steps)[0]) > 2
-    (axes,) = page.row([f"{'Annual mean' if is_annual else 'Mean'} over the area"], 2.4, below=0.35)
-    found = means([(one, weights_over(one, obs.grid, areas)) for one in fit.members], run)
-    curves = [
-        curve(member.timeline, one.series, is_annual)
-        for member, one in zip(fit.members, found, strict=True)
-    ]
+    axes, is_annual = area_axes(page, obs.grid, steps, label)
     entries = [
         draw_observed(axes, *curve(steps, observed.series, is_annual)),
-        draw_members(axes, curves),
+        *draw_members(axes, fit.members, obs.grid, areas, is_annual, run),
     ]
-    axes.set_ylabel(label)
     label_years(axes)
     page.legend(entries)
     if "beta" in fit.parameters:

@@ -17,7 +17,7 @@ _MOST_FILLED_STEPS = 20_000
 
 
 def draw(page: Page, request: Request, run: Run) -> None:
-    """Positive values are red, and negative ones blue."""
+    """Positive values are orange, and negative ones blue."""
     series, layers = read_series(request.path, run), []
     with open_stored(request.path, "indices") as dataset:
         member = text_attribute(dataset, "member")
@@ -39,9 +39,10 @@ def draw(page: Page, request: Request, run: Run) -> None:
         row = page.row(headings, 0.7, columns=columns, below=0.25 if is_last else 0.03)
         for axes, one, unit in zip(row, series[span], units[span], strict=True):
             x, y = curve(one.timeline, one.values)
-            for part, colour in ((np.maximum(y, 0), COLOURS[1]), (np.minimum(y, 0), COLOURS[0])):
+            for side, colour in ((y > 0, COLOURS[1]), (y < 0, COLOURS[0])):
+                part = np.where(side, y, 0 * y)
                 is_dense = len(x) > _MOST_FILLED_STEPS
-                axes.fill_between(x, part, color=colour, linewidth=0, rasterized=is_dense)
+                axes.fill_between(x, part, step="mid", color=colour, lw=0, rasterized=is_dense)
             axes.axhline(0, color=GREY, linewidth=0.5)
             reach = 1.05 * np.nanmax(np.abs(y), initial=0) or 1
             axes.set(ylim=(-reach, reach), ylabel=units_text(unit))

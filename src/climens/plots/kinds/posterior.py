@@ -23,7 +23,7 @@ from climens.plots.style import COLOURS, TEXT_SIZE, Scale
 from climens.plots.timelines import curve, label_years
 from climens.runtime.run import Run, spans
 
-_PROBABILITY = Scale("magma_r", 0.0, 1.0)
+_PROBABILITY = Scale("Blues", 0.0, 1.0)
 _GAP, _LEAST_CELL, _LARGEST_CELL = 0.15, 0.09, 0.35
 
 
@@ -70,7 +70,7 @@ def _heat_maps(page: Page, names: Sequence[str], probability: Floats) -> None:
             label_columns(axes, names, size)
         label_rows(row[0], names, size)
     colour_bar(page, row[0], label_room + 0.08, _PROBABILITY, "edge probability")
-    page.top += BAR_ROOM
+    page.top += BAR_ROOM + 0.05
 
 
 def _weights(page: Page, posterior: Posterior) -> None:

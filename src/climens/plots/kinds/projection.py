@@ -15,25 +15,24 @@ from climens.cf.members import open_field, open_members
 from climens.cf.parts import Reading, choose_variable, parts_of
 from climens.cf.stored import open_stored
 from climens.cf.timeline import Timeline
-from climens.plots.averages import Floats, means, weights_over
+from climens.plots.averages import Floats, Means, means, weights_over
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, change_scale, level_scale, scale_of, with_units
 from climens.plots.timelines import (
     Entry,
+    area_axes,
     curve,
     draw_members,
     draw_observed,
     label_years,
-    whole_years,
 )
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 from climens.scores.scorer import area_weights
 
 _WINDOW_YEARS = 20
-_LEAST_YEARS = 3  # for annual means to make a series
 _LEAST_SAMPLES = 5
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -42,60 +41,63 @@ def draw(page: Page, request: Request, run: Run) -> None:
     """Values are in working units, whatever the file's are."""
     mean, sd, samples = _open(request.path)
     observed, members = _companions(request, mean)
-    name, units, steps = mean.variable.name, mean.units.working, mean.timeline
-    is_rain = mean.units.kind == "precipitation"
-    areas = area_weights(mean.grid)
+    name, grid, steps = mean.variable.name, mean.grid, mean.timeline
+    areas = area_weights(grid)
     weights = areas.astype(np.float32)
     whole, ends = slice(0, len(steps)), _ends(steps)
     (level,) = means([(mean, weights)], run, [whole, *ends])
     if not np.isfinite(level.maps[0]).any():
         raise InputError(f"{mean.variable} is missing everywhere; there is nothing to draw")
     areas *= np.isfinite(level.maps[0])
-    others = [(one, weights_over(one, mean.grid, areas)) for one in (*observed, *members)]
-
-    average = level.maps[0]
-    layers = [Layer("Mean", average, level_scale(average, is_rain), with_units(name, units))]
-    if ends:
-        change, title = level.maps[2] - level.maps[1], _change_title(steps, ends)
-        layers += [Layer(title, change, change_scale(change, is_rain), with_units("change", units))]
-    spreads = means([(one, weights) for one in sd], run, [whole]) if sd else []
-    for _, (spread,) in spreads:
-        title = f"Spread of one {steps.frequency} value"
-        layers += [Layer(title, spread, scale_of(spread), with_units("standard deviation", units))]
+    spread = means([(sd, weights)], run, [whole])[0] if sd else None
     long_name = str(mean.variable.attrs.get("long_name", name)).removesuffix(": predictive mean")
     page.title(f"Projection: {long_name}", f"{request.path.name}, {steps}")
-    draw_maps(page, mean.grid, layers)
+    draw_maps(page, grid, _layers(mean, level, spread, ends))
 
-    is_annual = len(whole_years(steps)[0]) >= _LEAST_YEARS
-    over = "all places, weighted equally" if mean.grid.lat is None else "the area"
-    (axes,) = page.row([f"{'Annual mean' if is_annual else 'Mean'} over {over}"], 2.8, below=0.35)
+    axes, is_annual = area_axes(page, grid, steps, with_units(name, mean.units.working))
     x, y = curve(steps, level.series, is_annual)
-    entries: list[Entry] = [
-        (axes.plot(x, y, color=COLOURS[0], marker="." * (len(x) < 3), zorder=3)[0], "projection")
-    ]
+    (line,) = axes.plot(x, y, color=COLOURS[0], marker="." * (len(x) < 3), zorder=3)
+    entries: list[Entry] = [(line, "projection")]
     if len(samples) >= _LEAST_SAMPLES:
         drawn = np.array([one.series for one in means([(s, weights) for s in samples], run)])
         half = _Z * curve(steps, drawn, is_annual)[1].std(axis=0, ddof=1)
         label = f"95% interval of this mean, from {len(samples)} samples"
-        entries += [(_band(axes, x, y, half, is_rain), label)]
-    elif spreads:
-        half = curve(steps, spreads[0].series, is_annual)[1]
+        entries += [(_band(axes, x, y, half, mean), label)]
+    elif spread:
+        half = curve(steps, spread.series, is_annual)[1]
         label = f"±1 sd of one cell's {steps.frequency} value; not an interval of this mean"
-        entries += [(_band(axes, x, y, half, is_rain), label)]
-    found = means(others, run) if others else []
-    curves = [
-        curve(f.timeline, m.series, is_annual) for (f, _), m in zip(others, found, strict=True)
-    ]
-    if observed:
-        entries += [draw_observed(axes, *curves.pop(0))]
-    if members:
-        entries += [draw_members(axes, curves)]
-    axes.set_ylabel(with_units(name, units))
+        entries += [(_band(axes, x, y, half, mean), label)]
+    for obs in observed:
+        series = _observed_mean(obs, mean, areas, run)
+        entries += [draw_observed(axes, *curve(obs.timeline, series, is_annual))]
+    entries += draw_members(axes, members, grid, areas, is_annual, run)
     label_years(axes)
     page.legend(entries)
 
 
-def _open(path: Path) -> tuple[Field, list[Field], list[Field]]:
+def _layers(mean: Field, level: Means, spread: Means | None, ends: Sequence[slice]) -> list[Layer]:
+    units, is_rain, average = mean.units.working, mean.units.kind == "precipitation", level.maps[0]
+    label = with_units(mean.variable.name, units)
+    layers = [Layer("Mean", average, level_scale(average, is_rain), label)]
+    if ends:
+        change, title = level.maps[2] - level.maps[1], _change_title(mean.timeline, ends)
+        layers += [Layer(title, change, change_scale(change, is_rain), with_units("change", units))]
+    if spread:
+        title, sd = f"Spread of one {mean.timeline.frequency} value", spread.maps[0]
+        layers += [Layer(title, sd, scale_of(sd), with_units("standard deviation", units))]
+    return layers
+
+
+def _observed_mean(obs: Field, mean: Field, areas: Floats, run: Run) -> Floats:
+    if (weights := weights_over(obs, mean.grid, areas)) is None:
+        raise InputError(
+            f"{obs.variable} is on {obs.grid}, which lacks much of the projection's {mean.grid}. "
+            "Give --obs that cover it"
+        )
+    return means([(obs, weights)], run)[0].series
+
+
+def _open(path: Path) -> tuple[Field, Field | None, list[Field]]:
     """The mean, its sd if that is still in the file, and its samples."""
     with open_stored(path, "projection") as dataset:
         name = choose_variable(path, dataset, Reading())
@@ -107,7 +109,7 @@ def _open(path: Path) -> tuple[Field, list[Field], list[Field]]:
     unshifted = replace(mean.units, offset=0.0, is_stated=True)
     return (
         mean,
-        [replace(mean, parts=(replace(part, units=unshifted),)) for part in sd],
+        replace(mean, parts=(replace(sd[0], units=unshifted),)) if sd else None,
         [replace(mean, parts=(replace(part, units=mean.units),)) for part in samples],
     )
 
@@ -143,6 +145,6 @@ def _change_title(steps: Timeline, ends: Sequence[slice]) -> str:
     return f"Change from {early} to {late}"
 
 
-def _band(axes: Axes, x: Floats, y: Floats, half: Floats, is_rain: bool) -> Artist:
-    low = np.maximum(y - half, 0) if is_rain else y - half
+def _band(axes: Axes, x: Floats, y: Floats, half: Floats, mean: Field) -> Artist:
+    low = np.maximum(y - half, 0) if mean.units.kind == "precipitation" else y - half
     return axes.fill_between(x, low, y + half, color=COLOURS[0], alpha=0.22, linewidth=0, zorder=2)

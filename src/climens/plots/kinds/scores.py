@@ -1,6 +1,7 @@
 """Scores: metrics by period, maps of the error and of its difference, and calibration."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _maps(
     if len(rows) == 2:
         change = maps[0] - maps[1]
         title = f"{names[0]} minus {names[1]}"
-        layers += [Layer(title, change, change_scale(change, is_rain), f"difference in {label}")]
+        layers += [Layer(title, change, change_scale(change, is_rain), label)]
     page.section(f"{label} over all steps")
     draw_maps(page, grid, layers)
 
@@ -78,8 +79,8 @@ def _calibration(page: Page, scores: Scores, rows: Sequence[int]) -> None:
     for k, row in enumerate(rows):
         order = k if is_crowded else row  # else as in the panels above
         dashes = ("-", "-.", ":")[order // len(COLOURS) % 3]
-        style = {"color": COLOURS[order % len(COLOURS)], "linestyle": dashes, "linewidth": 1.4}
-        histogram.stairs(scores.pit[row] * bins, edges, baseline=None, **style)
+        style: dict[str, Any] = {"color": COLOURS[order % len(COLOURS)], "linestyle": dashes}
+        histogram.stairs(scores.pit[row] * bins, edges, baseline=None, linewidth=1.4, **style)
         below = np.r_[0, np.cumsum(scores.pit[row])]
         (line,) = coverage.plot(1 - 2 * edges[inner], below[bins - inner] - below[inner], **style)
         entries.append((line, shortened(scores.predictions[row])))

@@ -24,7 +24,9 @@ def draw(page: Page, request: Request, run: Run) -> None:
     reached, share = np.where(links > 0, 1, np.nan), Scale("viridis", 0.0, 1.0)
     counting = Scale("viridis", 0.0, float(links.max(initial=1)))
     layers = [
-        Layer("Source cells in each target cell", links * reached, counting, "cells"),
+        Layer(
+            "Source cells in each target cell", np.where(links, links, np.nan), counting, "cells"
+        ),
         Layer("Largest weight", largest * reached, share, "weight"),
     ]
     if found.coverage is not None:
