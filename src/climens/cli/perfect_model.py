@@ -97,7 +97,8 @@ def command(
 
 def _print_tables(experiment: "Experiment") -> None:
     first, *others = experiment.methods
-    print(f"Means over {len(experiment.folds)} folds")
+    count = len(experiment.folds)
+    print(f"Means over {count} folds" if count > 1 else f"With {experiment.folds[0]} as the truth")
     for k, metric in enumerate(experiment.metrics):
         units = experiment.units_of(metric)
         rows = [

@@ -68,12 +68,7 @@ def downscale(
         if not target.is_current:
             (path,) = inputs.get("fit") or [run.scratch / "fit.nc"]
             if obs is not None:
-                make_fit(
-                    inputs["models"],
-                    inputs["obs"],
-                    fitting,
-                    replace(target, path=path, level=0, history=""),
-                    run,
-                )
+                passing = replace(target, path=path, level=0, history="")
+                make_fit(inputs["models"], inputs["obs"], fitting, passing, run, period)
             make_projection(path, inputs["models"], projecting, target, run)
     return target.path

@@ -64,7 +64,7 @@ class Experiment:
         paired = self.scores - self.scores[:, :1]
         mean, models = paired.mean(axis=0), np.array(self.models)
         totals = np.array(
-            [(paired[models == model] - mean).sum(axis=0) for model in set(self.models)]
+            [(paired[models == model] - mean).sum(axis=0) for model in np.unique(models)]
         )
         count = len(totals)
         error = np.sqrt(np.square(totals).sum(axis=0) * count / max(count - 1, 1)) / len(paired)

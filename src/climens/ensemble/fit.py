@@ -19,7 +19,8 @@ from climens.cf.stored import open_stored
 from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.fit_file import Header, read_parameters, write_fit
-from climens.ensemble.holdout import METRICS, holdout_scores, split_holdout
+from climens.ensemble.gp import optimiser_bytes
+from climens.ensemble.holdout import METRICS, RIVALS, holdout_scores, split_holdout
 from climens.ensemble.method import Parameters, Training
 from climens.ensemble.methods import method_named
 from climens.ensemble.opening import harmonised, near, open_ensemble, open_observations, setup_for
@@ -116,22 +117,34 @@ def fit_nngp(
 
 
 def make_fit(
-    models: Sequence[Path], obs: Sequence[Path], settings: FitSettings, target: Target, run: Run
+    models: Sequence[Path],
+    obs: Sequence[Path],
+    settings: FitSettings,
+    target: Target,
+    run: Run,
+    ahead: str | None = None,
 ) -> None:
-    """Fit, and write the file."""
+    """Fit, and write the file. A period `ahead` that the members lack is refused first."""
     method, period = method_named(settings.method), parse_period(settings.train, "--train")
     region = None if settings.region is None else parse_region(settings.region)
     fields, inside = _open(models, obs, settings, region)
     steps = shared_steps({one.name: one.timeline for one in fields}, period, "--train")
+    if ahead:
+        timelines = {one.name: one.timeline for one in fields[1:]}
+        shared_steps(timelines, parse_period(ahead, "--period"), "--period")
     setup = setup_for(steps, fields, [settings.method], settings.depth, settings.seed)
     if settings.holdout:
         earlier, later = split_holdout(steps, settings.holdout)
-        shorter = setup_for(
-            earlier, fields, [settings.method, "climatology"], settings.depth, settings.seed
-        )
+        names = [settings.method, *RIVALS]
+        remedy = "Hold out fewer years with --holdout"
+        shorter = setup_for(earlier, fields, names, settings.depth, settings.seed, remedy)
     kept = [one.during(_history(one, steps) if method.smooths else steps) for one in fields[1:]]
+    needed = optimiser_bytes(len(steps)) if method.has_products else 0
+    run.require(needed, f"a fit to {len(steps)} steps")
     with run.scope():
-        truth, *members = staged([fields[0].during(steps), *kept], run)
+        # Fields that would take the optimiser's room go to scratch files instead.
+        with run.holding(max(0, needed - run.working_bytes), "the optimiser"):
+            truth, *members = staged([fields[0].during(steps), *kept], run)
         (found,) = survey([truth], setup.cycle, run)
         if found.dropped or found.filled:
             notice(

@@ -17,6 +17,11 @@ SCOUTING_STEPS = 200
 _MATRICES = 12  # of T x T, alive during one evaluation
 
 
+def optimiser_bytes(steps: int) -> int:
+    """The memory of one descent."""
+    return _MATRICES * 8 * steps**2
+
+
 def _invert_lower(lower: Matrix) -> Matrix:
     """By halves, in matrix products. Unlike scipy's LAPACK wrappers, numpy releases the GIL."""
     half = len(lower) // 2
@@ -125,7 +130,8 @@ def _descend(problem: Problem, bounds: Matrix, start: Matrix) -> Optimum:
 def optimise(problem: Problem, run: Run) -> Parameters:
     """The parameters of greatest likelihood, by L-BFGS on their logs from several starts."""
     steps = len(problem.scatter)
-    variance = max(float(problem.scatter.diagonal().mean()), 1e-30)
+    # Targets that never vary, as in a desert without rain, set no scale for the search.
+    variance = max(float(problem.scatter.diagonal().mean()), 0) or 1.0
     starts, bounds = problem.covariance.search(problem.inputs, variance)
     starts = np.log(np.column_stack([starts, np.full(len(starts), variance / 5)]))
     bounds = np.log(np.vstack([bounds, [variance * 1e-7, variance * 10]]))
@@ -138,11 +144,12 @@ def optimise(problem: Problem, run: Run) -> Parameters:
         others = [end for end in ends if 1e-4 < (end.value - ends[0].value) / SCOUTING_STEPS < 0.02]
         starts = np.array([end.logs for end in [ends[0], *others[:1]]])
     descend = partial(_descend, problem, bounds)
-    ends = list(run.map(descend, starts, label="optimising", task_bytes=_MATRICES * 8 * steps**2))
+    ends = list(run.map(descend, starts, label="optimising", task_bytes=optimiser_bytes(steps)))
     best = min(ends, key=lambda end: end.value)
     if not np.isfinite(best.value):
         raise InputError(
-            "the likelihood is undefined for these inputs: do the members vary in time?"
+            "the likelihood is undefined: the members or the observations do not vary in time. "
+            "Check the variable, or use another --method"
         )
     names = (*problem.covariance.names, "noise_variance")
     return {

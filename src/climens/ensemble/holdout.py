@@ -22,7 +22,7 @@ def split_holdout(steps: Timeline, years: int) -> tuple[Timeline, Timeline]:
     """The steps before the last `years`, and those in them."""
     if years < 0:
         raise UsageError(f"--holdout is {years}; expected a number of years")
-    held = steps.keys > steps.keys[-1] - years * YEAR
+    held = steps.keys > int(steps.keys[-1]) - years * YEAR
     if held.all():
         raise InputError(
             f"--holdout {years} leaves nothing of {steps} to train on. Hold out fewer years"

@@ -15,6 +15,7 @@ from climens.cf.timeline import Keys, Timeline
 from climens.ensemble.cycle import cycle_of
 from climens.ensemble.method import Setup
 from climens.ensemble.methods import method_named
+from climens.ensemble.sampling import check_seed
 from climens.regridding.nearest import spacing
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import notice
@@ -65,22 +66,27 @@ def near(member: Field, region: Region | None) -> Field:
 
 
 def setup_for(
-    steps: Timeline, fields: Sequence[Field], methods: Sequence[str], depth: int, seed: int
+    steps: Timeline,
+    fields: Sequence[Field],
+    methods: Sequence[str],
+    depth: int,
+    seed: int,
+    remedy: str = "Choose another period with --train",
 ) -> Setup:
     """What the stages of the methods share. Refuses training steps that any cannot work with."""
+    check_seed(seed)
     if not 0 <= depth <= MOST_DEPTH:
         raise UsageError(f"--depth is {depth}; expected 0 to {MOST_DEPTH}")
     if not 3 <= len(steps) <= MOST_TRAINING_STEPS:
         raise InputError(
             f"there are {len(steps)} training steps ({steps}); expected 3 to "
-            f"{MOST_TRAINING_STEPS}. Choose another period with --train"
+            f"{MOST_TRAINING_STEPS}. {remedy}"
         )
     cycle = cycle_of(steps)
     for name in methods:
         if np.bincount(cycle.phase).min() < (least := method_named(name).least_years):
             raise InputError(
-                f"{name} needs {least} or more years to train on, and has {steps}. Choose a "
-                "longer period with --train"
+                f"{name} needs {least} or more years to train on, and has {steps}. {remedy}"
             )
     return Setup(cycle, any(field.units.kind == "precipitation" for field in fields), depth, seed)
 

@@ -59,7 +59,7 @@ def perfect_model(
     metrics: Sequence[str] | str | None = None,
     by: str = "decade",
     interval: float = 0.95,
-    truths: Sequence[str] = (),
+    truths: Sequence[str] | str = (),
     samples: int = 0,
     depth: int = 10,
     seed: int = 0,
@@ -84,7 +84,7 @@ def perfect_model(
         chosen,
         by,
         interval,
-        tuple(truths),
+        (truths,) if isinstance(truths, str) else tuple(truths),
         samples,
         depth,
         seed,
@@ -95,6 +95,8 @@ def perfect_model(
     check_grouping(by)
     check_interval(interval)
     check_samples(samples)
+    if samples == 1:
+        raise UsageError("--samples is 1, which spans no interval; expected 2 or more, such as 100")
     with Run(options, output) as run:
         paths = resolve(models, run)
         if output is None:

@@ -30,6 +30,13 @@ class Context(NamedTuple):
 Rule: TypeAlias = Callable[[Stack, Cleaned, Context], tuple[Values, Values]]
 
 
+def _dry_below_zero(mean: Values, sd: Values, context: Context) -> tuple[Values, Values]:
+    """Archives hold slightly negative rain, which an average of the inputs would pass on."""
+    if context.is_rain and (dry := mean < 0).any():
+        mean[dry] = sd[dry] = 0
+    return mean, sd
+
+
 def _weighted_mean(values: Values, weights: NDArray[Any]) -> Values:
     mean: Values = np.einsum("mtc,mc->tc", values, weights.astype(np.float32))
     return mean
@@ -47,9 +54,9 @@ def _mean_and_spread(stack: Stack, weights: NDArray[np.float64]) -> tuple[Values
     return mean, np.sqrt(_weighted_mean(np.square(stack.present - mean), unbiased))
 
 
-def ensemble_average(stack: Stack, *_: object) -> tuple[Values, Values]:
+def ensemble_average(stack: Stack, _: object, context: Context) -> tuple[Values, Values]:
     """The members' mean and standard deviation."""
-    return _mean_and_spread(stack, _equal_weights(stack))
+    return _dry_below_zero(*_mean_and_spread(stack, _equal_weights(stack)), context)
 
 
 def _by_cell(values: Values) -> NDArray[np.float64]:
@@ -57,7 +64,7 @@ def _by_cell(values: Values) -> NDArray[np.float64]:
     return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float64)
 
 
-def weighted_average(stack: Stack, obs: Cleaned, _: object) -> tuple[Values, Values]:
+def weighted_average(stack: Stack, obs: Cleaned, context: Context) -> tuple[Values, Values]:
     """Weights for skill and independence.
 
     Skill is on the scale of the best member's error, and likeness on that of half the mean
@@ -74,7 +81,8 @@ def weighted_average(stack: Stack, obs: Cleaned, _: object) -> tuple[Values, Val
     best = np.min(own, axis=1, where=covered, initial=1e300, keepdims=True)
     skill = np.exp(-np.minimum(own / (best + 1e-30), 600)) * covered
     weights = skill / (1 + (np.exp(-apart / (usual / 2 + 1e-30)) * pairs).sum(axis=2))
-    return _mean_and_spread(stack, (weights / (weights.sum(axis=1, keepdims=True) + 1e-300)).T)
+    weights /= weights.sum(axis=1, keepdims=True) + 1e-300
+    return _dry_below_zero(*_mean_and_spread(stack, weights.T), context)
 
 
 def linear_model(stack: Stack, obs: Cleaned, context: Context) -> tuple[Values, Values]:
@@ -177,7 +185,9 @@ class _Climatology:
         cycle, phases, _ = self.context
         values, _, gaps = cycle.clean(gather(self.obs, cells))
         mean = cycle.climatology(values)
-        return Forecast(mean[phases], cycle.spread(values - mean[cycle.phase], gaps)[phases])
+        sd = cycle.spread(values - mean[cycle.phase], gaps)
+        mean, sd = _dry_below_zero(mean, sd, self.context)
+        return Forecast(mean[phases], sd[phases])
 
 
 def _climatology(

@@ -14,12 +14,13 @@ from climens.cf.parts import Reading
 from climens.cf.steps import shared_steps
 from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
+from climens.ensemble.cycle import Cycle
 from climens.ensemble.fit_file import Fit, read_fit
 from climens.ensemble.method import Training
 from climens.ensemble.methods import METHODS
 from climens.ensemble.opening import known_steps, near, open_ensemble
 from climens.ensemble.projection_file import Area, Projection, write_projection
-from climens.ensemble.sampling import Draw, check_samples
+from climens.ensemble.sampling import Draw, check_samples, check_seed
 from climens.ensemble.series import Member, Series, staged
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
@@ -45,6 +46,7 @@ class ProjectSettings:
     def __post_init__(self) -> None:
         parse_period(self.period, "--period")
         check_samples(self.samples)
+        check_seed(self.seed)
         if len(self.quantiles) > MOST_QUANTILES or not all(0 < p < 1 for p in self.quantiles):
             raise UsageError(
                 f"--quantiles is {listing(self.quantiles)}; expected up to {MOST_QUANTILES} "
@@ -101,7 +103,7 @@ def make_projection(
         parse_period(settings.period, "--period"),
         "--period",
     )
-    known = steps
+    known = steps = _in_season(steps, setup.cycle)
     if method.smooths:
         known = known_steps(
             [
@@ -136,6 +138,18 @@ def make_projection(
             Projection(predictor, obs, setup, header.quantity, area, steps, quantiles, draws),
             run,
         )
+
+
+def _in_season(steps: Timeline, cycle: Cycle) -> Timeline:
+    """A fit to summers alone, say, projects the summers."""
+    held = cycle.holds(steps)
+    if held.any() and not held.all():
+        notice(
+            f"left out {(~held).sum():,} steps from times of year that the fit was not trained on"
+        )
+        steps = steps[held]
+    cycle.phases_of(steps)  # refuses if none is left
+    return steps
 
 
 def _member(

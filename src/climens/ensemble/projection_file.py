@@ -148,6 +148,7 @@ def _project_band(
     forecast = projection.predictor(cells)
     mean, sd, _ = forecast
     unreached = wanted & np.isnan(mean[0])
+    unreached[unreached] = np.isnan(mean[:, unreached]).all(axis=0)
     if (missing := unreached | ~wanted).any():
         for values in (mean, sd):
             np.copyto(values, np.nan, where=missing)

@@ -23,6 +23,12 @@ def check_samples(count: int) -> None:
         raise UsageError(f"--samples is {count}; expected 0 to {MOST_SAMPLES:,}")
 
 
+def check_seed(seed: int) -> None:
+    """Refuse a seed that numpy would."""
+    if seed < 0:
+        raise UsageError(f"--seed is {seed}; expected 0 or more")
+
+
 @dataclass(frozen=True)
 class Draw:
     """Sample number `index` of a seed."""

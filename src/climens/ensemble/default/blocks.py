@@ -74,7 +74,8 @@ class Blocks:
         """From (steps, cells) to (rows, phases, cells), skipping gaps.
 
         The rows are the training mean, the training trend by year, and each block's mean less the
-        training mean. A cell with too few training values, or an empty block outside, is all NaN.
+        training mean. A cell with too few training values, or an empty later block, is all NaN.
+        An empty earlier block repeats the next, so that it cannot affect the later values.
         """
         phases, trained = self.cycle.size, self.side == 0
         group = self.block * phases + self.cycle.phases_of(self.steps)
@@ -85,6 +86,8 @@ class Blocks:
         known = counts[trained].sum(axis=0)
         rows[CLIMATOLOGY] = mean = sums[trained].sum(axis=0) / np.maximum(known, 1)
         rows[FIRST_BLOCK:] = (sums - counts * mean) / np.maximum(counts, 1)
+        for k in np.flatnonzero(self.side < 0)[::-1]:
+            np.copyto(rows[FIRST_BLOCK + k], rows[FIRST_BLOCK + k + 1], where=counts[k] == 0)
         if self.has_trend:
             first = int(np.searchsorted(self.steps.keys, self.cycle.steps.keys[0]))
             lag = _centred(self.cycle.steps.years, self.cycle.phase)
@@ -93,7 +96,8 @@ class Blocks:
             )
             rows[TREND] = (moment - lags * mean) / np.bincount(self.cycle.phase, lag**2)[:, None]
         valid = known.sum(axis=0) >= LEAST_VALID * len(self.cycle.steps) - 1e-9
-        rows[..., ~(valid & known.all(axis=0) & counts[~trained].all(axis=(0, 1)))] = np.nan
+        valid &= known.all(axis=0)
+        rows[..., ~(valid & counts[self.side > 0].all(axis=(0, 1)))] = np.nan
         return rows
 
     def smoother(self) -> Values:

@@ -1,0 +1,98 @@
+"""The perfect-model experiment and `--holdout`, against the commands that they stand for."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from archives.builders import run
+from scipy.stats import ttest_rel
+from worlds import FUTURE, TRAIN, save_member
+
+import climens
+
+METHODS = ("nngp", "nngp-published", "lm", "wea")
+METRICS = ("mse", "bias", "crps", "coverage")
+
+
+def experiment_on(models, **keywords):
+    keywords = {"methods": METHODS, "metrics": METRICS, **keywords}
+    return climens.perfect_model(models, train=TRAIN, test=FUTURE, **keywords)
+
+
+def scores_of(world, fit, period, metrics):
+    output = climens.project(fit.path, world.models, period=period, output=world.new_path())
+    records = climens.evaluate(output, world.obs, metrics=metrics, by="all").records()
+    return [record["value"] for record in records]
+
+
+@pytest.fixture(scope="module")
+def experiment(world):
+    return experiment_on(world.models)
+
+
+def test_a_fold_is_a_fit_to_the_other_members(world, experiment):
+    others = replace(world, models=world.models[2:], obs=world.models[:2])
+    for method, found in zip(METHODS, experiment.scores[0, :, -1], strict=True):
+        expected = scores_of(others, others.fit(method), FUTURE, METRICS)
+        np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=method)
+
+
+def test_nothing_of_the_truths_future_reaches_the_fit(world, experiment, tmp_path):
+    """If the prediction stays, only the truth's own shift shows in the bias and the MSE."""
+    shifted = world.members[0].copy()
+    shifted[360:] += 4
+    models = save_member(tmp_path, "M00", shifted) + world.models[2:]
+    models += save_member(tmp_path, "M00", shifted[::-1], "r2i1p1f1")
+    found = experiment_on(models, truths=experiment.folds[0]).scores[0]
+    mse, bias = experiment.scores[0, ..., 0], experiment.scores[0, ..., 1]
+    np.testing.assert_allclose(found[..., 1], bias - 4, atol=1e-5)
+    np.testing.assert_allclose(found[..., 0], mse - 8 * bias + 16, atol=1e-4)
+
+
+def test_differences_are_a_paired_t_test(experiment):
+    scores = experiment.scores[..., :3]
+    low, high = ttest_rel(scores[:, 1:], scores[:, :1]).confidence_interval(0.95)
+    found = experiment.differences()[:, 1:, :, :3]
+    np.testing.assert_allclose(found, [(low + high) / 2, low, high], atol=1e-10)
+
+
+def test_runs_of_one_model_do_not_narrow_the_interval(experiment):
+    twice = replace(
+        experiment, models=experiment.models * 2, scores=np.concatenate([experiment.scores] * 2)
+    )
+    np.testing.assert_allclose(twice.differences(), experiment.differences(), atol=1e-10)
+
+
+def test_json_and_tables(world, experiment, capsys):
+    command = ["perfect-model", *world.models, "--train", TRAIN, "--test", FUTURE]
+    command += ["--methods", "lm,ea"]
+    run(*command, "--format", "json")
+    records = json.loads(capsys.readouterr().out)
+    assert {tuple(record) for record in records} == {
+        ("method", "period", "metric", "value", "units")
+    }
+    values = {(r["method"], r["period"], r["metric"]): r["value"] for r in records}
+    assert values["lm", "all", "mse"] == pytest.approx(experiment.value("mse", "lm"), rel=1e-5)
+    assert ("ea", "2021-2030", "crps") in values
+    run(*command, "--format", "json", "--differences", "--truth", "M01")
+    assert {record["low"] for record in json.loads(capsys.readouterr().out)} == {None}
+    run(*command)
+    assert "Each method less lm" in capsys.readouterr().out
+
+
+def test_samples_cover_the_annual_mean(world):
+    found = experiment_on(world.models, methods="nngp", samples=20, interval=0.5)
+    assert 0.45 < found.value("annual_mean_coverage", "nngp") < 0.85
+
+
+def test_holdout_is_a_fit_to_the_earlier_years(world, fitted):
+    historical = replace(world, models=world.models[::2])
+    fit = historical.fit(holdout=5)
+    assert fit.parameters["holdout_period"] == "2005-01:2009-12"
+    assert list(fit.holdout()) == ["nngp", "climatology", "ea"]
+    for method, found in fit.holdout().items():
+        earlier = historical.fit(method, "1990:2004")
+        expected = scores_of(historical, earlier, "2005:2009", list(found))
+        np.testing.assert_allclose(list(found.values()), expected, atol=1e-4, err_msg=method)
+    np.testing.assert_array_equal(world.project(fit)["tas"], world.project(fitted("nngp"))["tas"])
