@@ -1,6 +1,5 @@
 """The figure of a projection, against xarray."""
 
-
 import numpy as np
 import pytest
 import xarray as xr

@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 
 from climens.cf.fields import Field
 from climens.cf.geometry import cell_areas, has_cells
-from climens.cf.grids import Grid, match
+from climens.cf.grids import Cells, Grid, match
 from climens.cf.panels import tiles
 from climens.regridding.nearest import nearest_cells, spacing
-from climens.runtime.run import Run
+from climens.runtime.run import Run, spans
 
 Floats = NDArray[np.float64]
 Weights = NDArray[np.float32]
 
 _LEAST_COVER = 0.9  # of the area that a field ever covers, for a step to have a mean
-_BYTES_PER_VALUE = 20  # stored, inflated, unpacked, and the masks
+_SEARCHED_CELLS = 100_000
+_BYTES_PER_VALUE = 14  # stored, inflated, unpacked, and the masks
 
 
 class Means(NamedTuple):
@@ -57,14 +58,20 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
     elif own.lat is None or grid.lat is None:
         cells = np.full(wanted.size, -1)
     else:
-        cells = nearest_cells(own, *grid.centres(wanted))
+        cells = _nearest(own, grid, wanted)
     found = cells >= 0
     if areas[wanted][found].sum() < _LEAST_COVER * areas.sum():
         return None
     if same is None and _is_finer(own, grid):  # the nearest cells would be a mere sample
-        within = nearest_cells(grid, *own.centres())
+        within = _nearest(grid, own, np.arange(own.size))
         return np.asarray(cell_areas(own) * (within >= 0) * (areas[within] > 0), np.float32)
     return np.bincount(cells[found], areas[wanted][found], own.size).astype(np.float32)
+
+
+def _nearest(source: Grid, grid: Grid, cells: Cells) -> Cells:
+    """The source cell under some cells of a grid; in blocks, unless each would build a tree."""
+    blocks = spans(cells.size, _SEARCHED_CELLS if source.kind == "latlon" else cells.size)
+    return np.concatenate([nearest_cells(source, *grid.centres(cells[at])) for at in blocks])
 
 
 def _is_finer(own: Grid, other: Grid) -> bool:
@@ -76,16 +83,20 @@ def _sum_tile(
 ) -> tuple[NDArray[np.float32], list[tuple[int, NDArray[np.float32], NDArray[np.int32]]]]:
     (field, weights), steps, cells = pairs[task[0]], task[1], task[2]
     block, weights = field.read(steps, cells), weights[cells]
-    valid = zero_missing(block)
-    is_steady = bool((valid == valid[0]).all())  # a fixed mask is counted once
-    cover = np.broadcast_to((valid[:1] if is_steady else valid) @ weights, len(block))
+    over_area, valid = block @ weights, np.ones((1, len(weights)), bool)
+    if not np.isfinite(over_area).all():
+        valid = zero_missing(block)
+        over_area = block @ weights
+        if (valid == valid[0]).all():  # a fixed mask is counted once
+            valid = valid[:1]
+    cover, is_steady = np.broadcast_to(valid @ weights, len(block)), len(valid) == 1
     sums = []
     for k, window in enumerate(windows):
         rows = slice(max(0, window.start - steps.start), max(0, window.stop - steps.start))
         if count := len(block[rows]):
             counts = valid[0] * np.int32(count) if is_steady else valid[rows].sum(0, np.int32)
             sums.append((k, block[rows].sum(axis=0), counts))
-    return np.stack([block @ weights, cover]), sums
+    return np.stack([over_area, cover]), sums
 
 
 def means(
@@ -102,14 +113,18 @@ def means(
             first, stop = max(cells.start, int(used[0])), min(cells.stop, int(used[-1]) + 1)
             if first < stop:
                 tasks.append((k, steps, slice(first, stop)))
-    most_cells = max(weights.size for _, weights in pairs)
-    values = max(((t.stop - t.start) * (c.stop - c.start) for _, t, c in tasks), default=0)
+    size = max(
+        (
+            (_BYTES_PER_VALUE * (t.stop - t.start) + 8 * len(windows)) * (c.stop - c.start)
+            for _, t, c in tasks
+        ),
+        default=0,
+    )
     held = 24 * len(windows) * sum(weights.size for _, weights in pairs)
     with run.holding(held, "the maps"):
         series = [np.zeros((2, len(field.timeline))) for field, _ in pairs]
         totals = [np.zeros((len(windows), weights.size)) for _, weights in pairs]
         counts = [np.zeros(total.shape, np.int32) for total in totals]
-        size = _BYTES_PER_VALUE * values + 8 * len(windows) * most_cells
         done = run.map(partial(_sum_tile, pairs, windows), tasks, label="reading", task_bytes=size)
         for (over_area, over_time), (k, steps, cells) in zip(done, tasks, strict=True):
             series[k][:, steps] += over_area

@@ -34,6 +34,7 @@ _SETTINGS: dict[str, Any] = {
     "ytick.major.size": 2.5,
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
+    "image.interpolation_stage": "data",  # colouring before shrinking takes far more memory
     "legend.frameon": False,
     "svg.hashsalt": "climens",
 }

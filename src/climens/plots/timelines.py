@@ -68,10 +68,12 @@ def draw_members(
     axes: Axes, members: Sequence[Field], grid: Grid, areas: Floats, is_annual: bool, run: Run
 ) -> list[Entry]:
     """Their means over the `areas` of a grid, in one colour: a key could not tell dozens apart."""
-    weights = {member: weights_over(member, grid, areas) for member in members}
-    if absent := [member.name for member in members if weights[member] is None]:
+    on_grid = {member.grid: member for member in members}
+    weights = {own: weights_over(member, grid, areas) for own, member in on_grid.items()}
+    if absent := [member.name for member in members if weights[member.grid] is None]:
         notice(f"not drawn, since they lack much of the area: {listing(absent)}")
-    if not (pairs := [(member, own) for member, own in weights.items() if own is not None]):
+    pairs = [(one, own) for one in members if (own := weights[one.grid]) is not None]
+    if not pairs:
         return []
     curves = [
         curve(member.timeline, found.series, is_annual)

@@ -13,6 +13,7 @@ from climens.plots.style import COLOURS, GREY, change_scale, units_text, with_un
 from climens.plots.timelines import curve, label_years
 from climens.runtime.run import Run, spans
 
+_ROWS_A_SCALE = 8
 _MOST_FILLED_STEPS = 20_000
 
 
@@ -34,9 +35,9 @@ def draw(page: Page, request: Request, run: Run) -> None:
     page.title(f"Indices of {member}", f"{request.path.name}, {steps}")
     columns = 1 if len(series) <= 8 else 2
     for span in spans(len(series), columns):
-        is_last = span.stop + columns - 1 > len(series) or span.stop == len(series)
+        has_years = span.stop == len(series) or span.stop % (columns * _ROWS_A_SCALE) == 0
         headings = [f"{s.name}: {t}" for s, t in zip(series[span], titles[span], strict=True)]
-        row = page.row(headings, 0.7, columns=columns, below=0.25 if is_last else 0.03)
+        row = page.row(headings, 0.7, columns=columns, below=0.25 if has_years else 0.03)
         for axes, one, unit in zip(row, series[span], units[span], strict=True):
             x, y = curve(one.timeline, one.values)
             for side, colour in ((y > 0, COLOURS[1]), (y < 0, COLOURS[0])):
@@ -49,7 +50,7 @@ def draw(page: Page, request: Request, run: Run) -> None:
             axes.set_xlim(x[0] - 0.05, x[-1] + 0.05)
             axes.locator_params("y", nbins=4)
             label_years(axes)
-            axes.tick_params(labelbottom=is_last)
+            axes.tick_params(labelbottom=has_years)
     if layers:
         page.section("The field's anomaly for one standard deviation of each mode")
         draw_maps(page, grid, layers)
