@@ -98,10 +98,10 @@ def _degrees(sides: str, angle: float, _: object = None) -> str:
 
 
 def _degree_ticks(axes: Axes, width: float, height: float) -> None:
-    for axis, count, sides in ((axes.xaxis, width / 0.5, "WE"), (axes.yaxis, height / 0.35, "SN")):
+    for axis, count, sides in ((axes.xaxis, width / 0.5, "WE"), (axes.yaxis, height / 0.25, "SN")):
         is_wide = np.ptp(axis.get_view_interval()) > 90
         steps = [1, 3, 6, 9, 10] if is_wide else [1, 2, 5, 10]
-        axis.set_major_locator(MaxNLocator(int(np.clip(count, 2, 7)), steps=steps, min_n_ticks=1))
+        axis.set_major_locator(MaxNLocator(int(np.clip(count, 2, 7)), steps=steps))
         axis.set_major_formatter(partial(_degrees, sides))
 
 
