@@ -53,6 +53,35 @@ def test_many_data_sets_and_one_that_fails(tmp_path):
     np.testing.assert_equal(parts.variables, joined.variables)
 
 
+@pytest.mark.parametrize(
+    ("name", "inputs", "written"),
+    [
+        ("out", "ab", ["out/a.nc", "out/b.nc"]),
+        ("new/v1.5", "ab", ["new/v1.5/a.nc", "new/v1.5/b.nc"]),
+        ("out/", "a", ["out/a.nc"]),
+        ("out.nc", "ab", ["out.nc"]),
+        ("out.nc.tmp", "ab", ["out.nc.tmp"]),
+        ("out", "a", ["out"]),
+    ],
+)
+def test_a_new_output_is_a_file_or_a_directory(tmp_path, caplog, name, inputs, written):
+    tables = [
+        write_table(tmp_path / f"{index}.csv", stationary()[:, [column]], index)
+        for column, index in enumerate(inputs)
+    ]
+    posteriors = dbn_sample(tables, output=f"{tmp_path}/{name}", max_lag=1, precision=0.1)
+    assert [one.path for one in posteriors] == [tmp_path / file for file in written]
+    assert ("taken for a new directory" in caplog.text) == (len(written) > 1)
+
+
+def test_calendar_variables_in_netcdf_are_not_indices(tmp_path):
+    time = xr.date_range("1900-01-01", periods=600, freq="MS")
+    columns = {"a": stationary()[:, 0], "year": time.year, "month": time.month}
+    series = xr.Dataset({name: ("time", v) for name, v in columns.items()}, {"time": time})
+    (posterior,) = dbn_sample(series, output=tmp_path / "p.nc", raw=True, precision=0.1)
+    assert posterior.names == ("a",)
+
+
 def test_overwriting_and_updating(tmp_path):
     table, output = write_table(tmp_path / "t.csv", stationary()), tmp_path / "p.nc"
 
@@ -116,10 +145,20 @@ def test_a_killed_run_leaves_only_a_checkpoint_that_other_settings_ignore(tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.nc", "t.csv"]
 
 
-def test_a_cluster_gives_the_same_numbers(tmp_path, scheduler):
+def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, monkeypatch, pytestconfig):
+    shared = pytestconfig.pluginmanager.get_plugin(str(pytestconfig.rootpath / "tests/conftest.py"))
     table = write_table(tmp_path / "t.csv", stationary())
     settings = {"max_lag": 2, "chains": 2, "regimes": 2, "precision": 0.01}
-    (local,) = dbn_sample(table, output=tmp_path / "local.nc", **settings)
-    (remote,) = dbn_sample(table, output=tmp_path / "remote.nc", scheduler=scheduler, **settings)
+    with shared.dask_cluster(tmp_path) as (file, workers):
+        (local,) = dbn_sample(table, output=tmp_path / "local.nc", **settings)
+        extended = sampling.extended
+
+        def kill_one(*arguments):  # the other children's chains are under way by now
+            workers[0].kill()
+            return extended(*arguments)
+
+        monkeypatch.setattr(sampling, "extended", kill_one)
+        (remote,) = dbn_sample(table, output=tmp_path / "remote.nc", scheduler=file, **settings)
+        assert workers[0].wait(10) < 0
     np.testing.assert_equal(local.regime_weight, remote.regime_weight)
     np.testing.assert_equal(local.variables, remote.variables)

@@ -79,9 +79,10 @@ def test_intervals_ties_and_the_file(make, base, tmp_path, assert_cf):
     output = tmp_path / "ranking.nc"
     ranking = dbn_compare([far, base.path, *twins], reference=base.path, output=output)
     at = {name: values[:, 0, 0].tolist() for name, values in ranking.variables.items()}
-    assert at["rank"][:2] == [5, 0]
-    assert sorted(at["rank"][2:]) == [1, 2, 3, 4]
-    assert (at["rank_best"], at["rank_worst"]) == ([5, 0, 1, 1, 1, 1], [5, 0, 4, 4, 4, 4])
+    assert at["rank"][:2] == [6, 1]
+    assert sorted(at["rank"][2:]) == [2, 3, 4, 5]
+    assert (at["rank_best"], at["rank_worst"]) == ([6, 1, 2, 2, 2, 2], [6, 1, 5, 5, 5, 5])
+    assert at["value"][1] == at["lower"][1] == at["upper"][1] == 0
     assert max(at["lower"][2:]) < min(at["upper"][2:]) < min(at["lower"][2:]) + 0.003
     np.testing.assert_equal(vars(read_ranking(output)), vars(ranking))
     assert_cf(output)

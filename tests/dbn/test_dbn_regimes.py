@@ -29,6 +29,17 @@ def test_two_networks_and_their_steps_are_recovered(tmp_path, assert_cf, switche
     assert_cf(posterior.path)
 
 
+def test_the_default_limit_rises_to_frequent_switches_and_a_given_one_is_kept(tmp_path, caplog):
+    path = np.arange(600) // 40 % 2
+    values = simulate([FIRST, SECOND], path)
+    free = fit(tmp_path, "free", values, regimes=2, precision=0.05)
+    assert (free.regime_weight.argmax(axis=0) == path[3:]).mean() >= 0.95
+    assert "used up" not in caplog.text
+    held = fit(tmp_path, "held", values, regimes=2, switches=9, precision=0.05)
+    assert np.abs(np.diff(held.regime_weight)).sum(axis=1).max() == 9
+    assert "--switches 9 is used up" in caplog.text
+
+
 @pytest.mark.parametrize("network", [FIRST, {}])
 def test_one_regime_is_chosen_for_a_stationary_series(tmp_path, network):
     posterior = fit(tmp_path, "one", stationary(network), regimes="1:3", switches=8)

@@ -164,6 +164,17 @@ def test_members_get_a_file_each_and_only_changed_ones_are_redone(clean, cli, tm
     assert (after[0] == before[0], after[1] == before[1]) == (True, False)
 
 
+def test_a_member_that_fails_does_not_stop_the_others(tmp_path):
+    files = [
+        LAYOUT.write(tmp_path / f"{name}.nc", {"tos": (sst(120)[0][:steps], "K")}, attrs=attrs)
+        for name, steps in (("A", 12), ("B", 120))
+        for attrs in [{"source_id": name}]
+    ]
+    with pytest.raises(InputError, match=r"1 of 2 data sets failed.*\n  A: .*two years"):
+        indices(files, output=tmp_path / "out", index="nino3")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["B.nc"]
+
+
 def test_downloads_with_unrelated_names_are_one_data_set(clean, tmp_path):
     values = sst(120)[0]
     files = [

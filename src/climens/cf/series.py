@@ -16,6 +16,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
 MOST_ROWS = 1_000_000
+MOST_COLUMNS = 2000
 
 _ALIASES = {"iod": "dmi", "aao": "sam", "sca": "scand", "meiv2": "mei"}
 _NOT_NAMES = re.compile(r"[\d_-]*|daily|monthly|mon|day|index|anom|long|data|csv|tsv|txt|ascii")

@@ -15,7 +15,8 @@ from climens.cf.files import (
     read_numbers,
     text_attribute,
 )
-from climens.cf.series import MOST_ROWS, Series, dated_series
+from climens.cf.series import MOST_COLUMNS, MOST_ROWS, Series, dated_series
+from climens.cf.series_layout import time_role
 from climens.cf.series_text import decode, parse_series
 from climens.cf.stored import check_format
 from climens.cf.variables import data_variables
@@ -23,7 +24,6 @@ from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run
 
-MOST_COLUMNS = 2000
 _BYTES_PER_TEXT_BYTE = 25  # each cell is a Python string while it is parsed
 _NOT_TEXT = (
     b"PK\x03\x04",
@@ -74,7 +74,7 @@ def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
     patterns, fields = {}, []
     for name in data_variables(dataset):
         dim, time = find_time(dataset, name)
-        if dim is None or time is None or time.name == name:
+        if dim is None or time is None or time.name == name or time_role(name):
             continue
         variable = dataset[name]
         if len(time) > MOST_ROWS:

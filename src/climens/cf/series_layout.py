@@ -139,6 +139,16 @@ def _header(
         is_titles = len(names) == width and len(named) >= width - 1 and any(names[1:])
         if nearest[0] is None and is_titles and not _is_comment(lines[number]):
             nearest = names, number + 1
+    if (
+        nearest[0] is None
+        and width > 2
+        and looks_like_date(split_cells(lines[first], delimiter)[0])
+    ):
+        # R and pandas can leave out the name above the dates, or put it on a line of its own.
+        for line in reversed(lines[max(0, first - 2) : first]):
+            names = split_cells(line, delimiter)
+            if len(names) == width - 1 and all(names) and not _is_comment(line):
+                return ["date", *names], first
     if nearest[0] is None and width == 13:
         # Year-by-month tables often leave the corner blank.
         above = _names(lines[first - 1], delimiter, 12)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.series import Series, dated_series, name_from_file
+from climens.cf.series import MOST_COLUMNS, Series, dated_series, name_from_file
 from climens.cf.series_dates import (
+    MONTH_NAMES,
     BadCell,
     as_stamps,
     checked,
@@ -27,6 +28,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
 _NAMELESS = re.compile(r"values?|index|data|anom|anomaly|", re.IGNORECASE)
+_LABELS = re.compile(r"(index|series|variable)([ _]?name)?|name", re.IGNORECASE)
 _NOT_AN_INDEX = re.compile(r"expl(\.|ained)?[ _.]*var.*|unnamed: \d+", re.IGNORECASE)
 
 
@@ -42,6 +44,9 @@ def table_series(table: Table, source: str, date_order: str | None) -> list[Seri
     stamps, clock = _stamps(table, source, roles, date_order)
     others = [at for at, name in enumerate(header) if at != clock and not time_role(name)]
     kept = [at for at in others if _is_index(header[at], table.columns[at], len(others))]
+    labels = [at for at in others if at not in kept and _LABELS.fullmatch(header[at])]
+    if len(kept) == len(labels) == 1 and len(set(table.columns[labels[0]])) > 1:
+        return _stacked(table, source, stamps, labels[0], kept[0])
     if dropped := [header[at] for at in others if at not in kept and header[at]]:
         notice(f"{source}: left out columns that are not indices: {listing(dropped)}")
     if not kept:
@@ -76,23 +81,7 @@ def _implied_header(table: Table, source: str) -> list[str]:
     width = len(table.columns)
     years = {cell for cell in table.columns[0] if re.fullmatch(r"\d{4}", cell)}
     if width == 13 and len(years) == len(table.lines):
-        return [
-            "year",
-            *[
-                "jan",
-                "feb",
-                "mar",
-                "apr",
-                "may",
-                "jun",
-                "jul",
-                "aug",
-                "sep",
-                "oct",
-                "nov",
-                "dec",
-            ],
-        ]
+        return ["year", *MONTH_NAMES]
     is_whole = all(cell.isdigit() for cells in table.columns[:-1] for cell in cells)
     if width == 2 or (width <= 4 and is_whole):
         return [*(["date"] if width == 2 else ["year", "month", "day"][: width - 1]), "value"]
@@ -106,6 +95,27 @@ def _by_month(table: Table, source: str, year: int, months: list[int]) -> Series
     stamps = monthly_stamps(_whole(table, source, year, "year"))
     values = np.column_stack(_numbers(table, source, months)).ravel()
     return dated_series(source, as_stamps(stamps), [(name_from_file(source), values)])[0]
+
+
+def _stacked(
+    table: Table, source: str, stamps: NDArray[np.int64], label: int, value: int
+) -> list[Series]:
+    """The series of a long table, in which one column names the index of each row."""
+    (values,) = _numbers(table, source, [value])
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(table.columns[label]):
+        rows.setdefault(name, []).append(row)
+    if "" in rows:
+        raise InputError(
+            f"{source}, line {table.lines[rows[''][0]]}: the index has no name; add it"
+        )
+    if len(rows) > MOST_COLUMNS:
+        raise InputError(f"{source} names {len(rows):,} indices; the limit is {MOST_COLUMNS:,}")
+    return [
+        series
+        for name, at in rows.items()
+        for series in dated_series(source, as_stamps(stamps[at]), [(name, values[at])])
+    ]
 
 
 def _stamps(

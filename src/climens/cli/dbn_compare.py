@@ -61,7 +61,15 @@ def command(
 
 def _show_ranks(ranking: "Ranking") -> None:
     """For each metric, a row for each data set, with its rank and distance in each block."""
-    records = ranking.records()
+    # Where every index is in one group, that block would only repeat `all`.
+    by_region = ranking.variables["value"].swapaxes(0, 1)
+    blocks = [
+        region
+        for region, values in zip(ranking.regions, by_region, strict=True)
+        if (values != by_region[0]).any()
+    ]
+    records = [record for record in ranking.records() if record["region"] in ("all", *blocks)]
+    is_pooled = ranking.variables["runs"].max() > 1
     for metric in ranking.metrics:
         rows: dict[str, list[str]] = {}
         for one in (record for record in records if record["metric"] == metric):
@@ -70,12 +78,12 @@ def _show_ranks(ranking: "Ranking") -> None:
             if one["region"] == "all":
                 row.append(f"{one['lower']:.4f}-{one['upper']:.4f}")
                 row.append(f"{one['rank_best']}-{one['rank_worst']}" if one["tied"] else "")
-                if ranking.variables["runs"].max() > 1:
+                if is_pooled:
                     row.append(
                         f"{one['spread']:.4f} ({one['runs']})" if one["runs"] > 1 else "- (1)"
                     )
-        pooled = ["spread (runs)"] * int(ranking.variables["runs"].max() > 1)
-        header = ["dataset", "all", "95% interval", "rank could be", *pooled, *ranking.regions[1:]]
+        pooled = ["spread (runs)"] if is_pooled else []
+        header = ["dataset", "all", "95% interval", "rank could be", *pooled, *blocks]
         print_table(
             header, list(rows.values()), f"Rank and {_TITLES[metric]} from {ranking.reference}"
         )

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from climens.cli.options import Format, ReportFormat, Seed, period_option, shared_options
+from climens.cli.options import (
+    Format,
+    OutFileOrDirectory,
+    ReportFormat,
+    Seed,
+    option,
+    period_option,
+    shared_options,
+)
 from climens.cli.report import print_records
 from climens.dbn.settings import DEFAULT_PRECISION, Model, Sampling
 
@@ -18,29 +26,22 @@ Step = StrEnum("Step", "day month")
 DateOrder = StrEnum("DateOrder", "dmy mdy")
 
 
-def _in(panel: str, help: str, metavar: str | None = None) -> Any:
-    return Option(help=help, rich_help_panel=panel, metavar=metavar)
-
-
 @shared_options()
 def command(
     series: Annotated[list[Path], Argument(help="Index series: NetCDF, text, or directories.")],
-    output: Annotated[
-        str,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE|DIR/",
-            help="The posterior of all the series joined; or a directory, for one of each input.",
-        ),
-    ],
+    output: OutFileOrDirectory,
     index: Annotated[
-        list[str] | None, _in("Series", "Indices to use; NEW=OLD renames. Default: all.", "A,B")
+        list[str] | None,
+        option(
+            help="Indices to use; NEW=OLD renames. Default: all.", panel="Series", metavar="A,B"
+        ),
     ] = None,
     period: Annotated[
         str | None, period_option("--period", "Default: what all series cover.")
     ] = None,
-    season: Annotated[str, _in("Series", "Months to predict: DJF, or 12,1,2.", "MONTHS")] = "all",
+    season: Annotated[
+        str, option(help="Months to predict: DJF, or 12,1,2.", panel="Series", metavar="MONTHS")
+    ] = "all",
     raw: Annotated[
         bool,
         Option(
@@ -50,42 +51,64 @@ def command(
         ),
     ] = False,
     step: Annotated[
-        Step | None, _in("Series", "Average to this. Default: month, unless --raw.")
+        Step | None, option(help="Average to this. Default: month, unless --raw.", panel="Series")
     ] = None,
-    date_order: Annotated[DateOrder | None, _in("Series", "How to read 01/02/1960.")] = None,
-    max_lag: Annotated[int, _in("Model", "Longest lag, in steps.")] = Model.max_lag,
-    max_parents: Annotated[int, _in("Model", "Most parents of an index.")] = Model.max_parents,
+    date_order: Annotated[
+        DateOrder | None, option(help="How to read 01/02/1960.", panel="Series")
+    ] = None,
+    max_lag: Annotated[int, option(help="Longest lag, in steps.", panel="Model")] = Model.max_lag,
+    max_parents: Annotated[
+        int, option(help="Most parents of an index.", panel="Model")
+    ] = Model.max_parents,
     prior_shape: Annotated[
-        float, _in("Model", "a: shape of the precision's gamma prior.")
+        float, option(help="a: shape of the precision's gamma prior.", panel="Model")
     ] = Model.prior_shape,
-    prior_scale: Annotated[float, _in("Model", "b: its scale.")] = Model.prior_scale,
+    prior_scale: Annotated[float, option(help="b: its scale.", panel="Model")] = Model.prior_scale,
     prior_variance: Annotated[
-        float, _in("Model", "v: a coefficient's variance, over the noise's.")
+        float, option(help="v: a coefficient's variance, over the noise's.", panel="Model")
     ] = Model.prior_variance,
     regimes: Annotated[
-        str | None, _in("Model", "Number of regimes, or a range such as 1:4 to choose from.", "K")
+        str | None,
+        option(
+            help="Number of regimes, or a range such as 1:4 to choose from.",
+            panel="Model",
+            metavar="K",
+        ),
     ] = None,
     switches: Annotated[
         int | None,
-        _in("Model", "Times that a regime may be entered or left. Default: one in 60 rows.", "C"),
-    ] = None,
-    sampler: Annotated[Sampler, _in("Sampling", "All give the same posterior.")] = Sampler.gibbs,
-    chains: Annotated[int, _in("Sampling", "Chains for each index.")] = Sampling.chains,
-    precision: Annotated[
-        float | None,
-        _in(
-            "Sampling",
-            f"Stop when every edge's standard error is under this. Default: {DEFAULT_PRECISION}.",
+        option(
+            help="Times that a regime may be entered or left. Default: as many as pay.",
+            panel="Model",
+            metavar="C",
         ),
     ] = None,
-    steps: Annotated[int | None, _in("Sampling", "Fix the length of each chain instead.")] = None,
-    thin: Annotated[int | None, _in("Sampling", "With --steps: steps between kept draws.")] = None,
+    sampler: Annotated[
+        Sampler, option(help="All give the same posterior.", panel="Sampling")
+    ] = Sampler.gibbs,
+    chains: Annotated[
+        int, option(help="Chains for each index.", panel="Sampling")
+    ] = Sampling.chains,
+    precision: Annotated[
+        float | None,
+        option(
+            help=f"Stop when each edge's error is under this. Default: {DEFAULT_PRECISION}.",
+            panel="Sampling",
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, option(help="Fix the length of each chain instead.", panel="Sampling")
+    ] = None,
+    thin: Annotated[
+        int | None, option(help="With --steps: steps between kept draws.", panel="Sampling")
+    ] = None,
     seed: Seed = 0,
     style: ReportFormat = Format.table,
     **options: Any,
 ) -> None:
     """Sample the posterior of a network of lagged links between climate indices.
 
+    Several inputs are joined on time, unless the output is a directory.
     A killed run resumes when it is started again with the same inputs and options.
 
     Example: climens dbn-sample indices.nc --season DJF -o posterior.nc

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from climens.cli import options as shared
 from climens.cli.console import say
-from climens.cli.options import Format
+from climens.cli.options import Format, option
 from climens.cli.report import print_records, print_table
 from climens.runtime.messages import listing, notice
 
@@ -19,10 +19,6 @@ _MOST_FAILURES = 20
 _SCORING = "Scoring"
 
 
-def _option(name: str, metavar: str, help: str) -> Any:
-    return Option(name, metavar=metavar, help=help, rich_help_panel=_SCORING)
-
-
 @shared.shared_options()
 def command(
     predictions: Annotated[
@@ -31,9 +27,19 @@ def command(
     obs: shared.Obs,
     metrics: Annotated[
         str,
-        _option("--metrics", "NAMES", "Some of mse, rmse, bias, mae, ssim, crps and coverage."),
+        option(
+            "--metrics",
+            metavar="NAMES",
+            help="Some of mse, rmse, bias, mae, ssim, crps and coverage.",
+            panel=_SCORING,
+        ),
     ] = "mse,rmse,bias,ssim,crps,coverage",
-    by: Annotated[str, _option("--by", "GROUP", "Also score by decade, year or season.")] = "all",
+    by: Annotated[
+        str,
+        option(
+            "--by", metavar="GROUP", help="Also score by decade, year or season.", panel=_SCORING
+        ),
+    ] = "all",
     period: Annotated[str | None, shared.period_option("--period", "Steps to score:")] = None,
     region: shared.RegionBox = None,
     regrid: Annotated[
@@ -45,11 +51,22 @@ def command(
         ),
     ] = None,
     interval: Annotated[
-        float, _option("--interval", "P", "The central interval whose coverage is scored.")
+        float,
+        option(
+            "--interval",
+            metavar="P",
+            help="The central interval whose coverage is scored.",
+            panel=_SCORING,
+        ),
     ] = 0.95,
     require: Annotated[
         list[str] | None,
-        _option("--require", "TEST", "Exit 4 unless every row meets this, like 'crps<0.3'."),
+        option(
+            "--require",
+            metavar="TEST",
+            help="Exit 4 unless every row meets this, like 'crps<0.3'.",
+            panel=_SCORING,
+        ),
     ] = None,
     ensemble: Annotated[
         bool,
@@ -58,11 +75,22 @@ def command(
         ),
     ] = False,
     estimator: Annotated[
-        str, _option("--estimator", "NAME", "The CRPS of an ensemble: fair or ecdf.")
+        str,
+        option(
+            "--estimator",
+            metavar="NAME",
+            help="The CRPS of an ensemble: fair or ecdf.",
+            panel=_SCORING,
+        ),
     ] = "fair",
     data_range: Annotated[
         float | None,
-        _option("--data-range", "RANGE", "For SSIM. Default: the range of the observations."),
+        option(
+            "--data-range",
+            metavar="RANGE",
+            help="For SSIM. Default: the range of the observations.",
+            panel=_SCORING,
+        ),
     ] = None,
     style: shared.ReportFormat = Format.table,
     output: shared.OptionalOut = None,

@@ -7,11 +7,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from climens.cli.options import (
+    READING,
     Format,
+    OutFileOrDirectory,
     ReportFormat,
     Seed,
     Select,
     Units,
+    option,
     pairs,
     period_option,
     shared_options,
@@ -19,24 +22,13 @@ from climens.cli.options import (
 from climens.cli.report import print_records
 
 _REGION = "NAME=W,E,S,N"
-
-
-def _own(help: str, metavar: str) -> Any:
-    return Option(help=help, rich_help_panel="Your own indices", metavar=metavar)
+_OWN = "Your own indices"
 
 
 @shared_options()
 def command(
     fields: Annotated[list[Path], Argument(help="Gridded fields, of one or many members.")],
-    output: Annotated[
-        str,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE|DIR/",
-            help="The file to write; or a directory, for one file a member.",
-        ),
-    ],
+    output: OutFileOrDirectory,
     index: Annotated[
         list[str] | None,
         Option(
@@ -59,14 +51,23 @@ def command(
     project: Annotated[
         bool, Option("--project", help="Project on the reference's patterns instead.")
     ] = False,
-    box: Annotated[list[str] | None, _own("A mean anomaly; may be repeated.", _REGION)] = None,
-    eof: Annotated[list[str] | None, _own("A leading EOF; may be repeated.", _REGION)] = None,
-    modes: Annotated[int, _own("EOFs for each --eof, named NAME1, NAME2 and so on.", "N")] = 1,
+    box: Annotated[
+        list[str] | None,
+        option(help="A mean anomaly; may be repeated.", panel=_OWN, metavar=_REGION),
+    ] = None,
+    eof: Annotated[
+        list[str] | None,
+        option(help="A leading EOF; may be repeated.", panel=_OWN, metavar=_REGION),
+    ] = None,
+    modes: Annotated[
+        int,
+        option(help="EOFs for each --eof, named NAME1, NAME2 and so on.", panel=_OWN, metavar="N"),
+    ] = 1,
     var: Annotated[
         list[str] | None,
         Option(
             metavar="[QUANTITY=]NAME",
-            rich_help_panel="Reading",
+            rich_help_panel=READING,
             help="The only variable to use; or which one is sst, z500, slp, olr, uas, vas, u850 "
             "or u200, if its name does not tell.",
         ),

@@ -15,7 +15,7 @@ from climens.cli.console import messages
 from climens.runtime.errors import UsageError
 from climens.runtime.options import DEFAULT_MEMORY
 
-_INPUT, _OUTPUT, _RESOURCES = "Reading", "Writing", "Resources"
+READING, _OUTPUT, _RESOURCES = "Reading", "Writing", "Resources"
 
 
 class Format(StrEnum):
@@ -26,78 +26,89 @@ class Format(StrEnum):
     json = "json"
 
 
-def _option(*names: str, help: str, panel: str | None = None, metavar: str | None = None) -> Any:
+def option(*names: str, help: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    """An option, listed under `panel` in the help. With no `names` it takes its parameter's."""
     return Option(*names, help=help, rich_help_panel=panel, metavar=metavar)
 
 
 def period_option(name: str, help: str) -> Any:
     """An option that takes a period."""
-    return _option(
+    return option(
         name, help=f"{help} 1979:2020 or 1979-01:2020-12; an end may be open.", metavar="FROM:TO"
     )
 
 
 Models = Annotated[list[Path], Argument(help="Model files, in any order; grouped into members.")]
-_OBS = _option(
+_OBS = option(
     "--obs", help="Observations: a file or a quoted glob; may be repeated.", metavar="FILE"
 )
 Obs = Annotated[list[Path], _OBS]
 OptionalObs = Annotated[list[Path] | None, _OBS]
-_OUT = _option("-o", "--output", help="The file to write.", metavar="FILE")
+_OUT = option("-o", "--output", help="The file to write.", metavar="FILE")
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
+# Text, since a Path would lose the final slash.
+OutFileOrDirectory = Annotated[
+    str,
+    option(
+        "-o",
+        "--output",
+        help="One file for all the inputs; or a directory, for a file from each input or member.",
+        metavar="FILE|DIR/",
+    ),
+]
 Var = Annotated[
     str | None,
-    _option(
-        "--var", help="Variable to use, if several could be meant.", panel=_INPUT, metavar="NAME"
+    option(
+        "--var", help="Variable to use, if several could be meant.", panel=READING, metavar="NAME"
     ),
 ]
 ObsVar = Annotated[
     str | None,
-    _option("--obs-var", help="The same, for the observations.", panel=_INPUT, metavar="NAME"),
+    option("--obs-var", help="The same, for the observations.", panel=READING, metavar="NAME"),
 ]
 Units = Annotated[
     str | None,
-    _option(
+    option(
         "--units",
         help="True units, if the files' are absent or wrong.",
-        panel=_INPUT,
+        panel=READING,
         metavar="UNITS",
     ),
 ]
 ObsUnits = Annotated[
     str | None,
-    _option("--obs-units", help="The same, for the observations.", panel=_INPUT, metavar="UNITS"),
+    option("--obs-units", help="The same, for the observations.", panel=READING, metavar="UNITS"),
 ]
 Select = Annotated[
     list[str] | None,
-    _option(
+    option(
         "--select",
         help="One entry of an extra dimension, like plev=92500.",
-        panel=_INPUT,
+        panel=READING,
         metavar="DIM=VALUE",
     ),
 ]
 RegionBox = Annotated[
-    str | None, _option("--region", help="Only this box, in degrees.", metavar="W,E,S,N")
+    str | None, option("--region", help="Only this box, in degrees.", metavar="W,E,S,N")
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="Seed of the random numbers.")]
-ReportFormat = Annotated[Format, _option("--format", help="How to print the numbers.")]
+ReportFormat = Annotated[Format, option("--format", help="How to print the numbers.")]
 Silent = Annotated[
-    bool, _option("-s", "--silent", help="Print nothing on stderr unless something is wrong.")
+    bool, option("-s", "--silent", help="Print nothing on stderr unless something is wrong.")
 ]
 
 _SHARED: dict[str, tuple[Any, Any]] = {
     "overwrite": (
         Annotated[
-            bool, _option("-O", "--overwrite", help="Replace an existing output.", panel=_OUTPUT)
+            bool, option("-O", "--overwrite", help="Replace an existing output.", panel=_OUTPUT)
         ],
         False,
     ),
     "update": (
         Annotated[
             bool,
-            _option(
+            option(
                 "--update",
                 help="Rebuild the output only if its inputs or options changed.",
                 panel=_OUTPUT,
@@ -108,7 +119,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "compression": (
         Annotated[
             str | None,
-            _option(
+            option(
                 "-z",
                 "--compress",
                 help="Compress: zip_1 (fast) to zip_9.",
@@ -121,7 +132,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "threads": (
         Annotated[
             int | None,
-            _option(
+            option(
                 "-P",
                 "--threads",
                 help="Default: the batch job's allocation, else at most 4.",
@@ -134,14 +145,14 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "memory": (
         Annotated[
             str,
-            _option("--memory", help="Budget for the process.", panel=_RESOURCES, metavar="SIZE"),
+            option("--memory", help="Budget for the process.", panel=_RESOURCES, metavar="SIZE"),
         ],
         DEFAULT_MEMORY,
     ),
     "tmpdir": (
         Annotated[
             Path | None,
-            _option(
+            option(
                 "--tmpdir",
                 help="For scratch files. Default: beside the output.",
                 panel=_RESOURCES,
@@ -153,7 +164,7 @@ _SHARED: dict[str, tuple[Any, Any]] = {
     "scheduler": (
         Annotated[
             str | None,
-            _option(
+            option(
                 "--scheduler",
                 help="Address or scheduler file of a Dask cluster.",
                 panel=_RESOURCES,

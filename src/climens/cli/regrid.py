@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from climens.cli.options import RegionBox, Select, pairs, shared_options
+from climens.cli.options import OutFileOrDirectory, RegionBox, Select, pairs, shared_options
 
 
 class Method(StrEnum):
@@ -22,13 +22,12 @@ _GRID = (
     "Target: a NetCDF file, a CDO grid description file, a CDO name (r360x180, global_1, F32, "
     "n32), or a spacing in degrees."
 )
-_OUTPUT = "A file, in which the inputs are joined along time, or a directory/ for one file each."
 
 
 @shared_options()
 def command(
     files: Annotated[list[Path], Argument(help="NetCDF files, or directories of them.")],
-    output: Annotated[str, Option("-o", "--output", help=_OUTPUT, metavar="PATH")],
+    output: OutFileOrDirectory,
     grid: Annotated[str | None, Option("--grid", help=_GRID, metavar="GRID")] = None,
     method: Annotated[
         Method | None, Option(help="Default: conservative, or the method of --weights.")
@@ -50,6 +49,8 @@ def command(
     **options: Any,
 ) -> None:
     """Bring every field of NetCDF files to another grid.
+
+    Several inputs are joined along time, unless the output is a directory.
 
     Example: climens regrid tas.nc --grid r360x180 -o tas_1deg.nc
     """

@@ -82,11 +82,11 @@ def _rank(
     itself = [name for name, path in paths.items() if path.samefile(reference.path)]
     models: dict[str, list[str]] = {}
     for name in paths:
-        model = _RUN_LABEL.sub("", name) if pool and name not in itself else name
         # The reference is never pooled, even with other runs of its own model.
-        models.setdefault(f"{model} (others)" if name != model in itself else model, []).append(
-            name
-        )
+        model = _RUN_LABEL.sub("", name) if pool and name not in itself else name
+        if model in itself and name not in itself:
+            model += " (others)"
+        models.setdefault(model, []).append(name)
     pairings = {}
 
     def runs(names: list[str]) -> Iterator[Posterior]:

@@ -14,7 +14,7 @@ from climens.dbn.posterior import Floats
 
 VARIABLES = {
     "value": "distance from the reference, per edge",
-    "rank": "place in the order of distance; the reference itself has 0",
+    "rank": "place in the order of distance, from 1",
     "lower": "lower end of the distance's 95% Monte Carlo interval",
     "upper": "upper end of the distance's 95% Monte Carlo interval",
     "rank_best": "best rank that cannot be told apart from this one",

@@ -1,7 +1,7 @@
 """Dividing the rows among regimes that each have their own network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.dbn.design import Rows, fewest_rows
 from climens.dbn.moments import Moments, moments, working_bytes
-from climens.dbn.settings import Model
+from climens.dbn.settings import MOST_SWITCHES, Model
 from climens.dbn.summary import best_set, by_candidate
 from climens.kernels.dbn_path import cheapest_path
 from climens.kernels.dbn_score import EMPTY, SCORE, SIZE, SLOT, Floats
@@ -18,7 +18,8 @@ from climens.runtime.messages import notice
 from climens.runtime.run import Run
 
 Path = NDArray[np.int64]
-ROWS_PER_SWITCH = 60  # when --switches is not given
+_Fit = tuple[float, Path]  # a cost, and the regime of each row
+ROWS_PER_SWITCH = 60  # at first, when --switches is not given
 _STARTS_PER_REGIME = 16
 _MOST_ALTERNATIONS = 40
 _MOST_TOLL_RISES = 40
@@ -55,33 +56,61 @@ def find_regimes(
     run: Run,
 ) -> Regimes:
     """Fit each number of regimes in `counts` to `rows` of `values` (step, index); keep the best."""
-    if switches is None:
-        switches = min(100, max(2, len(rows) // ROWS_PER_SWITCH))
-        notice(f"each regime may be entered or left {switches} times (see --switches)")
-    problem = _Problem(values, rows, model, min(switches, len(rows) - 1), seed)
-    least = fewest_rows(model, values.shape[1])
+    limit = switches or min(100, max(2, len(rows) // ROWS_PER_SWITCH))
+    problem = _Problem(values, rows, model, min(limit, len(rows) - 1), seed)
     whole = np.zeros(len(rows), np.int64)
     (undivided,) = run.map(partial(_description_length, problem), [whole])
-    fits = {1: (undivided, whole)} if 1 in counts else {}
-    for count in (count for count in counts if 1 < count <= len(rows) // least):
-        size = len(rows) * count * (count * problem.switches // 2 + 50) + 3 * values.nbytes
-        size += working_bytes(values.shape[1], model)
+    fits = _fit_counts(problem, counts, undivided, run)
+    if not fits:
+        raise InputError(
+            f"found no way to divide {len(rows)} rows among {counts[0]} regimes of "
+            f"{fewest_rows(model, values.shape[1])} rows or more, with --switches {limit}. "
+            "Lower --regimes, or raise --switches"
+        )
+    length, best = _shortest(fits)
+    # A limit of our own choosing must not cut short a division whose switches all pay.
+    while length < undivided and _crossings(best).max() >= limit - 1:
+        if switches or 2 * limit > min(MOST_SWITCHES, len(rows) - 1):
+            if _crossings(best).max() == limit:
+                notice(f"--switches {limit} is used up; a higher one may find more changes")
+            break
+        freer = _fit_counts(replace(problem, switches=2 * limit), counts, undivided, run)
+        if not freer or _shortest(freer)[0] >= length:
+            break
+        fits, limit, (length, best) = freer, 2 * limit, _shortest(freer)
+    if switches is None and counts[-1] > 1:
+        notice(f"each regime may be entered or left {limit} times (see --switches)")
+    if length > undivided:
+        notice(f"one network describes these series better, by {length - undivided:.0f} nats")
+    first_seen = np.unique(best, return_index=True)[1]
+    criterion = {count: fits[count][0] if count in fits else math.nan for count in counts}
+    return Regimes(first_seen.argsort().argsort()[best], limit, criterion)
+
+
+def _fit_counts(problem: _Problem, counts: range, undivided: float, run: Run) -> dict[int, _Fit]:
+    """The description length and path of each number of regimes for which a division is found."""
+    steps, indices = len(problem.rows), problem.values.shape[1]
+    most = steps // fewest_rows(problem.model, indices)
+    fits = {1: (undivided, np.zeros(steps, np.int64))} if 1 in counts else {}
+    for count in (count for count in counts if 1 < count <= most):
+        size = steps * count * (count * problem.switches // 2 + 50) + 3 * problem.values.nbytes
+        size += working_bytes(indices, problem.model)
         starts, label = range(_STARTS_PER_REGIME * count), f"fitting {count} regimes"
         found = run.map(partial(_from_start, problem, count), starts, label=label, task_bytes=size)
         loss, path = min(found, key=lambda fit: fit[0])
         if math.isfinite(loss):
             (fits[count],) = run.map(partial(_pruned, problem, undivided, loss), [path])
-    if not fits:
-        raise InputError(
-            f"found no way to divide {len(rows)} rows among {counts[0]} regimes of {least} rows or "
-            f"more, with --switches {switches}. Lower --regimes, or raise --switches"
-        )
-    length, best = min(fits.values(), key=lambda fit: fit[0])
-    if length > undivided:
-        notice(f"one network describes these series better, by {length - undivided:.0f} nats")
-    first_seen = np.unique(best, return_index=True)[1]
-    criterion = {count: fits[count][0] if count in fits else math.nan for count in counts}
-    return Regimes(first_seen.argsort().argsort()[best], switches, criterion)
+    return fits
+
+
+def _shortest(fits: dict[int, _Fit]) -> _Fit:
+    return min(fits.values(), key=lambda fit: fit[0])
+
+
+def _crossings(path: Path, count: int = 1) -> NDArray[np.intp]:
+    """How often each regime is entered or left."""
+    changes = np.flatnonzero(np.diff(path))
+    return np.bincount(np.append(path[changes], path[changes + 1]), minlength=count)
 
 
 def assign_rows(cost: Floats, switches: int, price: float = 0.0) -> Path:
@@ -94,15 +123,14 @@ def assign_rows(cost: Floats, switches: int, price: float = 0.0) -> Path:
     tolls, rise = np.full(count, price / 2), float(np.ptp(cost, axis=1).mean()) / 4
     for _ in range(_MOST_TOLL_RISES):
         path = cheapest_path(cost, count * switches // 2, tolls)
-        changes = np.flatnonzero(np.diff(path))
-        crossings = np.bincount(np.append(path[changes], path[changes + 1]), minlength=count)
+        crossings = _crossings(path, count)
         if crossings.max() <= switches:
             return path
         tolls = np.where(crossings > switches, 1.5 * tolls + rise, tolls)
     return cheapest_path(cost, switches, np.full(count, price / 2))
 
 
-def _from_start(problem: _Problem, count: int, start: int) -> tuple[float, Path]:
+def _from_start(problem: _Problem, count: int, start: int) -> _Fit:
     """Alternate from one random start."""
     rng, steps = np.random.default_rng([problem.seed, count, start]), len(problem.rows)
     least = fewest_rows(problem.model, problem.values.shape[1])
@@ -115,7 +143,7 @@ def _from_start(problem: _Problem, count: int, start: int) -> tuple[float, Path]
     return _alternate(problem, [problem.rows[offset : offset + length] for offset in offsets], 0.0)
 
 
-def _pruned(problem: _Problem, undivided: float, loss: float, path: Path) -> tuple[float, Path]:
+def _pruned(problem: _Problem, undivided: float, loss: float, path: Path) -> _Fit:
     """The description length and the path, without the switches that do not pay for themselves.
 
     Least squares spends every switch that it is allowed, the spare ones on noise. Where no division
@@ -130,14 +158,14 @@ def _pruned(problem: _Problem, undivided: float, loss: float, path: Path) -> tup
     return (shorter, sparing) if shorter < min(length, undivided) else (length, path)
 
 
-def _alternate(problem: _Problem, members: list[Rows], price: float) -> tuple[float, Path]:
+def _alternate(problem: _Problem, members: list[Rows], price: float) -> _Fit:
     """Fit networks to each regime's rows and reassign the rows, in turn, until nothing changes.
 
     Returns the least cost reached and its path; inf if a regime was always left with too few rows.
     """
     model, count, indices = problem.model, len(members), problem.values.shape[1]
     slots = np.full((count, indices, min(model.max_parents, indices * model.max_lag)), EMPTY)
-    best: tuple[float, Path] = math.inf, np.zeros(len(problem.rows), np.int64)
+    best: _Fit = math.inf, np.zeros(len(problem.rows), np.int64)
     seen = set()
     for _ in range(_MOST_ALTERNATIONS):
         cost = np.column_stack(

@@ -1,8 +1,8 @@
 """`dbn-sample`: from index series to the posterior of a dynamic Bayesian network."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -10,9 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from climens.cf.checkpoint import remove_checkpoint
+from climens.cf.destination import among_outputs
 from climens.cf.inputs import Inputs, PathLike
 from climens.cf.target import Target, plan_output
-from climens.dbn.datasets import data_sets, notices_about
+from climens.dbn.batch import run_each
+from climens.dbn.datasets import data_sets
 from climens.dbn.posterior import Posterior, read_posterior, stack_summaries, write_posterior
 from climens.dbn.preparation import Preparation, prepare
 from climens.dbn.settings import (
@@ -24,7 +26,7 @@ from climens.dbn.settings import (
     season_name,
     within,
 )
-from climens.runtime.errors import ClimensError, UsageError
+from climens.runtime.errors import UsageError
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.runtime.run import Run
@@ -88,33 +90,18 @@ def dbn_sample(
     )
     settings = asdict(job.preparation) | asdict(job.model) | asdict(job.sampling)
     settings |= {"period": period, "step": step, "regimes": regimes, "switches": switches}
-    with Run(options, output) as run:
-        if Path(output).is_dir() and not options.get("tmpdir"):
-            run.tmpdir = Path(output)
-        targets = [
-            (plan_output(path, run, "dbn-sample", {"series": files}, settings), files)
-            for path, files in data_sets(series, output, run).items()
-        ]
-        posteriors, failures = [], []
-        for target, files in targets:
-            try:
-                with notices_about(target.path.stem) if len(targets) > 1 else nullcontext():
-                    if not target.is_current:
-                        _sample(files, target, job, run)
-                posteriors.append(read_posterior(target.path))
-            except ClimensError as error:
-                if len(targets) == 1:
-                    raise
-                failures.append((target.path.stem, error))
-    if failures:
-        causes = "".join(f"\n  {name}: {error}" for name, error in failures)
-        raise type(failures[0][1])(
-            f"{len(failures)} of {len(targets)} data sets failed; any others are written:{causes}"
-        )
-    return posteriors
+    with Run(options, among_outputs(output)) as run:
+        sets, jobs = data_sets(series, output, run), {}
+        for path, files in sets.items():
+            target = plan_output(path, run, "dbn-sample", {"series": files}, settings)
+            jobs[path.stem] = partial(_sample, files, target, job, run)
+        run_each(jobs)
+    return [read_posterior(path) for path in sets]
 
 
 def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
+    if target.is_current:
+        return
     model, sampling = job.model, job.sampling
     table, rows = prepare(files, job.preparation, model, run)
     # Only now is numba loaded, so that a refusal, or an output that is current, comes at once.

@@ -75,21 +75,21 @@ def ranked(estimates: Sequence[Floats], is_reference: Sequence[bool]) -> dict[st
     intervals are first widened by the scatter of runs, taken from all models together.
     """
     value, lower, upper = np.moveaxis(np.array([runs.mean(axis=0) for runs in estimates]), -1, 0)
+    upper[np.array(is_reference)] = 0  # a file is at no distance from itself, whatever its errors
     counts = np.array([len(runs) for runs in estimates], float)[:, None, None]
     squares = np.array([len(runs) * runs[..., 0].var(axis=0) for runs in estimates])
     scatter = np.sqrt(squares.sum(axis=0) / max(1, (counts - 1).sum()) / counts)
+    scatter[np.array(is_reference)] = 0
     # Two means differ at the 5% level when intervals of 1.39 standard errors just fail to overlap.
     low, high = (
         value - np.hypot(value - lower, 1.39 * scatter),
         value + np.hypot(upper - value, 1.39 * scatter),
     )
-    variables = {name: np.zeros_like(value) for name in ("rank", "rank_best", "rank_worst")}
-    rivals = np.flatnonzero(np.logical_not(is_reference))
-    for one in rivals:
-        variables["rank"][one] = 1 + (value[rivals] < value[one]).sum(axis=0)
-        variables["rank_best"][one] = 1 + (high[rivals] < low[one]).sum(axis=0)
-        variables["rank_worst"][one] = (low[rivals] <= high[one]).sum(axis=0)
-    upper[np.array(is_reference)] = 0
+    variables = {
+        "rank": 1 + (value < value[:, None]).sum(axis=1),
+        "rank_best": 1 + (high < low[:, None]).sum(axis=1),
+        "rank_worst": (low <= high[:, None]).sum(axis=1),
+    }
     spread = np.sqrt(squares / np.where(counts > 1, counts - 1, np.nan))
     runs = np.broadcast_to(counts, value.shape)
     return variables | {

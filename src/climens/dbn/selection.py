@@ -61,6 +61,6 @@ def _single(copies: list[Series], alone: set[str]) -> Series:
     remedy = (
         "Rename or remove one of the columns"
         if len(set(sources)) == 1
-        else "Leave all but one out; or, if each file is a data set, write to a directory: -o DIR/"
+        else "Leave all but one out; or, if each is a data set, list the files and pass -o DIR/"
     )
     raise InputError(f"the series {copies[0].name} is duplicated, in {listing(sources)}. {remedy}")

@@ -12,6 +12,7 @@ import numpy as np
 
 from climens.cf.contents import Contents, Gridded, read_contents
 from climens.cf.copying import field_attributes, global_attributes, write_frame
+from climens.cf.destination import among_outputs, is_directory, make_directory
 from climens.cf.grids import Grid, Region, parse_region
 from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.cf.map_files import read_map
@@ -60,7 +61,7 @@ def regrid(
         raise UsageError("no target grid was given. Pass --grid, or an existing map as --weights")
     box = None if region is None else parse_region(region)
     names = [n.strip() for n in var.split(",")] if isinstance(var, str) else list(var or ())
-    with Run(options, Path(output, "-") if Path(output).is_dir() else output) as run:
+    with Run(options, among_outputs(output)) as run:
         paths = resolve(files, run)
         grid_files, target_grid = _target(grid, box, run)
         jobs = _jobs(paths, output, [*grid_files, *filter(None, [map_path])])
@@ -114,9 +115,7 @@ def _target(
 
 def _jobs(paths: list[Path], named: PathLike, others: list[Path]) -> dict[Path, list[Path]]:
     """The inputs of each output. A directory for them is made if need be."""
-    output = Path(named)
-    is_new_folder = os.fspath(named).endswith(os.sep) or (len(paths) > 1 and not output.suffix)
-    is_folder = output.is_dir() or (is_new_folder and not output.exists())
+    output, is_folder = Path(named), is_directory(named, len(paths))
     counts = Counter(path.name for path in paths)
     if is_folder and (same := [path for path in paths if counts[path.name] > 1]):
         raise UsageError(
@@ -128,7 +127,7 @@ def _jobs(paths: list[Path], named: PathLike, others: list[Path]) -> dict[Path, 
     if clash := [path for path in jobs if path.resolve() in inputs]:
         raise InputError(f"the output {clash[0]} is also an input. Choose another output path")
     if is_folder:
-        output.mkdir(parents=True, exist_ok=True)
+        make_directory(output)
     return jobs
 
 
@@ -224,9 +223,11 @@ def _write(target: Target, contents: Contents, routes: Routes, method: str, alon
             ready = []
             for name, group in streams.items():
                 field = group[0].field
-                # Rounding can carry a mean in double precision just past its largest term.
-                keeps_range = methods[name] == "nearest" or (
-                    methods[name] != "patch" and field.dtype == np.float32
+                # Rounding can carry a mean in double precision just past its largest term, and
+                # the range of the first file does not bind the others.
+                keeps_range = len(group) == 1 and (
+                    methods[name] == "nearest"
+                    or (methods[name] != "patch" and field.dtype == np.float32)
                 )
                 attrs = field_attributes(contents, field, place, keeps_range)
                 encoder = output.add_field(

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from climens.cf.destination import among_outputs, is_directory, make_directory
 from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.cf.target import Target, plan_output
 from climens.cf.timeline import parse_period
-from climens.dbn.datasets import is_directory, notices_about
+from climens.dbn.batch import run_each
 from climens.dbn.indices.catalogue import BUILT_IN, Regions, Request, requests
 from climens.dbn.indices.matching import Guide
 from climens.dbn.indices.member import Periods, member_indices
 from climens.dbn.indices.sources import Member, find_members
 from climens.dbn.indices.storage import read_modes, read_summary, write_indices
-from climens.runtime.errors import ClimensError, InputError, UsageError
+from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
 from climens.runtime.run import Run
@@ -41,8 +42,8 @@ def indices(
 ) -> list[dict[str, Any]]:
     """Compute climate indices, and return a record for each member and index.
 
-    `output` is a file, or a directory (one that exists, or any path with a final slash) that gets
-    a file for each member. With no `index`, all that the variables allow are computed. `boxes` and
+    `output` is a file, or a directory that gets a file for each member; one member that fails does
+    not stop the others. With no `index`, all that the variables allow are computed. `boxes` and
     `eofs` define further indices by name and `W,E,S,N`; each of `eofs` gives `modes` of them.
     `patterns` is an index file whose modes those of the members are matched to, or with `project`
     projected on. `var` holds `NAME` or `QUANTITY=NAME`, for variables that are not recognised.
@@ -66,9 +67,9 @@ def indices(
         "units": units,
         "seed": seed,
     }
-    to_directory = is_directory(output)
-    with Run(options, output) as run:
+    with Run(options, among_outputs(output)) as run:
         paths = resolve(fields, run)
+        to_directory = is_directory(output, len(paths))
         reference = [] if patterns is None else [resolve_one(patterns, run, "index file")]
 
         def plan(path: PathLike, inputs: Sequence[Path]) -> Target:
@@ -80,7 +81,7 @@ def indices(
             return read_summary(targets[0].path)
         guide = _guide(reference[0], wanted, project, seed) if reference else Guide(seed=seed)
         members = find_members(paths, wanted, var, select or {}, units)
-        if to_directory or (len(members) > 1 and not Path(output).suffix):
+        if to_directory or is_directory(output, len(members)):
             files = _member_files(members, Path(output))
             targets = [plan(file, one.paths) for file, one in zip(files, members, strict=True)]
         elif len(members) > 1:
@@ -89,12 +90,14 @@ def indices(
                 f"each gets its own output. Give a directory, as in -o {Path(output).stem}/"
             )
         left_out: dict[tuple[str, ...], list[str]] = {}
-        for member, target in zip(members, targets, strict=True):
+
+        def write(member: Member, target: Target) -> None:
             if not target.is_current:
-                with notices_about(member.name) if len(members) > 1 else nullcontext():
-                    found, reasons = member_indices(member, wanted, periods, guide, run)
+                found, reasons = member_indices(member, wanted, periods, guide, run)
                 write_indices(target, found, member.attributes)
                 left_out.setdefault(tuple(reasons), []).append(member.name)
+
+        run_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
     for why, names in left_out.items():
         if why:
             notice("\n  ".join([f"not computed for {listing(names, 3)}:", *why]))
@@ -125,8 +128,5 @@ def _member_files(members: Sequence[Member], directory: Path) -> list[Path]:
         file = directory / (re.sub(r"^\.|[/\\\x00-\x1f]", "_", member.name)[:200] + ".nc")
         if (other := files.setdefault(file, member.name)) != member.name:
             raise InputError(f"{other} and {member.name} would both be written to {file}")
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ClimensError(f"cannot make the directory {directory}: {error.strerror}") from error
+    make_directory(directory)
     return list(files)

@@ -71,7 +71,7 @@ def varimax(modes: list[Mode]) -> list[Mode]:
     patterns = np.array([mode.pattern for mode in modes])
     spreads = np.sqrt([[mode.explained] for mode in modes])
     loadings = (patterns * spreads)[:, ~np.isnan(patterns[0])]
-    rotation: NDArray[np.floating] = np.eye(len(modes))
+    rotation: Floats = np.eye(len(modes))
     for _ in range(_ROTATIONS):
         rotated = rotation @ loadings
         squares = rotated**2

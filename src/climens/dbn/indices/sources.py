@@ -146,7 +146,8 @@ def find_members(
         raise InputError(
             f"{listing(paths, 3)}: found {listing(names) or 'no field'}, but nothing from which "
             f"{listing(asked)} is made; expected {listing(sought)}. If a variable is one of those, "
-            "say so, as in --var sst=NAME or --var z500=NAME; or define an index with --box"
+            "say so, as in --var sst=NAME; pick another level, as in --select plev=70000; or "
+            "define an index with --box"
         )
     used = {part.variable.path for _, part in found}
     if unused := [path.name for path in paths if path not in used]:
