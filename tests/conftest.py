@@ -64,8 +64,8 @@ def assert_cf():
 
 
 @contextmanager
-def dask_cluster(folder):
-    """A scheduler and two worker processes on loopback. Yields its file and the workers."""
+def dask_cluster(folder, workers=2):
+    """A scheduler and worker processes on loopback. Yields its file and the workers."""
     file = folder / "scheduler.json"
     common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     common += ["--scheduler-file", str(file)]
@@ -76,7 +76,7 @@ def dask_cluster(folder):
 
     processes = [start("scheduler", "--port", "0")]
     try:
-        processes += [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        processes += [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(workers)]
         deadline = time.monotonic() + 120
         while not file.exists() and time.monotonic() < deadline:
             time.sleep(0.1)

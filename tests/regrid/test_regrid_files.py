@@ -221,7 +221,7 @@ def test_work_that_cannot_fit_or_be_of_use_is_refused(clean, to, tmp_path):
     small = write(tmp_path / "small.nc", noise(2, 2), [1, 2], [1, 2])
     with pytest.raises(InputError, match="reach no cell"):
         to(small, "1", region="50,60,50,60")
-    with pytest.raises(InputError, match="cover at most 4%"):
+    with pytest.raises(InputError, match=r"cover at most 4%.*finer --grid"):
         to(small)
     assert np.isfinite(read(to(small, min_coverage=0))).sum() == 1
     assert not [path for path in tmp_path.iterdir() if path.name.startswith(".")]

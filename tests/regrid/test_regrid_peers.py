@@ -1,6 +1,7 @@
 """Against CDO and NCO, through map files, and on real files."""
 
 import os
+import re
 import subprocess
 
 import netCDF4
@@ -156,15 +157,16 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
         if grid.kind != "latlon" and not has_esmf():
             keywords = {"grid": path if "AFR" in path.name else "r36x18", "method": "nearest"}
         elif path.name.startswith(thinned):
-            with pytest.raises(InputError, match="cover at most"):
+            with pytest.raises(InputError, match=r"cover at most.*leave gaps.*nearest"):
                 to(path)
+            assert np.isfinite(read(near := to(path, method="nearest"), _first_field(near))).any()
         output = to(path, **keywords)
         name = _first_field(output)
         old, new = read(path, name), read(output, name)
         slack = 1e-6 * np.nanmax(np.abs(old))
         assert np.nanmin(old) - slack <= np.nanmin(new) <= np.nanmax(new) <= np.nanmax(old) + slack
         assert new.shape[:-2] == old.shape[: -len(grid.shape)]
-        if any(word in path.name for word in ("HadISST", "avgua", "oldcds", "CMIP5", "ANT", "FV2")):
+        if re.search("HadISST|avgad|hgt|oldcds|CMIP5|ANT|FV2", path.name):
             assert_cf(output)
 
 

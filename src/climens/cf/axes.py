@@ -114,6 +114,12 @@ def find_position(dataset: Dataset, name: str, which: str, dims: tuple[str, ...]
     return None
 
 
+def by_preference(dataset: Dataset, entries: slice) -> tuple[int, ...]:
+    """These entries of ERA5's `expver`, with the final data (1) before the preliminary (5)."""
+    labels = labels_along(dataset, "expver") or ("",) * entries.stop
+    return tuple(sorted(range(entries.start, entries.stop), key=lambda k: labels[k].zfill(4)))
+
+
 def is_member_dim(dataset: Dataset, dim: str) -> bool:
     """Whether a dimension runs over the members of an ensemble."""
     along = (v for v in dataset.variables.values() if v.dimensions[:1] == (dim,) and v.ndim <= 2)

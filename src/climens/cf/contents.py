@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import find_position, find_time, labels_along, select_index
+from climens.cf.axes import by_preference, find_position, find_time, select_index
 from climens.cf.chunks import Box
 from climens.cf.files import Dataset, attributes, is_text, open_file, text_attribute
-from climens.cf.grid_reading import read_grid
+from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
 from climens.cf.variables import Variable, data_variables, describe
 from climens.runtime.errors import InputError
@@ -139,7 +139,7 @@ def read_contents(
         of_grid |= {
             text_attribute(dataset[n], "bounds") for n in of_grid & dataset.variables.keys()
         }
-        of_grid |= {_projection(dataset, name) for name in grids}
+        of_grid |= {p.name for name in grids if (p := projection_of(dataset, name)) is not None}
         others = [
             variable
             for name, variable in dataset.variables.items()
@@ -197,15 +197,6 @@ def _chosen(
     return names
 
 
-def _projection(dataset: Dataset, name: str) -> str:
-    """The name of a variable's grid mapping, unless that only gives the shape of the Earth."""
-    mapping = dataset.variables.get(text_attribute(dataset[name], "grid_mapping"))
-    is_plain = (
-        mapping is None or text_attribute(mapping, "grid_mapping_name") == "latitude_longitude"
-    )
-    return "" if is_plain else mapping.name
-
-
 def _gridded(
     path: Path, dataset: Dataset, name: str, grid: Grid, windows: dict[str, slice]
 ) -> Gridded:
@@ -220,13 +211,9 @@ def _gridded(
             size if k > first and dim in dims else 1
             for k, (dim, size) in enumerate(zip(variable.dims, variable.shape, strict=True))
         ]
-    versions = [0]
-    if "expver" in variable.dims:  # final data are 1, and preliminary data 5
-        labels = labels_along(dataset, "expver") or [""] * windows["expver"].stop
-        entries = range(windows["expver"].start, windows["expver"].stop)
-        versions = sorted(entries, key=lambda k: labels[k].zfill(4))
+    versions = by_preference(dataset, windows["expver"]) if "expver" in variable.dims else (0,)
     together = dict.fromkeys(grid.dims, 1) | dict(zip(variable.dims, chunk, strict=True))
-    return Gridded(variable, grid, dims, tuple(windows[d] for d in dims), together, tuple(versions))
+    return Gridded(variable, grid, dims, tuple(windows[d] for d in dims), together, versions)
 
 
 def _copy(variable: Any, windows: dict[str, slice]) -> Copy:

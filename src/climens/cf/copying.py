@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import calendar_name
+from climens.cf.conformance import fits
 from climens.cf.contents import Contents, Copy, Gridded
 from climens.cf.coordinates import Placement, write_grid
 from climens.cf.grids import Grid
 from climens.cf.output import Output
+from climens.cf.packing import VALID_RANGE
 
 _OF_OLD_STORAGE = re.compile(
     r"_.*|missing_value|scale_factor|add_offset|actual_range|least_significant_digit|"
@@ -21,9 +23,16 @@ _OF_OLD_GRID = re.compile(
 )
 _OF_OLD_FILE = re.compile(
     r"_.*|geospatial_(lat|lon|bounds).*|(nominal|grid|horizontal|spatial)_resolution|grid(_type)?|"
-    r"CDI_grid_.*|external_variables|tracking_id|uuidOfHGrid|grid_file_uri|number_of_grid_used"
+    r"CDI_grid_.*|external_variables|featureType|tracking_id|uuidOfHGrid|grid_file_uri|"
+    r"number_of_grid_used"
 )
-_IN_STORED_TYPE = ("valid_range", "valid_min", "valid_max", "flag_values", "flag_masks")
+_AXIS_NAMES = {  # the standard name that a coordinate's own name implies, and its direction
+    "height": ("height", "up"),
+    "altitude": ("altitude", "up"),
+    "depth": ("depth", "down"),
+    "pressure": ("air_pressure", "down"),
+}
+_IN_STORED_TYPE = (*VALID_RANGE, "flag_values", "flag_masks")
 
 
 def global_attributes(contents: Contents) -> dict[str, Any]:
@@ -68,7 +77,20 @@ def _copy_attributes(contents: Contents, name: str) -> dict[str, Any]:
         # Some spellings, such as "360", stop other programs. The standard ones stay as they are.
         calendar = stated if stated in ("gregorian", "365_day") else calendar_name(stated)
         attrs |= {"calendar": calendar, "standard_name": "time"}
-    return attrs
+    attrs["axis"] = str(attrs.get("axis", "")).upper()
+    if name in _AXIS_NAMES:
+        standard_name, positive = _AXIS_NAMES[name]
+        if fits(standard_name, str(attrs.get("units", ""))):
+            attrs = {"standard_name": standard_name, "positive": positive} | attrs
+    return _described(name, attrs)
+
+
+def _described(name: str, attrs: dict[str, Any]) -> dict[str, Any]:
+    """With the long name that CF asks for where there is no standard name."""
+    if attrs.get("standard_name") == "unknown":
+        attrs = attrs | {"standard_name": None}
+    is_named = any(attrs.get(key) for key in ("long_name", "standard_name"))
+    return attrs if is_named else attrs | {"long_name": name}
 
 
 def field_attributes(
@@ -86,14 +108,10 @@ def field_attributes(
         holds = name.startswith("flag") or (keeps_range and not field.is_packed)
         if holds and value.dtype.kind in "fiu" and "_Unsigned" not in old:
             attrs[name] = value.astype(field.dtype)
-    if attrs.get("standard_name") == "unknown":
-        del attrs["standard_name"]
     coordinates = (
         f"{_linked(old, 'coordinates', set(contents.copies))} {place.attrs['coordinates']}"
     )
-    return attrs | {
-        "long_name": attrs.get("long_name")
-        or (None if "standard_name" in attrs else field.variable.name),
+    return _described(field.variable.name, attrs) | {
         "ancillary_variables": _linked(old, "ancillary_variables", present),
         "coordinates": coordinates.strip(),
         "grid_mapping": place.attrs["grid_mapping"] or _linked(old, "grid_mapping", present),

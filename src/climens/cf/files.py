@@ -22,6 +22,9 @@ Dataset: TypeAlias = Any
 LIBRARY_LOCK = threading.RLock()
 """Held around every use of the NetCDF and HDF5 libraries, which are not thread-safe."""
 
+SET_ASIDE = "non_cf_"
+"""The prefix of an attribute that broke CF under its own name (see `conformance`)."""
+
 _IMPOSTORS = {
     b"PK\x03\x04": "a ZIP archive. Unzip it, and pass the files inside",
     b"GRIB": "a GRIB file. Convert it with `cdo -f nc4 copy`",
@@ -90,13 +93,17 @@ def open_file(path: Path) -> Iterator[Dataset]:
 
 
 def attributes(holder: Any) -> dict[str, Any]:
-    """The attributes of an open dataset or variable."""
-    return dict(holder.__dict__)
+    """The attributes of an open dataset or variable, with any that were set aside."""
+    attrs = holder.__dict__
+    restored = {k.removeprefix(SET_ASIDE): v for k, v in attrs.items() if k.startswith(SET_ASIDE)}
+    return restored | {k: v for k, v in attrs.items() if not k.startswith(SET_ASIDE)}
 
 
 def text_attribute(holder: Any, name: str) -> str:
     """One attribute as stripped text; empty if absent."""
-    return str(holder.getncattr(name)).strip() if name in holder.ncattrs() else ""
+    present = holder.ncattrs()
+    name = name if name in present else SET_ASIDE + name
+    return str(holder.getncattr(name)).strip() if name in present else ""
 
 
 def read_numbers(variable: Any) -> NDArray[np.float64]:

@@ -209,6 +209,14 @@ def cell_areas(grid: Grid) -> NDArray[np.float64]:
     return np.abs(signed_areas(unit_vectors(*outline)))
 
 
+def area_weights(grid: Grid) -> NDArray[np.float64]:
+    """The cells' areas, with 0 for a column that repeats another, as 360 does 0."""
+    if grid.kind != "latlon":
+        return cell_areas(grid)
+    is_distinct = np.isin(np.arange(grid.row), eastward(grid.positions()[1])[0])
+    return (cell_areas(grid).reshape(grid.shape) * is_distinct).ravel()
+
+
 def signed_areas(polygons: NDArray[np.float64]) -> NDArray[np.float64]:
     """Areas of (polygons, corners, 3), negative where the corners go clockwise."""
     a, *others = np.moveaxis(polygons, 1, 0)

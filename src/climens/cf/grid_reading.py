@@ -31,6 +31,8 @@ def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] =
     time_dim, _ = find_time(dataset, name)
     dims = tuple(dim for dim in dataset[name].dimensions if dim != time_dim and dim not in ignore)
     lat, lon = (find_position(dataset, name, which, dims) for which in ("latitude", "longitude"))
+    if lon is None and lat is not None and (lat.name,) == lat.dimensions == _space(dataset, dims):
+        return _zonal(path, dataset, lat)
     if lat is None or lon is None:
         grid = _without_positions(path, dataset, name, dims)
         check_size(grid.shape, f"{path}: {name}")
@@ -150,12 +152,19 @@ def _labels(dataset: Dataset, dim: str) -> tuple[tuple[str, ...] | None, str]:
     return labels, texts[0] if len(texts) == 1 and texts[0] != dim else f"{dim}_name"
 
 
+def projection_of(dataset: Dataset, name: str) -> Any:
+    """A variable's grid mapping; None if it has none, or one that only gives the Earth's shape."""
+    mapping = dataset.variables.get(text_attribute(dataset[name], "grid_mapping"))
+    if mapping is None or text_attribute(mapping, "grid_mapping_name") == "latitude_longitude":
+        return None
+    return mapping
+
+
 def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Auxiliary, ...]:
     def kept(variable: Any) -> dict[str, Any]:
         return {k: v for k, v in attributes(variable).items() if k not in _STORAGE_ATTRIBUTES}
 
-    mapping = dataset.variables.get(text_attribute(dataset[name], "grid_mapping"))
-    if mapping is None or text_attribute(mapping, "grid_mapping_name") == "latitude_longitude":
+    if (mapping := projection_of(dataset, name)) is None:
         return ()
     axes = [
         Auxiliary(dim, (dim,), read_numbers(axis), kept(axis))
@@ -165,9 +174,21 @@ def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Au
     return (*axes, Auxiliary(mapping.name, (), np.array(0, np.int32), kept(mapping)))
 
 
-def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str, ...]) -> Grid:
+def _space(dataset: Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
+    """The dimensions that can be horizontal, where no coordinates say which are."""
     space = tuple(d for d in dims if not is_level_dim(dataset, d) and not is_member_dim(dataset, d))
-    space = tuple(dim for dim in space if len(dataset.dimensions[dim]) > 1) or space[-1:]
+    return tuple(dim for dim in space if len(dataset.dimensions[dim]) > 1) or space[-1:]
+
+
+def _zonal(path: Path, dataset: Dataset, lat: Any) -> Grid:
+    """Zonal means, as rows that go round the globe, so that they are weighted by area."""
+    bounds = _bounds(dataset, lat, lat.dimensions), np.array([[-180.0, 180.0]])
+    names = (lat.name, "lon", "label")
+    return latlon_grid(path, read_degrees(lat, lat), np.zeros(1), *bounds, names)
+
+
+def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str, ...]) -> Grid:
+    space = _space(dataset, dims)
     if len(space) <= 1:
         if not space:
             return Grid("points", ("place",), (1,))

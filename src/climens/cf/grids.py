@@ -131,6 +131,12 @@ def _reorder(have: Degrees, want: Degrees) -> Cells | None:
     return index if (_apart(have[index], want) <= SAME_PLACE).all() else None
 
 
+def by_label(have: Grid, want: Grid) -> Cells:
+    """For each labelled place of `want`, the one of that label in `have`; -1 if there is none."""
+    place = {label: cell for cell, label in enumerate(have.labels or ())}
+    return np.array([place.get(label, -1) for label in want.labels or ()], np.intp)
+
+
 def match(have: Grid, want: Grid) -> Cells | None:
     """For each cell of `want`, the same cell in `have`; None if the grids really differ.
 
@@ -140,9 +146,7 @@ def match(have: Grid, want: Grid) -> Cells | None:
     if have.size != want.size:
         return None
     if have.labels and want.labels:
-        place = {label: cell for cell, label in enumerate(have.labels)}
-        same = place.keys() == set(want.labels)
-        return np.array([place[label] for label in want.labels]) if same else None
+        return by_label(have, want) if set(have.labels) == set(want.labels) else None
     if have.lat is None or want.lat is None:
         unplaced = have.lat is None and want.lat is None and have.shape == want.shape
         return np.arange(have.size) if unplaced or have.size == 1 else None

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from climens.cf.chunks import FILL_VALUE, ChunkWriter, Encoded, Encoder
+from climens.cf.conformance import conforming
 from climens.cf.files import LIBRARY_LOCK, Dataset
 from climens.runtime.workspace import require_space
 
@@ -90,7 +91,7 @@ class Output:
                 variable[tuple(map(slice, array.shape)) or ...] = (
                     array.astype(object) if is_text else array
                 )
-        self.set_attributes(name, **attrs)
+        self.set_attributes(name, **conforming(attrs))
 
     def add_field(
         self,
@@ -118,7 +119,7 @@ class Output:
                 chunksizes=encoder.chunk,
                 **self._compression(),
             )
-        self.set_attributes(name, **attrs)
+        self.set_attributes(name, **conforming(attrs))
         self._encoders.append(encoder)
         return encoder
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 # No field reaches this, and fill values of 1e20 and 9.97e36 often go undeclared.
 _LARGEST_VALUE = 9e19
+VALID_RANGE = ("valid_range", "valid_min", "valid_max")
 
 
 class Packing(NamedTuple):

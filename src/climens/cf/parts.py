@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import find_time, is_member_dim, labels_along, read_stamps, selected_entries
+from climens.cf.axes import (
+    by_preference,
+    find_time,
+    is_member_dim,
+    labels_along,
+    read_stamps,
+    selected_entries,
+)
 from climens.cf.calendars import Stamps
 from climens.cf.files import Dataset, attributes, open_file, text_attribute
 from climens.cf.grid_reading import read_grid
@@ -135,8 +142,10 @@ def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, objec
             raise InputError(f"{variable} is empty along {dim}. Fetch or write the file again")
         if dim in picked:
             fixed[dim] = (picked[dim],)
-        elif size == 1 or dim == "expver":  # ERA5: final data are 1, and preliminary data 5
-            fixed[dim] = tuple(sorted(range(size), key=lambda k: labels[k].zfill(4)))
+        elif size == 1:
+            fixed[dim] = (0,)
+        elif dim == "expver":
+            fixed[dim] = by_preference(dataset, slice(0, size))
         elif is_member_dim(dataset, dim):
             members = [
                 (f"{before}_{label}" if before else label, {**at, dim: (index,)})

@@ -78,6 +78,15 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     return (float(f"{scale:.15g}"), float(zero)) if np.isclose(one - zero, scale) else None
 
 
+def conversion_as_water(source: str, target: str) -> tuple[float, float] | None:
+    """`conversion`, also between a flux of mass and the rate at which it adds depth."""
+    for mass, depth in (("kg m-2 day-1", MM_PER_DAY), (MM_PER_DAY, "kg m-2 day-1")):
+        first, second = conversion(source, mass), conversion(depth, target)
+        if first and second:
+            return first[0] * second[0], 0.0
+    return conversion(source, target)
+
+
 def is_temperature(units: str) -> bool:
     """Whether units are those of a temperature, or of its square."""
     return bool(units) and any(conversion(units, other) for other in ("K", "K2"))
@@ -165,11 +174,7 @@ def in_terms_of(units: Units, reference: Units, where: object, other: object) ->
         raise InputError(
             f"{bare} has no units, while {named} is in {known.original!r}. State them with {option}"
         )
-    found = conversion(units.working, reference.working)
-    for mass, depth in (("kg m-2 day-1", MM_PER_DAY), (MM_PER_DAY, "kg m-2 day-1")):
-        first, second = conversion(units.working, mass), conversion(depth, reference.working)
-        if not found and first and second:
-            found = (first[0] * second[0], 0.0)
+    found = conversion_as_water(units.working, reference.working)
     if not found:
         raise InputError(
             f"{where} is in {units.original!r}, which cannot be converted to the "

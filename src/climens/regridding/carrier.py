@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import has_cells
-from climens.cf.grids import Cells, Grid, match
+from climens.cf.grids import Cells, Grid, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
 from climens.regridding.esmf import has_esmf
 from climens.regridding.nearest import Finder, spacing
@@ -66,18 +66,15 @@ class Carrier:
 
 def _are_placed(source: Grid, target: Grid) -> bool:
     """Whether a neighbour can stand in. For a named station or region, none can."""
-    return source.lat is not None and target.lat is not None and not _by_label(source, target)
+    return source.lat is not None and target.lat is not None and not _share_labels(source, target)
 
 
-def _by_label(source: Grid, target: Grid) -> bool:
+def _share_labels(source: Grid, target: Grid) -> bool:
     return not set(source.labels or ()).isdisjoint(target.labels or ())
 
 
 def _same_cells(source: Grid, target: Grid) -> Cells | None:
-    if not _by_label(source, target):
-        return match(source, target)
-    place = {label: cell for cell, label in enumerate(source.labels or ())}
-    return np.array([place.get(label, -1) for label in target.labels or ()])
+    return (by_label if _share_labels(source, target) else match)(source, target)
 
 
 def _choose(source: Grid, target: Grid) -> str:

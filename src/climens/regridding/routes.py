@@ -1,11 +1,12 @@
 """The weights that each source grid needs to reach the target, made once for all files."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from climens.cf.geometry import cell_areas
 from climens.cf.grids import Grid, are_identical
 from climens.cf.map_files import MapFile
 from climens.regridding.maps import stored_weights
@@ -15,6 +16,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 
 _KEPT = 4
+_THINNED = 0.9
 
 
 class Route(NamedTuple):
@@ -73,9 +75,20 @@ class Routes:
         if best < least_coverage(self.min_coverage):
             raise InputError(
                 f"the cells of the data, {source}, cover at most {100 * best:.2g}% of any cell of "
-                f"the target; expected --min-coverage {self.min_coverage:g} or more. Lower that, "
-                "or use --method bilinear or nearest"
+                f"the target; expected --min-coverage {self.min_coverage:g} or more. "
+                + _coverage_remedy(source)
             )
+
+
+def _coverage_remedy(source: Grid) -> str:
+    if source.kind != "points":
+        unbounded = replace(source, lat_bounds=None, lon_bounds=None)
+        if cell_areas(source).sum() < _THINNED * cell_areas(unbounded).sum():
+            return (
+                "Their bounds leave gaps between them, as if every n-th cell had been kept. Use "
+                "--method bilinear or nearest, or remove the bounds so that the cells meet"
+            )
+    return "Choose a finer --grid, or pass --min-coverage 0 to keep cells that are partly covered"
 
 
 def _narrowed(weights: Weights, source: Grid) -> tuple[Weights, slice]:

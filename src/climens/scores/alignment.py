@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.fields import Field, common_step
-from climens.cf.geometry import eastward
-from climens.cf.grids import Cells, Grid, Region, crop, match, subgrid
+from climens.cf.geometry import area_weights, eastward
+from climens.cf.grids import Cells, Grid, Region, by_label, crop, match, subgrid
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Period
 from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run
-from climens.scores.scorer import area_weights
 from climens.scores.sources import Source
 
 
@@ -164,8 +163,7 @@ def _shared_places(grid: Grid, sources: Sequence[Source]) -> Cells | None:
 def _cells_of(have: Grid, want: Grid, box: Region | None) -> Cells | None:
     """For each cell of `want`, which may have been cut to `box`, the same cell in `have`."""
     if have.labels and want.labels and set(have.labels) >= set(want.labels):
-        place = {label: cell for cell, label in enumerate(have.labels)}
-        return np.array([place[label] for label in want.labels])
+        return by_label(have, want)
     cells = match(have, want)
     return _cropped_to(have, box, want) if cells is None and box else cells
 

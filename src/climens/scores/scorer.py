@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import cell_areas, eastward, is_periodic
+from climens.cf.geometry import area_weights, eastward, is_periodic
 from climens.cf.grids import Cells, Grid
 from climens.kernels.rain import parameter_table
 from climens.kernels.scores_cells import COVERED, CRPS, SSIM
@@ -128,14 +128,6 @@ def make_scorer(
     metrics = tuple(metrics)
     window = make_window(grid, data_range) if "ssim" in metrics else None
     return Scorer(area_weights(grid), metrics, float(interval), window)
-
-
-def area_weights(grid: Grid) -> NDArray[np.float64]:
-    """The cells' areas, with 0 for a column that repeats another, as 360 does 0."""
-    if grid.kind != "latlon":
-        return cell_areas(grid)
-    is_distinct = np.isin(np.arange(grid.row), eastward(grid.positions()[1])[0])
-    return (cell_areas(grid).reshape(grid.shape) * is_distinct).ravel()
 
 
 def make_window(grid: Grid, data_range: float) -> Window | None:
