@@ -66,19 +66,19 @@ def whole_covariance(method, x, values):
 
 @pytest.mark.parametrize("method", ["nngp-published", "gpse", "gpex"])
 def test_whole_field_method(world, fitted, method):
-    fit, steps = fitted(method), slice(120, 384)
+    fit, steps = fitted(method), slice(216, 384)
     found, values = world.project(fit, "2010:2011"), fit.parameters
-    x = np.hstack([member[steps].reshape(264, -1) for member in world.members])
+    x = np.hstack([member[steps].reshape(168, -1) for member in world.members])
     means = np.column_stack([member[steps].mean(axis=(1, 2)) for member in world.members])
-    y = world.truth[TRAINED].reshape(240, -1)
-    trend = (means @ np.linalg.lstsq(means[:240], y.mean(axis=1))[0])[:, None]
-    k = whole_covariance(method, x, values) + values["noise_variance"] * np.eye(264)
-    a, cross, residuals = k[:240, :240], k[240:, :240], y - trend[:240]
+    y = world.truth[TRAINED].reshape(144, -1)
+    trend = (means @ np.linalg.lstsq(means[:144], y.mean(axis=1))[0])[:, None]
+    k = whole_covariance(method, x, values) + values["noise_variance"] * np.eye(168)
+    a, cross, residuals = k[:144, :144], k[144:, :144], y - trend[:144]
     solved = np.linalg.solve(a, residuals)
-    variance = np.diagonal(k[240:, 240:] - cross @ np.linalg.solve(a, cross.T))
+    variance = np.diagonal(k[144:, 144:] - cross @ np.linalg.solve(a, cross.T))
     twice = np.vdot(residuals, solved) / 20 + np.linalg.slogdet(a)[1] + np.log(2 * np.pi)
     np.testing.assert_allclose(
-        found["tas"].reshape(24, -1), trend[240:] + cross @ solved, atol=1e-3
+        found["tas"].reshape(24, -1), trend[144:] + cross @ solved, atol=1e-3
     )
     np.testing.assert_allclose(found["tas_sd"][:, 1, 1], np.sqrt(variance), rtol=1e-3)
     assert values["negative_log_likelihood"] == pytest.approx(twice / 2, abs=1e-2)
@@ -89,10 +89,10 @@ def test_cnn_learns_a_shifted_field(tmp_path, assert_cf):
     member = warming(0, noise=3)
     truth = np.concatenate([member[:, :1], member[:, :-1]], axis=1) + 2
     world = make_world(tmp_path, [member, warming(1)], truth)
-    fit = world.fit("cnn", "2000:2009")
+    fit = world.fit("cnn", "2005:2009")
     found = world.project(fit, "2010:2011")
     error = np.sqrt(np.mean((found["tas"] - truth[360:384]) ** 2))
     assert error < 1.5  # no method that works cell by cell can get below 2.1
-    assert found["tas_sd"].mean() == pytest.approx(error, rel=0.4)
+    assert np.sqrt(np.mean(found["tas_sd"] ** 2)) == pytest.approx(error, rel=0.4)
     assert_close(world.project(fit, "2010:2011", region="-25,25,0,20"), found, np.s_[:, 2:])
     assert_cf(fit.path)

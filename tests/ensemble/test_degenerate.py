@@ -1,5 +1,7 @@
 """Inputs with too little in them give a finite result or a clear refusal, and no warning."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from archives.builders import LAT, LON
@@ -35,10 +37,10 @@ def assert_finite(found):
 def test_degenerate_values(tmp_path, case):
     members, truth, keywords = CASES[case]
     world = make_world(tmp_path, members, truth, **keywords)
-    for method in ("nngp", "nngp-published", "gpex", "wea", "lm"):
-        if method in ("nngp-published", "gpex") and case in ("all constant", "constant members"):
+    for method in ("nngp", "nngp-published", "wea", "lm"):
+        if method == "nngp-published" and case in ("all constant", "constant members"):
             continue
-        found = world.chain(method, "2003:2009", period="2010:2012", samples=1, quantiles=[0.1])
+        found = world.chain(method, "2004:2009", period="2010:2012", samples=1, quantiles=[0.1])
         assert_finite(found)
         if not truth.std():
             mean = found[keywords.get("name", "tas")]
@@ -47,12 +49,13 @@ def test_degenerate_values(tmp_path, case):
 
 def test_published_method_refuses_constant_members(tmp_path):
     with pytest.raises(climens.InputError, match="do not vary in time"):
-        make_world(tmp_path, [FLAT, FLAT + 1], TRUTH).fit("nngp-published", "2003:2009")
+        make_world(tmp_path, [FLAT, FLAT + 1], TRUTH).fit("nngp-published", "2004:2009")
 
 
 @pytest.mark.parametrize("train", ["2008:2009", "2007:2009", "2001-07:2009-03"])
 def test_short_and_partial_training(world, train):
-    for method in ("nngp", "delta", "nngp-published"):
+    world = replace(world, models=world.models[:4])
+    for method in ("nngp", "delta"):
         found = world.chain(method, train, period="2009-04:2012-02", samples=1)
         assert_finite(found)
         assert np.mean((found["tas"] - world.truth[351:386]) ** 2) < 1

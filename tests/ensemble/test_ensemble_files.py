@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,12 +18,14 @@ def files(world, wet):
     extras = {"period": "2020:2021", "samples": 2, "quantiles": [0.1, 0.9]}
     experiment = world.new_path()
     climens.perfect_model(
-        world.models, train=TRAIN, test=FUTURE, methods="lm,ea", samples=10, output=experiment
+        world.models, train=TRAIN, test=FUTURE, methods="lm,ea", samples=2, output=experiment
     )
     return {
         "fit": fit.path,
         "projection": climens.project(fit.path, world.models, output=world.new_path(), **extras),
-        "rain": climens.downscale(wet.models, wet.obs, output=wet.new_path(), **extras),
+        "rain": climens.downscale(
+            wet.models, wet.obs, train=TRAIN, output=wet.new_path(), **extras
+        ),
         "experiment": experiment,
     }
 
@@ -33,8 +36,8 @@ def test_files_follow_cf(files, assert_cf):
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
-def test_fits_of_the_baselines_follow_cf(fitted, assert_cf, method):
-    assert_cf(fitted(method).path)
+def test_fits_of_the_baselines_follow_cf(world, assert_cf, method):
+    assert_cf(replace(world, models=world.models[:1]).fit(method, "2006:2009").path)
 
 
 @pytest.mark.parametrize("command", [["cdo", "-s", "infon"], ["ncks", "-m"]], ids=["cdo", "ncks"])

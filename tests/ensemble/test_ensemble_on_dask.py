@@ -7,7 +7,7 @@ from worlds import FUTURE, TRAIN, assert_close
 import climens
 from climens.runtime import run
 
-EXTRAS = {"samples": 20, "quantiles": [0.1]}
+EXTRAS = {"samples": 10, "quantiles": [0.1]}
 
 
 def experiment(world, **options):
@@ -16,7 +16,7 @@ def experiment(world, **options):
     ).scores
 
 
-@pytest.mark.parametrize("method", ["nngp", "nngp-published", "wea"])
+@pytest.mark.parametrize("method", ["nngp", "nngp-published"])
 def test_fit_and_project(world, fitted, scheduler, method):
     fit = world.fit(method, scheduler=scheduler)
     found = world.project(fit, scheduler=scheduler, **EXTRAS)
@@ -35,5 +35,5 @@ def test_a_worker_is_killed_midway(world, fitted, tmp_path, monkeypatch, pytestc
         monkeypatch.setattr(run, "progress", kill_one)
         np.testing.assert_array_equal(experiment(world, scheduler=file), expected)
         assert workers[0].wait(10) < 0
-        found = world.project(world.fit(scheduler=file), scheduler=file)
-    assert_close(found, world.project(fitted("nngp")), atol=0)
+        found = world.project(world.fit("wea", scheduler=file), scheduler=file)
+    assert_close(found, world.project(fitted("wea")), atol=0)

@@ -40,7 +40,7 @@ def fit(fitted):
         ({"seed": -1}, UsageError, "--seed"),
         ({"holdout": -1}, UsageError, "--holdout"),
         ({"holdout": 10**20}, InputError, "leaves nothing"),
-        ({"holdout": 19, "train": TRAIN}, InputError, "--holdout"),
+        ({"holdout": 11, "train": TRAIN}, InputError, "--holdout"),
         ({"train": "1970:2000"}, InputError, "1980"),
         ({"train": "2000-01:2000-02"}, InputError, "2 training steps"),
         ({"region": "100,110,0,5"}, InputError, "holds no cell"),

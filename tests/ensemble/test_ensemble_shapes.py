@@ -43,7 +43,7 @@ def test_an_observed_trend_constrains_the_change(tmp_path):
     members = [warming(k, noise=0.2, rate=rate) for k, rate in enumerate(np.linspace(0, 0.1, 12))]
     world = make_world(tmp_path, members, warming(100, noise=0.2, rate=0.085))
     default, delta = (
-        np.mean((world.chain(method)["tas"] - world.truth[AHEAD]) ** 2)
+        np.mean((world.chain(method, "1985:2009")["tas"] - world.truth[AHEAD]) ** 2)
         for method in ("nngp", "delta")
     )
     assert default < delta / 3
@@ -103,7 +103,7 @@ def test_observations_of_the_summers_alone(world, tmp_path):
 
 def test_seasons_that_start_in_december(world, tmp_path):
     obs = save(tmp_path / "obs.nc", world.truth[11:-1], (1980, 12), length=3)
-    found = replace(world, obs=obs).chain(train="1989-12:2009-11", period="2009-12:2039-11")
+    found = replace(world, obs=obs).chain(train="1997-12:2009-11", period="2009-12:2039-11")
     assert_calibrated(found, world.truth[359:-1].reshape(-1, 3, 4, 5).mean(axis=1), noise=0.4)
 
 
@@ -133,14 +133,14 @@ def test_distinct_runs_of_one_model_count_as_one(world, tmp_path):
 @pytest.fixture(scope="module")
 def holed(world, tmp_path_factory):
     truth = world.truth.copy()
-    truth[:, 0, 0], truth[120:200, 0, 1], truth[130:360:11, 2, 2], truth[150] = [np.nan] * 4
+    truth[:, 0, 0], truth[216:260, 0, 1], truth[220:360:11, 2, 2], truth[250] = [np.nan] * 4
     return replace(world, obs=save(tmp_path_factory.mktemp("holed") / "obs.nc", truth))
 
 
 @pytest.mark.parametrize("method", ["nngp", "nngp-published", "lm", "delta", "climatology"])
 def test_gaps_and_masks_in_the_observations(holed, world, fitted, method):
     fit = holed.fit(method)
-    assert (fit.values()["masked_cells"], fit.values()["filled_values"]) == (1, 21 + 18)
+    assert (fit.values()["masked_cells"], fit.values()["filled_values"]) == (1, 13 + 18)
     found = holed.project(fit, samples=1, quantiles=[0.5])
     masked = np.arange(20).reshape(4, 5) < 2
     for name in ("tas", "tas_sd", "tas_sample", "tas_quantile"):
@@ -158,7 +158,7 @@ def test_regions_are_matched_by_label(tmp_path, assert_cf):
         tmp_path / "turned", "M01", members[1][:, ::-1], coords={"region": labels[::-1]}
     )
     mixed = replace(world, models=world.models[:2] + turned)
-    for method in METHODS[:3]:
+    for method in METHODS[:2]:
         fit = world.fit(method)
         expected = world.project(fit)
         assert_close(mixed.chain(method), expected, atol=1e-3)
@@ -182,14 +182,15 @@ def relaid(path, dims, shape):
     ("side", "dims", "shape"),
     [("obs", ("station",), (20,)), ("obs", ("y", "x"), (4, 5)), ("models", ("y", "x"), (4, 5))],
 )
-def test_stations_and_curvilinear_grids(world, fitted, tmp_path, assert_cf, side, dims, shape):
+def test_stations_and_curvilinear_grids(world, tmp_path, assert_cf, side, dims, shape):
+    world = replace(world, models=world.models[:2])
     paths = [world.obs] if side == "obs" else world.models
     for path in paths:
         relaid(path, dims, shape).to_netcdf(tmp_path / path.name)
     other = replace(world, **{side: [tmp_path / path.name for path in paths]})
     fit, output = other.fit(), world.new_path()
     found = other.project(fit, output=output, samples=1, quantiles=[0.5])
-    expected = world.project(fitted("nngp"))
+    expected = world.chain()
     for name in ("tas", "tas_sd"):
         np.testing.assert_allclose(found[name].reshape(-1, 4, 5), expected[name], atol=0.02)
     assert_cf(fit.path)

@@ -92,7 +92,7 @@ def test_holdout_is_a_fit_to_the_earlier_years(world, fitted):
     assert fit.parameters["holdout_period"] == "2005-01:2009-12"
     assert list(fit.holdout()) == ["nngp", "climatology", "ea"]
     for method, found in fit.holdout().items():
-        earlier = historical.fit(method, "1990:2004")
+        earlier = historical.fit(method, "1998:2004")
         expected = scores_of(historical, earlier, "2005:2009", list(found))
         np.testing.assert_allclose(list(found.values()), expected, atol=1e-4, err_msg=method)
     np.testing.assert_array_equal(world.project(fit)["tas"], world.project(fitted("nngp"))["tas"])

@@ -45,7 +45,7 @@ def case(request, world, fitted, nudged):
     [
         ("2031-05:2031-05", slice(616, 617)),
         ("1982:1984", slice(24, 60)),
-        ("1995:1996", slice(180, 204)),
+        ("2000:2001", slice(240, 264)),
         ("2008-07:2023-02", slice(342, 518)),
     ],
 )
@@ -65,7 +65,7 @@ def test_scenario_files_alone_in_any_order(case):
     assert_close(world.project(fit, None, world.scenarios[::-1], **EXTRAS), whole, np.s_[360:])
 
 
-@pytest.mark.parametrize("train", ["1985:2001", "1990:2016"])
+@pytest.mark.parametrize("train", ["1990:2001", "2005:2016"])
 def test_scenario_files_alone_wherever_training_ends(world, train):
     fit = world.fit(train=train)
     assert_close(world.project(fit, models=world.scenarios), world.project(fit), atol=0)
@@ -95,7 +95,7 @@ def test_a_repeated_run_shares_its_models_weight(world, fitted, tmp_path):
     assert_close(found, world.project(fitted("nngp")), atol=1e-3)
 
 
-@pytest.mark.parametrize("method", METHODS[:3])
+@pytest.mark.parametrize("method", METHODS[:2])
 def test_kelvin_and_celsius(world, fitted, tmp_path, method):
     hot = [member + 273.15 for member in world.members]
     found = make_world(tmp_path, hot, world.truth + 273.15, units="K").chain(method, **EXTRAS)

@@ -78,10 +78,10 @@ def test_means_of_samples_have_the_spread_of_the_truth(tmp_path):
     rng = np.random.default_rng(0)
     years = rng.normal(size=(4, 60))
     fields = [warming(k, rate=0) + np.repeat(years[k], 12)[:, None, None] for k in range(4)]
-    drawn = make_world(tmp_path, fields[1:], fields[0]).chain(train="1980:2009", samples=40)
+    drawn = make_world(tmp_path, fields[1:], fields[0]).chain(train="1990:2009", samples=40)
     annual = drawn["tas_sample"].reshape(30, 12, 40, -1).mean(axis=(1, 3))
     # Independent noise would give 0.07.
-    assert annual.std(axis=1).mean() == pytest.approx(years[0, :30].std(), rel=0.2)
+    assert annual.std(axis=1).mean() == pytest.approx(years[0, 10:30].std(), rel=0.2)
 
 
 def test_decadal_means_of_samples_span_the_members_disagreement(tmp_path):

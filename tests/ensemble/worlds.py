@@ -11,8 +11,8 @@ import climens
 
 FIRST, SPLIT, LAST = 1980, 2010, 2039
 """The historical runs start in FIRST and the scenarios in SPLIT."""
-TRAIN, FUTURE = "1990:2009", "2010:2039"
-TRAINED, AHEAD = slice(120, 360), slice(360, None)
+TRAIN, FUTURE = "1998:2009", "2010:2039"
+TRAINED, AHEAD = slice(216, 360), slice(360, None)
 METHODS = ("nngp", "nngp-published", "ea", "wea", "lm", "delta", "gpse", "gpex", "climatology")
 
 

@@ -144,9 +144,7 @@ def _in_season(steps: Timeline, cycle: Cycle) -> Timeline:
     """A fit to summers alone, say, projects the summers."""
     held = cycle.holds(steps)
     if held.any() and not held.all():
-        notice(
-            f"left out {(~held).sum():,} steps from times of year that the fit was not trained on"
-        )
+        notice(f"left out {(~held).sum():,} steps from times of year that were not trained on")
         steps = steps[held]
     cycle.phases_of(steps)  # refuses if none is left
     return steps
