@@ -12,7 +12,7 @@ dependencies:
   - distributed
   - esmf=*=nompi*
   - h5py
-  - matplotlib-base
+  - matplotlib-base>=3.11
   - nco
   - netcdf4
   - numba

@@ -14,7 +14,7 @@ from climens.runtime.errors import ClimensError, UsageError
 _MODELS, _OBSERVED = "sample_data/models/*.nc", "sample_data/observed.nc"
 STEPS = (
     f"fit-nngp {_MODELS} --obs {_OBSERVED} --train 1960:2010 -o fit.nc",
-    f"project fit.nc {_MODELS} --period 2011:2099 -o nngp.nc",
+    f"project fit.nc {_MODELS} --period 2011:2099 --samples 10 -o nngp.nc",
     f"downscale {_MODELS} --obs {_OBSERVED} --train 1960:2010 --period 2011:2099 "
     "--method ea -o ea.nc",
     f"evaluate nngp.nc ea.nc --obs {_OBSERVED} --period 2011:2024 --by decade -o scores.nc",
