@@ -82,6 +82,19 @@ def test_calendar_variables_in_netcdf_are_not_indices(tmp_path):
     assert posterior.names == ("a",)
 
 
+def test_pieces_of_a_record_must_hold_the_same_mode(tmp_path):
+    def piece(year, sign):
+        time = xr.date_range(f"{year}-01-01", periods=120, freq="MS")
+        series = ("time", stationary(steps=120, seed=year)[:, 0], {"pattern": "psa1_pattern"})
+        pattern = ("point", sign * np.arange(9.0))
+        return xr.Dataset({"psa1": series, "psa1_pattern": pattern}, {"time": time})
+
+    (joined,) = dbn_sample([piece(1950, 1), piece(1960, 1)], output=tmp_path / "same.nc")
+    assert len(joined.timeline) == 234
+    with pytest.raises(InputError, match=r"psa1 is not the same mode.*-1\.00"):
+        dbn_sample([piece(1950, 1), piece(1960, -1)], output=tmp_path / "flipped.nc")
+
+
 def test_overwriting_and_updating(tmp_path):
     table, output = write_table(tmp_path / "t.csv", stationary()), tmp_path / "p.nc"
 
@@ -132,8 +145,10 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, c
 
 def test_a_killed_run_leaves_only_a_checkpoint_that_other_settings_ignore(tmp_path, caplog):
     table, output = write_table(tmp_path / "t.csv", stationary()), tmp_path / "p.nc"
-    arguments = ["dbn-sample", table, "-o", output, "--steps", "3000000", "-P", "1"]
-    with subprocess.Popen([sys.executable, "-m", "climens", *arguments]) as process:
+    arguments = ["dbn-sample", table, "-o", output, "--steps", "1000000", "-P", "1"]
+    eager = "import climens.dbn.resume as r; r.SECONDS_BETWEEN_SAVES = 0; import runpy; "
+    eager += "runpy.run_module('climens', run_name='__main__')"
+    with subprocess.Popen([sys.executable, "-c", eager, *arguments]) as process:
         while process.poll() is None and not (tmp_path / ".p.nc.resume").exists():
             time.sleep(0.05)
         process.kill()

@@ -78,7 +78,7 @@ def command(
     switches: Annotated[
         int | None,
         option(
-            help="Times that a regime may be entered or left. Default: as many as pay.",
+            help="Times that a regime may be entered or left. Default: fitted.",
             panel="Model",
             metavar="C",
         ),
@@ -92,7 +92,7 @@ def command(
     precision: Annotated[
         float | None,
         option(
-            help=f"Stop when each edge's error is under this. Default: {DEFAULT_PRECISION}.",
+            help=f"Standard error for every edge to reach. Default: {DEFAULT_PRECISION}.",
             panel="Sampling",
         ),
     ] = None,
@@ -118,7 +118,7 @@ def command(
     posteriors = dbn_sample(
         series,
         output=output,
-        index=",".join(index or []),
+        index=index,
         period=period,
         season=season,
         raw=raw,

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option
 
-from climens.cli.options import names, period_option
+from climens.cli.options import period_option
 from climens.runtime.errors import UsageError
+from climens.runtime.lists import names
 
 METHOD_NAMES = "nngp, nngp-published, ea, wea, lm, delta, gpse, gpex, cnn, climatology"
 

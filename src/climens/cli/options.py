@@ -211,8 +211,3 @@ def pairs(items: list[str] | None, option: str) -> dict[str, str]:
             raise UsageError(f"{option} is {item!r}; expected NAME=VALUE")
         found[name.strip()] = value.strip()
     return found
-
-
-def names(text: str) -> list[str]:
-    """Read a list separated by commas."""
-    return [name.strip() for name in text.split(",") if name.strip()]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from climens.cli import options as shared
+from climens.runtime.lists import names
 from climens.runtime.workspace import private_directory
 
 
@@ -51,7 +52,7 @@ def command(
             output=output,
             obs=obs or None,
             models=models or None,
-            compare=shared.names(compare or ""),
+            compare=names(compare),
             var=var,
             obs_var=obs_var,
             units=units,

@@ -17,6 +17,7 @@ from climens.dbn.ranking import Ranking, read_ranking, write_ranking
 from climens.dbn.scoring import ranked, score
 from climens.dbn.settings import within
 from climens.runtime.errors import UsageError
+from climens.runtime.lists import names
 from climens.runtime.options import Options
 from climens.runtime.run import Run
 
@@ -42,10 +43,9 @@ def dbn_compare(
     mean. `edges` is how many of the largest terms of each distance to list. Posteriors that differ
     from the reference in indices, settings, record length or patterns raise `InputError`.
     """
-    asked = metrics.split(",") if isinstance(metrics, str) else metrics
-    chosen = tuple(dict.fromkeys(metric.strip().lower() for metric in asked))
+    chosen = tuple(dict.fromkeys(metric.lower() for metric in names(metrics)))
     if not chosen or not set(chosen) <= set(METRICS):
-        raise UsageError(f"--metrics is {','.join(asked)!r}; expected wasserstein, kl or both")
+        raise UsageError(f"--metrics is {metrics!r}; expected wasserstein, kl or both")
     within("--edges", edges, 0, 100)
     with Run(options, output) as run:
         paths, base = resolve(posteriors, run), resolve_one(reference, run, "posterior")
@@ -89,16 +89,16 @@ def _rank(
         models.setdefault(model, []).append(name)
     pairings = {}
 
-    def runs(names: list[str]) -> Iterator[Posterior]:
-        for name in names:
+    def runs(members: list[str]) -> Iterator[Posterior]:
+        for name in members:
             posterior, pairing = aligned(read_posterior(paths[name]), reference)
             if reference.regimes > 1:
                 pairings[name] = [regime + 1 for regime in pairing]
             yield posterior
 
     scored = [
-        score(model, runs(names), reference, masks, metrics, listed)
-        for model, names in models.items()
+        score(model, runs(members), reference, masks, metrics, listed)
+        for model, members in models.items()
     ]
     variables = ranked([one.estimates for one in scored], [model in itself for model in models])
     edges = [edge for one in scored for edge in one.edges]

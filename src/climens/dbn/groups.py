@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from climens.cf.series import index_key
 from climens.runtime.errors import UsageError
+from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 
 BUILT_IN = {
@@ -21,32 +22,30 @@ _BUILT_IN_PAIRS = [("nh", "tropical"), ("sh", "tropical")]
 
 
 def blocks(
-    names: Sequence[str], groups: Mapping[str, str | Sequence[str]]
+    indices: Sequence[str], groups: Mapping[str, str | Sequence[str]]
 ) -> dict[str, NDArray[np.bool_]]:
     """The (child, parent) mask of each block that has edges.
 
     `groups` replace built-in groups of the same name, and the others add a block each, and one for
     each pair of them.
     """
-    keys = [index_key(name) for name in names]
+    keys = [index_key(name) for name in indices]
     members = {group: np.isin(keys, known.split()) for group, known in BUILT_IN.items()}
     for group, listed in groups.items():
-        wanted = [
-            n for n in (listed.split(",") if isinstance(listed, str) else listed) if n.strip()
-        ]
+        wanted = names(listed)
         unknown = [name for name in wanted if index_key(name) not in keys]
         if unknown or not wanted or group.lower() == "all":
             raise UsageError(
                 f"--group {group}: found {listing(unknown or wanted) or 'no index'}; expected "
-                f"a name other than all, and some of {listing(names, 30)}"
+                f"a name other than all, and some of {listing(indices, 30)}"
             )
         name = group.lower() if group.lower() in BUILT_IN else group
         members[name] = np.isin(keys, [index_key(name) for name in wanted])
     is_placed = np.any(list(members.values()), axis=0)
     if not is_placed.all():
-        unplaced = listing(np.array(names)[~is_placed])
+        unplaced = listing(np.array(indices)[~is_placed])
         notice(f"in no group, and so only in the block `all`: {unplaced} (see --group)")
-    masks = {"all": np.ones((len(names),) * 2, bool)}
+    masks = {"all": np.ones((len(indices),) * 2, bool)}
     masks |= {group: np.outer(inside, inside) for group, inside in members.items()}
     for one, other in [*_BUILT_IN_PAIRS, *combinations(list(members)[len(BUILT_IN) :], 2)]:
         across = np.outer(members[one], members[other])

@@ -14,6 +14,7 @@ from climens.dbn.selection import select
 from climens.dbn.settings import Model, season_months
 from climens.dbn.table import STEPS, Table, join
 from climens.runtime.errors import UsageError
+from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run
 
@@ -46,9 +47,8 @@ class Preparation:
             raise UsageError(f"--step is {step!r}; expected day or month")
         if date_order not in (None, "dmy", "mdy"):
             raise UsageError(f"--date-order is {date_order!r}; expected dmy or mdy")
-        names = index.split(",") if isinstance(index, str) else index or ()
         return cls(
-            tuple(name.strip() for name in names if name.strip()),
+            tuple(names(index)),
             parse_period(period, "--period"),
             season_months(season),
             raw,

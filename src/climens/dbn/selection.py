@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from climens.cf.series import Series, index_key
+from climens.dbn.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
 
@@ -49,6 +50,7 @@ def _single(copies: list[Series], alone: set[str]) -> Series:
         and early.timeline.step == late.timeline.step
         for early, late in pairwise(pieces)
     ):
+        _check_patterns(pieces)
         keys = np.concatenate([piece.timeline.keys for piece in pieces])
         values = np.concatenate([piece.values for piece in pieces])
         return replace(pieces[0], timeline=pieces[0].timeline.at(keys), values=values)
@@ -64,3 +66,14 @@ def _single(copies: list[Series], alone: set[str]) -> Series:
         else "Leave all but one out; or, if each is a data set, list the files and pass -o DIR/"
     )
     raise InputError(f"the series {copies[0].name} is duplicated, in {listing(sources)}. {remedy}")
+
+
+def _check_patterns(pieces: Sequence[Series]) -> None:
+    """Refuse pieces of a record whose EOFs, found apart, are not the same mode."""
+    modes = [(piece.source, piece.pattern) for piece in pieces if piece.pattern is not None]
+    for (early, one), (late, other) in pairwise(modes):
+        if (likeness := pattern_correlation(one, other)) < LEAST_PATTERN_CORRELATION:
+            raise InputError(
+                f"{pieces[0].name} is not the same mode in {early} and {late} (pattern correlation "
+                f"{likeness:+.2f}). Give `climens indices` the whole record in one call"
+            )

@@ -17,6 +17,7 @@ from climens.dbn.indices.member import Periods, member_indices
 from climens.dbn.indices.sources import Member, find_members
 from climens.dbn.indices.storage import read_modes, read_summary, write_indices
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
 from climens.runtime.run import Run
@@ -50,7 +51,7 @@ def indices(
     """
     if project and patterns is None:
         raise UsageError("--project needs a reference to project on. Give it with --patterns")
-    index, var = _items(index), _items(var)
+    index, var = names(index), names(var)
     wanted = requests(index, boxes or {}, eofs or {}, modes, project)
     base = None if base_period is None else parse_period(base_period, "--base-period")
     periods = Periods(parse_period(period, "--period"), base)
@@ -98,15 +99,10 @@ def indices(
                 left_out.setdefault(tuple(reasons), []).append(member.name)
 
         run_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
-    for why, names in left_out.items():
+    for why, group in left_out.items():
         if why:
-            notice("\n  ".join([f"not computed for {listing(names, 3)}:", *why]))
+            notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))
     return [record for target in targets for record in read_summary(target.path)]
-
-
-def _items(given: str | Sequence[str]) -> list[str]:
-    text = given if isinstance(given, str) else ",".join(given)
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _guide(path: Path, wanted: Sequence[Request], projects: bool, seed: int) -> Guide:

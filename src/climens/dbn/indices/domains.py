@@ -19,7 +19,7 @@ STANDARD_GRID = Grid(
     ("lat", "lon"),
     (73, 144),
     np.linspace(-90, 90, 73),
-    np.arange(0, 360, STEP, np.float64),
+    np.arange(0, 360, STEP, dtype=np.float64),
 )
 """Every pattern is found and stored on this grid, so that those of any two models compare."""
 
