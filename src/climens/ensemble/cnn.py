@@ -21,6 +21,7 @@ from climens.runtime.run import Run, spans
 FILTERS = (128, 64, 32, 1)
 HALO = len(FILTERS)  # rows that the 3 x 3 layers reach on each side
 HELD_OUT = 0.2
+POOLED_YEARS = 4  # a month has few held-out errors, so those of all months count as this many
 BATCH, PATCH, LEARNING_RATE = 8, 32, 1e-3
 MOST_EPOCHS, PATIENCE = 40, 5
 TRAINING_VALUES = 30_000_000
@@ -192,6 +193,8 @@ class _Predictor:
         unused = ~strip.known
         unused[:held] = True
         sd = cycle.spread(errors.reshape(len(errors), -1), unused.reshape(len(errors), -1), lost=0)
+        trust = (years := (len(errors) - held) / cycle.size) / (years + POOLED_YEARS)
+        sd = np.sqrt(trust * sd**2 + (1 - trust) * np.square(sd).mean(axis=0))
         sd = sd.take(at, axis=1)[cycle.phases_of(self.carried.members[0].present.timeline)]
         mean = (
             predict(strip.present / self.scale).reshape(len(sd), -1) * self.scale + strip.obs_mean

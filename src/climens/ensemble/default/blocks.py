@@ -35,14 +35,22 @@ class Placing(NamedTuple):
     left: NDArray[np.intp]
     phase: NDArray[np.intp]
     weight: Values
+    hinge: tuple[int, float] | None
+    """For steps before training: a further knot at its start, where the later line begins. It is
+    inserted at this index, this far from that knot towards the next."""
 
     def extrapolate(self, table: Values) -> Values:
         """From (knots, phases, cells) to (steps, cells); linear beyond the end knots too."""
+        if self.hinge:
+            at, lean = self.hinge
+            slope = table[min(at + 1, len(table) - 1)] - table[at]
+            table = np.insert(table, at, table[at] + lean * slope, axis=0)
         return between_knots(np.ascontiguousarray(table), self.left, self.phase, self.weight)
 
     def interpolate(self, table: Values) -> Values:
         """The same, but constant beyond the end knots."""
-        return self._replace(weight=self.weight.clip(0, 1)).extrapolate(table)
+        level = self.hinge and (self.hinge[0], 0.0)
+        return self._replace(weight=self.weight.clip(0, 1), hinge=level).extrapolate(table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +124,20 @@ class Blocks:
 
     def place(self, steps: Timeline) -> Placing:
         """Where other steps lie, among just the knots that they need."""
-        lowest = np.where(steps.keys < self.cycle.steps.keys[0], 0, (self.side < 0).sum())
-        left = np.minimum(np.searchsorted(self.knots, steps.years) - 1, self.knots.size - 2)
-        left = np.maximum(left, lowest)
-        gaps = np.diff(self.knots, append=np.inf)
-        weight = ((steps.years - self.knots[left]) / gaps[left]).astype(np.float32)
-        knots = np.arange(left.min(), min(left.max() + 2, self.knots.size))
-        return Placing(knots, left - knots[0], self.cycle.phases_of(steps), weight)
+        first, start = int((self.side < 0).sum()), self.cycle.steps.years[0]
+        years, hinge = self.knots[first:], None
+        if first and steps.keys[0] < self.cycle.steps.keys[0]:
+            hinge = (first, float((start - years[0]) / np.diff(years, append=np.inf)[0]))
+            years, first = np.insert(self.knots, first, start), 0
+        left = np.maximum(np.minimum(np.searchsorted(years, steps.years) - 1, years.size - 2), 0)
+        weight = (steps.years - years[left]) / np.maximum(np.diff(years, append=np.inf)[left], 1e-9)
+        lowest, stop = (
+            (0, self.knots.size) if hinge else (left.min(), min(left.max() + 2, years.size))
+        )
+        phases = self.cycle.phases_of(steps)
+        return Placing(
+            first + np.arange(lowest, stop), left - lowest, phases, weight.astype(np.float32), hinge
+        )
 
     def weather_lag(self) -> NDArray[np.float64]:
         """For the training steps alone: time within the block, of unit length by phase."""

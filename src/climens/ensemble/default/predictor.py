@@ -93,9 +93,8 @@ class _Predictor:
         """The runs' errors already hold the weather of a block mean, which is not counted twice."""
         blocks, models = self.rows.blocks, self.constraint.models
         years, trained = blocks.years[self.placing.knots], blocks.years[blocks.side == 0].sum()
-        return (1 - 1 / years + (1 / years + 1 / trained) / models).astype(np.float32)[
-            :, None, None
-        ]
+        share = 1 - 1 / years + (1 / years + 1 / trained) / models
+        return share.astype(np.float32)[:, None, None]
 
     def _changes(
         self, cells: Cells, observed: Values
