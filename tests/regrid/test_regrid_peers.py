@@ -149,7 +149,7 @@ def _first_field(path):
 
 def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, assert_cf):
     # These were thinned to every n-th cell, and their bounds truly cover little of the target.
-    thinned = ("pr_CMIP5", "psl_ERA5", "tas_AFR-22", "tas_Amon_HadGEM2")
+    thinned = ("psl_ERA5", "tas_AFR-22", "tas_Amon_HadGEM2")
     for path in sorted((data / "formats").glob("*.nc")):
         if "HadGEM2" in path.name and "200512" not in path.name:
             continue
@@ -157,9 +157,10 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
         if grid.kind != "latlon" and not has_esmf():
             keywords = {"grid": path if "AFR" in path.name else "r36x18", "method": "nearest"}
         elif path.name.startswith(thinned):
-            with pytest.raises(InputError, match=r"cover at most.*leave gaps.*nearest"):
+            with pytest.raises(InputError, match=r"cover at most.*leave gaps.*bilinear"):
                 to(path)
-            assert np.isfinite(read(near := to(path, method="nearest"), _first_field(near))).any()
+            filled = to(path, method="bilinear")
+            assert np.isfinite(read(filled, _first_field(filled))).any()
         output = to(path, **keywords)
         name = _first_field(output)
         old, new = read(path, name), read(output, name)

@@ -82,6 +82,16 @@ def test_files_of_one_step_are_joined(joined):
     xr.testing.assert_equal(found.tas, whole.tas)
 
 
+@pytest.mark.parametrize(
+    ("units", "values"),
+    [("months since 2000-1-1", [0, 1, 2]), ("day as %Y%m%d.%f", [20000101, 20000201, 20000301])],
+)
+def test_time_as_cdo_writes_it_opens_in_xarray(joined, units, values):
+    data = field(steps=3)
+    found = joined(data.assign_coords(time=("time", values, {"units": units})))
+    assert_array_equal(found.time, data.time)
+
+
 def test_attributes_that_break_cf_are_set_aside_and_read_back(to, tmp_path, assert_cf):
     wrong = {
         "so": {"units": "psu", "standard_name": "Salt", "cell_methods": "monthly mean"},
@@ -93,7 +103,8 @@ def test_attributes_that_break_cf_are_set_aside_and_read_back(to, tmp_path, asse
     data = data.drop_attrs(deep=False).expand_dims(depth=[5.0], axis=1)
     data.depth.attrs = {"units": "m", "axis": "z"}
     data.to_netcdf(source := tmp_path / "wrong.nc")
-    assert_cf(output := to(source, source, method="nearest"))
+    assert_cf(output := to(source, source, method="nearest", weights=tmp_path / "map.nc"))
+    assert_cf(tmp_path / "map.nc")
     found = xr.load_dataset(output)
     assert found.so.non_cf_units == "psu"
     assert (found.pr.units, found.pr.non_cf_standard_name) == ("mm/day", "precipitation_flux")

@@ -86,20 +86,13 @@ def _with_time_dimension(contents: Contents) -> Contents:
     copies = {
         key: copy._replace(dims=(name, *copy.dims), values=copy.values[None])
         for key, copy in contents.copies.items()
-        if key in _time_variables(contents)
+        if key in contents.time_variables
     }
     return replace(contents, fields=fields, copies=contents.copies | copies, time_dim=name)
 
 
-def _time_variables(contents: Contents) -> list[str]:
-    """The names of the time coordinate and, if it has them, of its bounds."""
-    name = str(contents.time_name)
-    names = [contents.copies[name].attrs.get("bounds"), f"{name}_bnds", f"{name}_bounds"]
-    return [name, *[bounds for bounds in names if bounds in contents.copies][:1]]
-
-
 def _time_encoding(contents: Contents) -> str:
-    copies = {name: contents.copies[name] for name in _time_variables(contents)}
+    copies = {name: contents.copies[name] for name in contents.time_variables}
     return str([(name, c.dims, _stated(c.attrs, _ENCODING)) for name, c in copies.items()])
 
 
@@ -161,14 +154,14 @@ def _joined_copies(pieces: Sequence[tuple[Contents, slice]]) -> dict[str, Copy]:
         elif all(other is not None and other.dims == copy.dims for other in others):
             parts = [contents.copies[name] for contents, _ in pieces]
             is_encoded_alike = len({_stated(part.attrs, _ENCODING) for part in parts}) == 1
-            if not is_encoded_alike and name not in _time_variables(first):
+            if not is_encoded_alike and name not in first.time_variables:
                 parts = [_decoded(name, part, copy) for part in parts]
             axis = copy.dims.index(first.time_dim)
             values = [
                 p.values.take(np.r_[s], axis) for p, (_, s) in zip(parts, pieces, strict=True)
             ]
             copies[name] = parts[0]._replace(values=np.concatenate(values, axis))
-    times = {name for contents, _ in pieces for name in _time_variables(contents)}
+    times = {name for contents, _ in pieces for name in contents.time_variables}
     if lost := {name for contents, _ in pieces for name in contents.copies} - {*copies, *times}:
         notice(f"left out {listing(sorted(lost))}, which only some of the files have")
     return copies
@@ -188,7 +181,7 @@ def _common_time(
     first: Contents, runs: Sequence[tuple[Part, slice]], field: Field
 ) -> dict[str, Copy]:
     """The time coordinate of files that write it differently. Absent bounds are inferred."""
-    name, *bounds = _time_variables(first)
+    name, *bounds = first.time_variables
     time, line = first.copies[name], field.timeline
     calendar = runs[0][0].stamps.calendar
     instants = np.concatenate([part.stamps.instants[steps] for part, steps in runs])

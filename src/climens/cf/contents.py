@@ -95,6 +95,15 @@ class Contents:
     dropped: list[str] = field(default_factory=list)
     """Data that describe the old cells, and that no other grid can carry."""
 
+    @property
+    def time_variables(self) -> list[str]:
+        """The names of the time coordinate and of its bounds, as far as there are any."""
+        name = str(self.time_name)
+        if name not in self.copies:
+            return []
+        names = [self.copies[name].attrs.get("bounds"), f"{name}_bnds", f"{name}_bounds"]
+        return [name, *[bounds for bounds in names if bounds in self.copies][:1]]
+
 
 def grids_of(path: Path, dataset: Dataset, names: Sequence[str]) -> dict[str, Grid]:
     """The grid of each of these variables that has one. Variables share their grid objects."""

@@ -1,17 +1,18 @@
 """Writing a file's contents again on another grid: what is kept, and what becomes false."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from climens.cf.calendars import calendar_name
+from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.conformance import fits
 from climens.cf.contents import Contents, Copy, Gridded
 from climens.cf.coordinates import Placement, write_grid
 from climens.cf.grids import Grid
 from climens.cf.output import Output
-from climens.cf.packing import VALID_RANGE
+from climens.cf.packing import VALID_RANGE, packing_of
 
 _OF_OLD_STORAGE = re.compile(
     r"_.*|missing_value|scale_factor|add_offset|actual_range|least_significant_digit|"
@@ -26,6 +27,7 @@ _OF_OLD_FILE = re.compile(
     r"CDI_grid_.*|external_variables|featureType|tracking_id|uuidOfHGrid|grid_file_uri|"
     r"number_of_grid_used"
 )
+_IN_MONTHS = re.compile(r"(month|year)s? +since |\w+ as %Y", re.IGNORECASE)
 _AXIS_NAMES = {  # the standard name that a coordinate's own name implies, and its direction
     "height": ("height", "up"),
     "altitude": ("altitude", "up"),
@@ -43,6 +45,7 @@ def global_attributes(contents: Contents) -> dict[str, Any]:
 
 def write_frame(output: Output, contents: Contents, grid: Grid) -> Placement:
     """Write the dimensions, the variables that are copied, and the new grid."""
+    contents = _with_time_in_days(contents)
     for pieces in contents.fields.values():
         for axis, dim in enumerate(pieces[0].dims):
             size = sum(p.shape[axis] for p in (pieces if dim == contents.time_dim else pieces[:1]))
@@ -54,6 +57,25 @@ def write_frame(output: Output, contents: Contents, grid: Grid) -> Placement:
     needed |= {f"{name}_bnds" for name in grid.names} | {extra.name for extra in grid.auxiliaries}
     clash = not taken.isdisjoint(needed) or "vertices" in output.sizes
     return write_grid(output, grid, "target_" if clash else "")
+
+
+def _with_time_in_days(contents: Contents) -> Contents:
+    """The same dates, where they are in units that CDO writes and xarray cannot read."""
+    copies = {name: contents.copies[name] for name in contents.time_variables}
+    attrs = next((copy.attrs for copy in copies.values()), {})
+    units, calendar = str(attrs.get("units")), calendar_name(str(attrs.get("calendar", "")))
+    if not _IN_MONTHS.match(units):
+        return contents
+    for name, (dims, stored, attrs) in copies.items():
+        values = packing_of(attrs, stored.dtype).without_range().unpack(stored)
+        try:
+            days = day_numbers(decode(np.atleast_1d(values), units, calendar), calendar)
+        except ValueError:  # regridding does not need the dates
+            return contents
+        kept = {k: v for k, v in attrs.items() if not _OF_OLD_STORAGE.fullmatch(k)}
+        kept |= {"units": TIME_UNITS, **dict.fromkeys(VALID_RANGE)}
+        copies[name] = Copy(dims, days.reshape(stored.shape), kept)
+    return replace(contents, copies=contents.copies | copies)
 
 
 def _linked(attrs: dict[str, Any], link: str, present: set[str]) -> str:

@@ -24,8 +24,7 @@ def resolve(inputs: Inputs, run: Run) -> list[Path]:
     A glob is expanded, and a directory stands for the NetCDF files below it. An xarray object is
     written to the run's scratch space, so that it takes the same road as a file.
     """
-    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "to_netcdf")
-    items: list[Any] = [inputs] if single else list(inputs)  # type: ignore[arg-type]
+    items = as_list(inputs)
     if not items:
         raise UsageError("no input was given")
     found: dict[Path, Path] = {}
@@ -34,6 +33,12 @@ def resolve(inputs: Inputs, run: Run) -> list[Path]:
         for path in paths:
             found.setdefault(Path(os.path.realpath(path)), path)
     return list(found.values())
+
+
+def as_list(inputs: Inputs) -> list[Any]:
+    """One input, or several, as a list."""
+    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "to_netcdf")
+    return [inputs] if single else list(inputs)  # type: ignore[arg-type]
 
 
 def resolve_one(item: Input, run: Run, role: str) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 
 from climens.cf.files import Dataset, is_netcdf, open_file, text_attribute
 from climens.cf.grids import Grid
-from climens.cf.inputs import Inputs, resolve
+from climens.cf.inputs import Inputs, as_list, resolve
 from climens.cf.inspection_findings import Finding, Inspection, time_summary
 from climens.cf.inspection_members import (
     read_any_level,
@@ -71,8 +71,7 @@ def inspect(
 
 def _paths(files: Inputs, run: Run, found: Inspection) -> list[Path]:
     """The files that exist. A directory without NetCDF files is taken for one of index tables."""
-    is_one = isinstance(files, str | os.PathLike) or hasattr(files, "to_netcdf")
-    items: list[Any] = [files] if is_one else list(files)  # type: ignore[arg-type]
+    items = as_list(files)
     paths = []
     for item in items or resolve(items, run):
         with found.attempt():

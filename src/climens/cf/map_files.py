@@ -1,6 +1,7 @@
 """Files of regridding weights: SCRIP's layout, which CDO writes, and ESMF's, which NCO uses."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -146,8 +147,9 @@ def write_map(output: Output, content: MapFile) -> None:
     """Write ESMF's layout. Each target cell's weights must sum to 1, as `ncks --map` assumes."""
     assert content.coverage is not None
     output.set_attributes(
-        Conventions="NCAR-CSM", map_method=_TITLES[content.method], normalization="fracarea"
+        Conventions="CF-1.11 NCAR-CSM", map_method=_TITLES[content.method], normalization="fracarea"
     )
+    add = partial(output.add, can_miss=False)
     source_areas, target_areas = cell_areas(content.source), cell_areas(content.target)
     if content.method == "conservative":
         shared = content.weights * (content.coverage * target_areas)[content.target_cells]
@@ -161,15 +163,25 @@ def write_map(output: Output, content: MapFile) -> None:
     ):
         cells, centres = (f"n_{side}",), grid.centres()
         outline = corners(grid) or tuple(np.repeat(c[:, None], 4, axis=1) for c in centres)
-        output.add(
-            f"{name}_grid_dims", (f"{name}_grid_rank",), np.array(grid.shape[::-1], np.int32)
-        )
-        for pattern, values in zip(_ESMF_GRID, (*centres, *outline), strict=True):
+        shape = np.array(grid.shape[::-1], np.int32)
+        add(f"{name}_grid_dims", (f"{name}_grid_rank",), shape, long_name=f"{name} grid shape")
+        for pattern, title, values in zip(
+            _ESMF_GRID, _SCRIP_GRID, (*centres, *outline), strict=True
+        ):
             dims = (*cells, f"nv_{side}")[: values.ndim]
-            output.add(pattern.format(side), dims, values, can_miss=False, units="degrees")
-        output.add(f"mask_{side}", cells, np.ones(grid.size, np.int32), units="1")
-        output.add(f"area_{side}", cells, areas, can_miss=False, units="steradian")
-        output.add(f"frac_{side}", cells, fraction, can_miss=False, units="1")
-    output.add("col", ("n_s",), (content.source_cells + 1).astype(np.int32))
-    output.add("row", ("n_s",), (content.target_cells + 1).astype(np.int32))
-    output.add("S", ("n_s",), content.weights, can_miss=False)
+            add(
+                pattern.format(side),
+                dims,
+                values,
+                long_name=title.format(f"{name}_"),
+                units="degrees",
+            )
+        for stem, measure, title, units in (
+            ("mask", np.ones(grid.size, np.int32), "is used", "1"),
+            ("area", areas, "area", "steradian"),
+            ("frac", fraction, "fraction covered", "1"),
+        ):
+            add(f"{stem}_{side}", cells, measure, long_name=f"{name} cell {title}", units=units)
+    add("col", ("n_s",), (content.source_cells + 1).astype(np.int32), long_name="src cell, from 1")
+    add("row", ("n_s",), (content.target_cells + 1).astype(np.int32), long_name="dst cell, from 1")
+    add("S", ("n_s",), content.weights, long_name="weight", units="1")

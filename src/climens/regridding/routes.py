@@ -81,12 +81,12 @@ class Routes:
 
 
 def _coverage_remedy(source: Grid) -> str:
-    if source.kind != "points":
+    if source.kind != "points" and min(source.shape) > 1:
         unbounded = replace(source, lat_bounds=None, lon_bounds=None)
         if cell_areas(source).sum() < _THINNED * cell_areas(unbounded).sum():
             return (
                 "Their bounds leave gaps between them, as if every n-th cell had been kept. Use "
-                "--method bilinear or nearest, or remove the bounds so that the cells meet"
+                "--method bilinear, or remove the bounds so that the cells meet"
             )
     return "Choose a finer --grid, or pass --min-coverage 0 to keep cells that are partly covered"
 

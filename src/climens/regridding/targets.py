@@ -60,7 +60,10 @@ def named_grid(name: str, region: Region | None) -> Grid:
         step = float(found[1] or 1)
         rows, columns = int(180 / step + 0.5), int(360 / step + 0.5)
         check_size((rows, columns), where)
-        grid = latlon_grid(where, _centres(-90, step, rows), _centres(-180, step, columns))
+        lon = _centres(-180, step, columns)
+        # Where the step does not divide the circle, the cells at the seam keep their width.
+        edges = None if math.isclose(step * columns, 360) else lon[:, None] + [-step / 2, step / 2]
+        grid = latlon_grid(where, _centres(-90, step, rows), lon, None, edges)
     elif found := re.fullmatch(rf"lon=(-?{_NUMBER})[/_]lat=(-?{_NUMBER})", text):
         lat, lon = latlon_grid(
             where, np.array([float(found[3])]), np.array([float(found[1])])
