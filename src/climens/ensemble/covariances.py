@@ -87,7 +87,8 @@ class Network:
         matched = 2 * (variance / varying / 2) ** (1 / (self.depth + 1))
         biases = np.array([1e-2, 1e1, 1e4]) * varying * matched
         reach = 10 ** (12 / (self.depth + 1))
-        bounds = [[matched / reach, matched * reach], [biases[0] * 1e-10, biases[-1] * 1e5]]
+        # With a larger bias the network is linear all the same, and K is lost in its rounding.
+        bounds = [[matched / reach, matched * reach], [biases[0] * 1e-10, biases[-1] * 1e2]]
         return np.column_stack([np.full(3, matched), biases]), np.array(bounds)
 
 
