@@ -28,7 +28,7 @@ Box: TypeAlias = tuple[slice, ...]
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 _KNOWN_FILTERS = ((), (_SHUFFLE,), (_DEFLATE,), (_SHUFFLE, _DEFLATE))
-_SMALLEST_READ = 65536
+_SMALLEST_READ = 8192
 FILL_VALUE = 1e20
 
 
@@ -150,6 +150,8 @@ def read_box(path: Path, chunks: ChunkMap, box: Box) -> NDArray[Any]:
     tail = chunks.chunk[axis + 1 :]
     row_bytes = chunks.dtype.itemsize * math.prod(tail)
     with open(path, "rb", buffering=0) as file:
+        if _read_alike(file.fileno(), chunks, box, axis, values):
+            return values
         for index, inner, outer in _overlaps(box, chunks.chunk):
             offset, target = int(chunks.offsets[index]), values[outer]
             if offset < 0:
@@ -170,6 +172,23 @@ def read_box(path: Path, chunks: ChunkMap, box: Box) -> NDArray[Any]:
             if not in_place:
                 target[...] = whole[inner]
     return values
+
+
+def _read_alike(
+    descriptor: int, chunks: ChunkMap, box: Box, axis: int, values: NDArray[Any]
+) -> bool:
+    """Read at one go, if `box` is the same unbroken stretch of each of many plain chunks."""
+    index, start = divmod(box[axis].start, chunks.chunk[axis])
+    whole_rows = box[axis + 1 :] == tuple(slice(0, size) for size in chunks.chunk[axis + 1 :])
+    in_one = start + values.shape[axis] <= chunks.chunk[axis]
+    if chunks.filters or not (axis and values.size and whole_rows and in_one):
+        return False
+    from climens.kernels.reading import read_rows
+
+    offsets = chunks.offsets[(*box[:axis], index, *(0 for _ in box[axis + 1 :]))].ravel()
+    rows = values.reshape(offsets.size, -1).view(np.uint8)
+    skipped = start * rows.shape[1] // values.shape[axis]
+    return bool(offsets.min() >= 0) and read_rows(descriptor, offsets + skipped, rows)
 
 
 def _words(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:

@@ -93,6 +93,12 @@ class Output:
                 )
         self.set_attributes(name, **conforming(attrs))
 
+    def replace(self, name: str, values: ArrayLike) -> None:
+        """Give new values to a variable that `add` wrote."""
+        with LIBRARY_LOCK:
+            variable = self._open()[name]
+            variable[...] = np.reshape(values, variable.shape)
+
     def add_field(
         self,
         name: str,

@@ -39,7 +39,7 @@ class Cleaned(NamedTuple):
     values: Values
     valid: NDArray[np.bool_]
     gaps: NDArray[np.bool_] | None
-    """Where a value was missing (steps, cells); None if none was."""
+    """Where a value was missing (steps, cells); None if only wholly empty cells were."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +78,12 @@ class Cycle:
         gaps = np.isnan(values)
         if not gaps.any():
             return Cleaned(values, np.ones(values.shape[1], bool), None)
+        empty = np.asarray(gaps.all(axis=0))
+        if np.count_nonzero(gaps) == len(gaps) * np.count_nonzero(
+            empty
+        ):  # a fixed mask, as of land
+            np.copyto(values, 0, where=gaps)
+            return Cleaned(values, ~empty, None)
         climatology = self.climatology(values)
         valid = (gaps.mean(axis=0) <= 1 - LEAST_VALID + 1e-9) & ~np.isnan(climatology).any(axis=0)
         np.copyto(values, np.where(valid, climatology, 0)[self.phase], where=gaps | ~valid)

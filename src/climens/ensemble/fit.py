@@ -18,14 +18,14 @@ from climens.cf.steps import shared_steps
 from climens.cf.stored import open_stored
 from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
-from climens.ensemble.fit_file import Header, read_parameters, write_fit
+from climens.ensemble.fit_file import Header, read_parameters, write_data, write_learned
 from climens.ensemble.gp import optimiser_bytes
 from climens.ensemble.holdout import METRICS, RIVALS, holdout_scores, split_holdout
 from climens.ensemble.method import Parameters, Training
 from climens.ensemble.methods import method_named
 from climens.ensemble.opening import harmonised, near, open_ensemble, open_observations, setup_for
 from climens.ensemble.quantity import quantity_of
-from climens.ensemble.series import Series, staged
+from climens.ensemble.series import staged
 from climens.ensemble.survey import survey
 from climens.regridding.carrier import carry
 from climens.runtime.errors import InputError
@@ -141,17 +141,23 @@ def make_fit(
     kept = [one.during(_history(one, steps) if method.smooths else steps) for one in fields[1:]]
     needed = optimiser_bytes(len(steps)) if method.has_products else 0
     run.require(needed, f"a fit to {len(steps)} steps")
-    with run.scope():
+    quantity = quantity_of(fields[0], setup.is_rain)
+    ways = [_interpolation(one, fields[0]) if method.interpolates else None for one in kept]
+    variables = ",".join(dict.fromkeys(part.variable.name for one in kept for part in one.parts))
+    header = Header(
+        settings.method, setup, quantity, Reading(variables, settings.select), region, ways
+    )
+    with target.create("fit", f"Fit of {settings.method} for {quantity.name}") as out, run.scope():
+        stored = write_data(out, fields[0].during(steps), kept, quantity.working, run)
         # Fields that would take the optimiser's room go to scratch files instead.
         with run.holding(max(0, needed - run.working_bytes), "the optimiser"):
-            truth, *members = staged([fields[0].during(steps), *kept], run)
+            truth, *members = staged(stored, run)
         (found,) = survey([truth], setup.cycle, run)
         if found.dropped or found.filled:
             notice(
                 f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
                 f"the steps are masked, and {found.filled:,} gaps in the others are filled"
             )
-        ways = [_interpolation(one, truth) if method.interpolates else None for one in members]
         training = Training(truth, found.valid & inside, ways)
         past = [one.during(steps) for one in members]
         parameters = method.learn(method.summarise(past, setup, run), past, training, setup, run)
@@ -160,15 +166,7 @@ def make_fit(
             notice("the optimiser did not converge; the best values that it found are used")
         if settings.holdout:
             parameters |= holdout_scores(settings.method, members, training, shorter, later, run)
-        variables = ",".join(
-            dict.fromkeys(part.variable.name for one in kept for part in one.parts)
-        )
-        quantity = quantity_of(fields[0], setup.is_rain)
-        header = Header(
-            settings.method, setup, quantity, Reading(variables, settings.select), region, ways
-        )
-        with target.create("fit", f"Fit of {settings.method} for {quantity.name}") as out:
-            write_fit(out, header, truth, training.observed, members, parameters, run)
+        write_learned(out, header, training.observed, parameters)
 
 
 def _open(
@@ -204,7 +202,7 @@ def _history(member: Field, steps: Timeline) -> Timeline:
     return steps.at(np.r_[steps.keys, member.timeline.keys[later]])
 
 
-def _interpolation(member: Series, obs: Series) -> str:
+def _interpolation(member: Field, obs: Field) -> str:
     """How a member reaches the observations' grid. One that is elsewhere on Earth is refused."""
     try:
         carrier = carry(member.grid, np.ones(member.grid.size, bool), obs.grid)

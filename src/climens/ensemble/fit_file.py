@@ -1,6 +1,7 @@
 """The fit file: the training data, and what a method learned from them."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +14,16 @@ from numpy.typing import NDArray
 from climens.cf.chunks import Encoded, Encoder
 from climens.cf.coordinates import units_attributes, write_grid, write_time
 from climens.cf.fields import Field
-from climens.cf.files import Dataset, read_labels, read_numbers, text_attribute
+from climens.cf.files import Dataset, open_file, read_labels, read_numbers, text_attribute
 from climens.cf.grids import Region, parse_region
 from climens.cf.joining import join
 from climens.cf.output import Output
+from climens.cf.panels import Panel, stage
 from climens.cf.parts import Reading, parts_of
 from climens.cf.stored import open_stored
 from climens.ensemble.cycle import cycle_of
 from climens.ensemble.method import Parameters, Setup
 from climens.ensemble.quantity import Quantity
-from climens.ensemble.series import Series
 from climens.runtime.run import Run, spans
 
 _OBSERVED = "observed"
@@ -66,16 +67,58 @@ class Fit:
     history: str
 
 
-def write_fit(
-    out: Output,
-    header: Header,
-    obs: Series,
-    observed: NDArray[np.bool_],
-    members: Sequence[Series],
-    parameters: Parameters,
-    run: Run,
+def write_data(
+    out: Output, obs: Field, members: Sequence[Field], units: str, run: Run
+) -> list[Field]:
+    """Write the training data, and return them as the file now holds them, observations first.
+
+    Methods learn from that copy. It is plain and in working units, so it can be read by cells with
+    no further trip through a scratch file.
+    """
+    for name in ("name", "model"):
+        labels = [getattr(member, name) for member in members]
+        out.add(f"member_{name}", ("member",), labels, long_name=f"{name} of the member")
+    encoders = [_define(out, _OBSERVED, "", obs, units)]
+    encoders += [
+        _define(out, f"member_{k}", f"member_{k}_", one, units) for k, one in enumerate(members)
+    ]
+    for field, encoder in zip([obs, *members], encoders, strict=True):
+        batch = encoder.chunk[0] * max(1, _COPY_VALUES // math.prod(encoder.chunk))
+        needed = (12 if field.is_sampled else 32) * batch * field.grid.size
+        with stage([field], run, whole_steps=True) as (panel,):
+            copy, blocks = partial(_copy, panel, encoder), spans(field.shape[0], batch)
+            for encoded in run.map(copy, blocks, label=f"reading {field.name}", task_bytes=needed):
+                out.write(encoded)
+    out.close()
+    with open_file(out.path) as dataset:
+        return _fields(out.path, dataset)
+
+
+def _define(out: Output, name: str, prefix: str, field: Field, units: str) -> Encoder:
+    time = write_time(out, field.timeline, f"{prefix}time")
+    place, cells = write_grid(out, field.grid, prefix), field.grid.size
+    chunk = (1 if cells >= _LEAST_STEP else _CHUNK_VALUES // cells, *field.grid.shape)
+    attrs = {"long_name": field.name, **units_attributes(units), **place.attrs}
+    if not prefix:
+        out.add(
+            "is_observed",
+            place.dims,
+            np.zeros(field.grid.shape, bool),
+            long_name="1 where a cell is projected",
+            **place.attrs,
+        )
+    return out.add_field(name, (time, *place.dims), chunk, **attrs)
+
+
+def _copy(panel: Panel, encoder: Encoder, steps: slice) -> Encoded:
+    space = encoder.shape[1:]
+    return encoder.encode((steps.start, *(0 for _ in space)), panel.read(steps).reshape(-1, *space))
+
+
+def write_learned(
+    out: Output, header: Header, observed: NDArray[np.bool_], parameters: Parameters
 ) -> None:
-    """Write all of a fit."""
+    """Write the rest of a fit."""
     out.set_attributes(
         method=header.method,
         depth=header.setup.depth,
@@ -85,57 +128,11 @@ def write_fit(
         member_select=json.dumps({dim: str(value) for dim, value in header.reading.select.items()}),
         region=json.dumps(header.region),
     )
-    for name, labels in (
-        ("name", [member.name for member in members]),
-        ("model", [member.model for member in members]),
-        ("interpolation", [method or "none" for method in header.interpolation]),
-    ):
-        out.add(f"member_{name}", ("member",), labels, long_name=f"{name} of the member")
+    ways = [method or "none" for method in header.interpolation]
+    out.add("member_interpolation", ("member",), ways, long_name="interpolation of the member")
+    out.replace("is_observed", observed)
     for name, value in parameters.items():
         _write_parameter(out, name, value)
-    encoders = []
-    for name, series in [
-        (_OBSERVED, obs),
-        *((f"member_{k}", one) for k, one in enumerate(members)),
-    ]:
-        prefix = "" if series is obs else f"{name}_"
-        time, place = (
-            write_time(out, series.timeline, f"{prefix}time"),
-            write_grid(out, series.grid, prefix),
-        )
-        cells = series.grid.size
-        chunk = (1 if cells >= _LEAST_STEP else _CHUNK_VALUES // cells, *series.grid.shape)
-        attrs = {
-            "long_name": series.name,
-            **units_attributes(header.quantity.working),
-            **place.attrs,
-        }
-        encoders.append(out.add_field(name, (time, *place.dims), chunk, **attrs))
-        if series is obs:
-            mask = observed.reshape(obs.grid.shape)
-            out.add(
-                "is_observed",
-                place.dims,
-                mask,
-                long_name="1 where a cell is projected",
-                **place.attrs,
-            )
-    pairs = list(zip([obs, *members], encoders, strict=True))
-    tasks = [
-        (k, steps)
-        for k, (series, encoder) in enumerate(pairs)
-        for chunks in [max(1, _COPY_VALUES // (encoder.chunk[0] * series.grid.size))]
-        for steps in spans(series.shape[0], chunks * encoder.chunk[0])
-    ]
-    needed = 12 * max(_COPY_VALUES, *(series.grid.size for series, _ in pairs))
-    for encoded in run.map(partial(_copy, pairs), tasks, label="writing", task_bytes=needed):
-        out.write(encoded)
-
-
-def _copy(pairs: Sequence[tuple[Series, Encoder]], task: tuple[int, slice]) -> Encoded:
-    (series, encoder), steps = pairs[task[0]], task[1]
-    origin = (steps.start, *(0 for _ in series.grid.shape))
-    return encoder.encode(origin, series.read(steps).reshape(-1, *series.grid.shape))
 
 
 def _write_parameter(out: Output, name: str, value: Any) -> None:
@@ -156,22 +153,21 @@ def read_parameters(dataset: Dataset) -> Parameters:
     return {name: value if value.ndim else value.item() for name, value in values.items()}
 
 
-def _field(path: Path, dataset: Dataset, variable: str, name: str, model: str) -> Field:
-    units = text_attribute(dataset[variable], "units") or None
-    return join(parts_of(path, dataset, variable, {}), Reading(units=units), name, model)
+def _fields(path: Path, dataset: Dataset) -> list[Field]:
+    """The observations, and then the members."""
+    reading = Reading(units=text_attribute(dataset[_OBSERVED], "units") or None)
+    labels = zip(*(read_labels(dataset[f"member_{n}"]) for n in ("name", "model")), strict=True)
+    named = {_OBSERVED: ("the observations", "")} | {
+        f"member_{k}": pair for k, pair in enumerate(labels)
+    }
+    return [join(parts_of(path, dataset, name, {}), reading, *pair) for name, pair in named.items()]
 
 
 def read_fit(path: Path) -> Fit:
     """Open a fit file."""
     with open_stored(path, "fit") as dataset:
-        names, models, ways = (
-            read_labels(dataset[f"member_{n}"]) for n in ("name", "model", "interpolation")
-        )
-        obs = _field(path, dataset, _OBSERVED, "the observations", "")
-        members = [
-            _field(path, dataset, f"member_{k}", *pair)
-            for k, pair in enumerate(zip(names, models, strict=True))
-        ]
+        obs, *members = _fields(path, dataset)
+        ways = read_labels(dataset["member_interpolation"])
         quantity = Quantity(**json.loads(dataset.quantity))
         select: Mapping[str, object] = json.loads(dataset.member_select)
         box = json.loads(dataset.region)

@@ -24,6 +24,7 @@ from climens.ensemble.methods import method_named
 from climens.ensemble.opening import harmonised, known_steps, open_ensemble, setup_for
 from climens.ensemble.sampling import check_samples
 from climens.ensemble.series import Member, staged
+from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.runtime.options import Options
@@ -75,7 +76,7 @@ def perfect_model(
     or models of those names. The default `metrics` are MSE, SSIM (on grids), CRPS and coverage.
     With `samples`, the coverage of the domain's annual mean by that many samples is scored too.
     """
-    names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
+    names = lists.names(methods)
     chosen = None if metrics is None else parse_metrics(metrics)
     settings = _Settings(
         train,

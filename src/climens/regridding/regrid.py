@@ -22,6 +22,7 @@ from climens.regridding.routes import Routes
 from climens.regridding.streaming import Stream, in_blocks, output_chunk, regridded, task_bytes
 from climens.regridding.targets import file_grid, named_grid, within
 from climens.regridding.weights import check_method
+from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice, progress
 from climens.runtime.options import Options
@@ -60,7 +61,7 @@ def regrid(
     if grid is None and not (map_path and map_path.exists()):
         raise UsageError("no target grid was given. Pass --grid, or an existing map as --weights")
     box = None if region is None else parse_region(region)
-    names = [n.strip() for n in var.split(",")] if isinstance(var, str) else list(var or ())
+    names = lists.names(var)
     with Run(options, among_outputs(output)) as run:
         paths = resolve(files, run)
         grid_files, target_grid = _target(grid, box, run)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from climens.cf.geometry import area_weights
 from climens.ensemble.fit_file import Fit, read_fit
 from climens.plots.averages import means
 from climens.plots.maps import Layer, draw_maps
@@ -17,7 +18,6 @@ from climens.plots.timelines import (
     label_years,
 )
 from climens.runtime.run import Run
-from climens.scores.scorer import area_weights
 
 
 def draw(page: Page, request: Request, run: Run) -> None:

@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from climens.cf.fields import Field
+from climens.cf.geometry import area_weights
 from climens.cf.joining import join
 from climens.cf.members import open_field, open_members
 from climens.cf.parts import Reading, choose_variable, parts_of
@@ -30,7 +31,6 @@ from climens.plots.timelines import (
 )
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run
-from climens.scores.scorer import area_weights
 
 _WINDOW_YEARS = 20
 _LEAST_SAMPLES = 5

@@ -15,6 +15,7 @@ from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import change_scale, level_scale, with_units
+from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run, spans
 
@@ -24,7 +25,7 @@ _BLOCK_BYTES = 16_000_000
 
 def draw(page: Page, request: Request, run: Run) -> None:
     """In the file's own units. Of any other dimension, the selected entry or else the first."""
-    wanted = [name.strip() for name in (request.reading.var or "").split(",") if name.strip()]
+    wanted = names(request.reading.var)
     contents = read_contents(request.path, wanted, request.reading.select, run)
     fields = [pieces[0] for pieces in contents.fields.values()]
     if left_out := [field.variable.name for field in fields[_MOST_FIELDS:]]:
