@@ -144,7 +144,11 @@ def contents(path):
 
 
 def assert_same_contents(path, other):
-    """Require that two files hold the same numbers."""
+    """Require that two files hold the same numbers, or two images the same pixels."""
+    if path.suffix == ".png":
+        from matplotlib.image import imread
+
+        return np.testing.assert_array_equal(imread(path), imread(other))
     found, expected = contents(path), contents(other)
     assert found.keys() == expected.keys()
     for name, values in expected.items():

@@ -21,8 +21,9 @@ CHAIN = {  # each output, and the command that makes it
     "indices.nc": "indices obs.nc --var tas --box west=-20,0,-15,15 --box east=1,20,-15,15",
     "posterior.nc": "dbn-sample indices.nc --max-lag 2",
     "ranking.nc": "dbn-compare posterior.nc --reference posterior.nc",
+    "figure.png": "plot ranking.nc",
 }
-KILLS = 6  # for each of the nine commands
+KILLS = 6  # for each of the ten commands
 OLD = b"an earlier output"
 
 
@@ -54,7 +55,7 @@ def launch(folder):
 
 @pytest.mark.parametrize("stage", CHAIN)
 def test_killed_at_random_moments(folder, launch, tmp_path, stage):
-    output, rng = tmp_path / "out.nc", np.random.default_rng(len(stage))
+    output, rng = tmp_path / stage, np.random.default_rng(len(stage))
     seconds = launch(stage, output)["seconds"]
     for trial in range(KILLS):
         output.unlink(missing_ok=True)
@@ -76,7 +77,7 @@ def test_killed_at_random_moments(folder, launch, tmp_path, stage):
 
 @pytest.mark.parametrize("stage", CHAIN)
 def test_a_full_disk(folder, launch, tmp_path, stage):
-    (output := tmp_path / "out.nc").write_bytes(OLD)
+    (output := tmp_path / stage).write_bytes(OLD)
     size = (folder / stage).stat().st_size
     for room in (1000, size // 2, size - 500):
         done = launch(stage, output, "-O", largest_file=room)
@@ -96,10 +97,10 @@ def test_update_redoes_only_what_follows_from_a_change(folder, launch):
     (folder / "B.nc").touch()
     assert redone() == {"fit.nc", "projection.nc", "downscaled.nc", "scores.nc", "experiment.nc"}
     assert launch("posterior.nc", "posterior.nc", "--update", "--seed", "1")["status"] == 0
-    assert redone() == {"posterior.nc", "ranking.nc"}
+    assert redone() == {"posterior.nc", "ranking.nc", "figure.png"}
 
 
-@pytest.mark.parametrize("stage", CHAIN)
+@pytest.mark.parametrize("stage", [stage for stage in CHAIN if stage.endswith(".nc")])
 def test_an_output_that_is_an_input_is_refused(folder, launch, stage):
     first = CHAIN[stage].split()[1]
     content = (folder / first).read_bytes()

@@ -19,7 +19,7 @@ from climens.cf.stored import open_stored
 from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.fit_file import Header, read_parameters, write_data, write_learned
-from climens.ensemble.gp import optimiser_bytes
+from climens.ensemble.gp import NOT_CONVERGED, optimiser_bytes
 from climens.ensemble.holdout import METRICS, RIVALS, holdout_scores, split_holdout
 from climens.ensemble.method import Parameters, Training
 from climens.ensemble.methods import method_named
@@ -149,9 +149,7 @@ def make_fit(
     )
     with target.create("fit", f"Fit of {settings.method} for {quantity.name}") as out, run.scope():
         stored = write_data(out, fields[0].during(steps), kept, quantity.working, run)
-        # Fields that would take the optimiser's room go to scratch files instead.
-        with run.holding(max(0, needed - run.working_bytes), "the optimiser"):
-            truth, *members = staged(stored, run)
+        truth, *members = staged(stored, run, needed)
         (found,) = survey([truth], setup.cycle, run)
         if found.dropped or found.filled:
             notice(
@@ -162,7 +160,7 @@ def make_fit(
         past = [one.during(steps) for one in members]
         parameters = method.learn(method.summarise(past, setup, run), past, training, setup, run)
         parameters |= {"masked_cells": found.dropped, "filled_values": found.filled}
-        if parameters.get("optimiser_outcome", "converged") != "converged":
+        if parameters.get("optimiser_outcome") == NOT_CONVERGED:
             notice("the optimiser did not converge; the best values that it found are used")
         if settings.holdout:
             parameters |= holdout_scores(settings.method, members, training, shorter, later, run)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import match
 from climens.ensemble.cycle import cycle_of
+from climens.ensemble.gp import optimiser_bytes
 from climens.ensemble.method import Method, Setup, Training, steps_of
 from climens.ensemble.series import Member
 from climens.ensemble.survey import survey
@@ -19,6 +20,7 @@ from climens.scores.metrics import metric_values
 from climens.scores.periods import Periods, period_sums
 
 _WORKING_BYTES = 200_000_000
+_CELL_BYTES = 2000  # for each member, where the default method solves its constraint
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,18 @@ class _Folds:
     start: Callable[[], Run]
 
 
+def memory_needs(
+    members: int, cells: int, tested: int, methods: Sequence[Method], setup: Setup
+) -> tuple[int, int]:
+    """The bytes that all folds share, and the least in which one can run."""
+    steps = len(setup.cycle.steps)
+    kinds = len({method.summarise for method in methods if method.has_products})
+    least = optimiser_bytes(steps) * bool(kinds) + min(
+        _WORKING_BYTES // 2, _CELL_BYTES * cells * members
+    )
+    return 8 * members * steps * (steps + tested) * kinds, least
+
+
 def run_folds(
     members: Sequence[Member],
     truths: Sequence[int],
@@ -53,10 +67,9 @@ def run_folds(
 ) -> NDArray[np.float64]:
     """Scores (folds, methods, periods, metrics). What needs no observations is done only once."""
     past, present = [member.past for member in members], [member.present for member in members]
-    trained_steps, tested = len(setup.cycle.steps), len(steps_of(members))
-    stages = {method.summarise for method in methods if method.has_products}
-    products = 8 * len(members) * trained_steps * (trained_steps + tested) * len(stages)
-    run.keep(run.holding(products, "every member's inner products"))
+    tested, cells = len(steps_of(members)), max(member.past.grid.size for member in members)
+    shared, least = memory_needs(len(members), cells, tested, methods, setup)
+    run.keep(run.holding(shared, "every member's inner products"))
     summaries = {
         stage: list(stage(past, setup, run))
         for stage in dict.fromkeys(m.summarise for m in methods)
@@ -67,9 +80,8 @@ def run_folds(
     }
     trainable = [found.valid for found in survey(past, setup.cycle, run)]
     testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), run)]
-    cells = max(members[truth].past.grid.size for truth in truths)
-    wanted = _WORKING_BYTES + 100 * trained_steps**2 + 8 * len(methods) * tested * cells
-    memory = min(wanted, max(run.memory // 3, min(run.memory, _WORKING_BYTES)))
+    wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
+    memory = max(least, min(wanted, max(run.memory // 3, min(run.memory, _WORKING_BYTES))))
     folds = _Folds(
         members,
         [
@@ -80,7 +92,7 @@ def run_folds(
         list(map(np.logical_and, trainable, testable)),
         setup,
         scoring,
-        run.nested(memory),
+        run.nested(memory // 2),
     )
     return np.array(list(run.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
 

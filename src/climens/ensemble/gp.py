@@ -1,5 +1,7 @@
 """Gaussian process regression with one covariance for all cells, from two T x T matrices."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ from climens.runtime.run import Run
 
 SCOUTING_STEPS = 200
 """Starting points are first tried on at most this many steps, where a trial is nearly free."""
+NOT_CONVERGED = "not converged"
 _MATRICES = 12  # of T x T, alive during one evaluation
 
 
@@ -127,8 +130,13 @@ def _descend(problem: Problem, bounds: Matrix, start: Matrix) -> Optimum:
     return Optimum(best[0], best[1], result.nfev, bool(converged))
 
 
-def optimise(problem: Problem, run: Run) -> Parameters:
-    """The parameters of greatest likelihood, by L-BFGS on their logs from several starts."""
+def optimise(
+    problem: Problem, run: Run, is_futile: Callable[[Parameters], bool] | None = None
+) -> Parameters:
+    """The parameters of greatest likelihood, by L-BFGS on their logs from several starts.
+
+    If `is_futile` holds for the best of the scouted starts, the costly finish is left out.
+    """
     steps = len(problem.scatter)
     # Targets that never vary, as in a desert without rain, set no scale for the search.
     variance = max(float(problem.scatter.diagonal().mean()), 0) or 1.0
@@ -140,6 +148,12 @@ def optimise(problem: Problem, run: Run) -> Parameters:
         scout = partial(_descend, problem.on(_scouting_steps(steps, problem)), bounds)
         ends = sorted(run.map(scout, starts), key=lambda end: end.value)
         evaluations = sum(end.evaluations for end in ends)
+        if is_futile and np.isfinite(ends[0].value):
+            with suppress(np.linalg.LinAlgError):
+                scouted = ends[0]._replace(value=problem.objective(ends[0].logs)[0])
+                found = _report(problem, scouted, evaluations + 1, "stopped: no skill")
+                if is_futile(found):
+                    return found
         # Ends of equal likelihood lie in one valley. Another valley may win on all the steps.
         others = [end for end in ends if 1e-4 < (end.value - ends[0].value) / SCOUTING_STEPS < 0.02]
         starts = np.array([end.logs for end in [ends[0], *others[:1]]])
@@ -151,12 +165,17 @@ def optimise(problem: Problem, run: Run) -> Parameters:
             "the likelihood is undefined: the members or the observations do not vary in time. "
             "Check the variable, or use another --method"
         )
+    evaluations += sum(end.evaluations for end in ends)
+    return _report(problem, best, evaluations, "converged" if best.converged else NOT_CONVERGED)
+
+
+def _report(problem: Problem, best: Optimum, evaluations: int, outcome: str) -> Parameters:
     names = (*problem.covariance.names, "noise_variance")
     return {
         **dict(zip(names, np.exp(best.logs).tolist(), strict=True)),
         "negative_log_likelihood": best.value,
-        "optimiser_evaluations": evaluations + sum(end.evaluations for end in ends),
-        "optimiser_outcome": "converged" if best.converged else "not converged",
+        "optimiser_evaluations": evaluations,
+        "optimiser_outcome": outcome,
     }
 
 

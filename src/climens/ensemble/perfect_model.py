@@ -19,7 +19,7 @@ from climens.ensemble.experiment import (
     read_experiment,
     write_experiment,
 )
-from climens.ensemble.folds import Scoring, run_folds
+from climens.ensemble.folds import Scoring, memory_needs, run_folds
 from climens.ensemble.methods import method_named
 from climens.ensemble.opening import harmonised, known_steps, open_ensemble, setup_for
 from climens.ensemble.sampling import check_samples
@@ -137,7 +137,10 @@ def _experiment(paths: Sequence[Path], settings: _Settings, run: Run) -> Experim
     scoring = Scoring(
         metrics, group_steps(tested, settings.by), settings.interval, settings.samples
     )
-    series = staged([field.during(known) for field in fields], run)
+    cells = max(field.grid.size for field in fields)
+    needed = sum(memory_needs(len(fields), cells, len(tested), methods, setup))
+    run.require(needed, "the experiment")
+    series = staged([field.during(known) for field in fields], run, needed)
     members = [Member(one.during(trained), one.during(tested), one) for one in series]
     return Experiment(
         fields[0].variable.name,

@@ -73,9 +73,13 @@ class Member(NamedTuple):
     """At every step that is known of all members, if the method smooths over time."""
 
 
-def staged(fields: Sequence[Field], run: Run) -> list[Series]:
-    """Fields made ready for reading by cells, until the run ends."""
-    panels = run.keep(stage(fields, run))
+def staged(fields: Sequence[Field], run: Run, reserve: int = 0) -> list[Series]:
+    """Fields made ready for reading by cells, until the run's scope ends.
+
+    Those that would take the `reserve` of memory that is needed later go to scratch files.
+    """
+    with run.holding(max(0, reserve - run.working_bytes), "the work ahead"):
+        panels = run.keep(stage(fields, run))
     return [
         Series(f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n))
         for f, panel in zip(fields, panels, strict=True)

@@ -21,7 +21,7 @@ from climens.runtime.workspace import private_directory
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
-INTERPRETER_BYTES = 250_000_000  # Python with numpy, scipy, numba and HDF5 loaded
+INTERPRETER_BYTES = 260_000_000  # Python with numpy, scipy, numba and HDF5 loaded
 SMALLEST_BUDGET = 300_000_000
 LARGEST_BLOCK = 64_000_000
 
@@ -142,10 +142,12 @@ class Run:
 
 
 class _NestedRun(Run):
+    def require(self, size: float, purpose: str) -> None:
+        """Only the outer run knows the user's budget, so it checks before it starts the task."""
+
     def map(
-        self, function: Callable[[Block], Result], blocks: Iterable[Block], **limits: Any
+        self, function: Callable[[Block], Result], blocks: Iterable[Block], **_: Any
     ) -> Iterator[Result]:
-        self.require(limits.get("task_bytes", 0), "one block of work")
         return map(function, blocks)
 
 

@@ -126,7 +126,7 @@ def _by_model(cases: Values, model: NDArray[np.intp]) -> Values:
 def _precision(cases: Values, area: Matrix) -> Matrix:
     """Area over the variance across cases. The observations count, so no cell can dominate."""
     variance = cases.var(axis=0, dtype=np.float64).mean(axis=0)
-    return np.asarray(area / (variance + 1e-6 * variance.mean() + 1e-300))
+    return np.asarray(area / (variance + 1e-6 * (variance @ area) + 1e-300))
 
 
 def _kriging_weights(cycles: Values, area: Matrix) -> Matrix:

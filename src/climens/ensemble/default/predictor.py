@@ -1,5 +1,6 @@
 """The default method's forecast: climatology, plus forced change, plus any predictable weather."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -30,11 +31,13 @@ from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.kernels.seasonal import scale_by_phase
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.run import Run, spans
 
 DRIZZLE = 0.1  # mm day-1; keeps ratios finite in dry cells
 SAMPLED_VALUES = 40_000
 """The constraint is solved on a sample of cells: this many, over the number of runs."""
+_PIECES = 8  # in which the sample is read
+_SOLVING_ROWS = 12  # temporary arrays, each as large as one row of the sample
 _PART_VALUES = 600_000  # of the rows of all cases, so that a part stays in cache
 
 
@@ -175,21 +178,24 @@ def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
     return np.sort(np.random.default_rng(0).choice(cells, count, replace=False))
 
 
-def _constraint(
-    rows: Rows, training: Training, design: Design, model: NDArray[np.intp], shrink: float
-) -> Constraint:
-    area = cell_areas(training.obs.grid)
-    cells = _sampled_cells(
-        training.obs.grid, training.observed & (area > 0), SAMPLED_VALUES // model.size
-    )
-    observed = design.blocks.reduce(gather(training.obs, cells))
-    ((_, sample, covered),) = rows.parts(cells, observed, cells.size)
-    reached = covered.any(axis=0) & ~np.isnan(observed[0, 0])
-    if not reached.any():
-        raise InputError(f"the members have no values on or near the observed {training.obs.grid}")
-    return constrain(
-        sample.compress(reached, axis=-1), area[cells[reached]], model, rows.blocks, shrink
-    )
+def _sample(
+    rows: Rows, training: Training, design: Design, run: Run
+) -> tuple[Values, NDArray[np.float64]]:
+    """The rows of all cases at a sample of the cells that members reach, and the cells' areas."""
+    grid, cases = training.obs.grid, rows.share.size + 1
+    area = cell_areas(grid)
+    cells = _sampled_cells(grid, training.observed & (area > 0), SAMPLED_VALUES // rows.share.size)
+    shape = (rows.blocks.rows, cases, design.blocks.cycle.size, cells.size)
+    run.require(4 * math.prod(shape) * (1 + _SOLVING_ROWS / shape[0]), "the constraint")
+    sample = np.empty(shape, np.float32)
+    for piece in spans(cells.size, -(-cells.size // _PIECES)):
+        observed = design.blocks.reduce(gather(training.obs, cells[piece]))
+        ((_, sample[..., piece], covered),) = rows.parts(cells[piece], observed, cells.size)
+        unreached = np.flatnonzero(~covered.any(axis=0) | np.isnan(observed[0, 0])) + piece.start
+        sample[..., unreached] = area[cells[unreached]] = 0
+    if not area[cells].any():
+        raise InputError(f"the members have no values on or near the observed {grid}")
+    return sample, area[cells]
 
 
 def _predictor(
@@ -198,7 +204,7 @@ def _predictor(
     training: Training,
     parameters: Parameters,
     setup: Setup,
-    _: Run,
+    run: Run,
 ) -> _Predictor:
     reduced, cross = [], None
     for one, products in outlooks:
@@ -214,7 +220,7 @@ def _predictor(
     # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
     doubt = 1 - predictable.skill if predictable else 1
     shrink = 1 - doubt / (model.max() + 2) if setup.is_rain else 1
-    constraint = _constraint(rows, training, design, model, shrink)
+    constraint = constrain(*_sample(rows, training, design, run), model, blocks, shrink)
     return _Predictor(
         training.obs,
         steps,

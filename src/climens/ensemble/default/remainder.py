@@ -1,7 +1,7 @@
 """The NNGP from the members' weather to the observed weather, used where it proves its skill."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,14 @@ def learn(
     scatter = similarity(total(summarise([training.obs], setup, run))).inner
     design = design_of(setup.cycle)
     problem = Problem(Network(setup.depth), self_similarity(inner), scatter, design.columns())
-    found = optimise(problem, run)
-    skill = _held_out_skill(problem, found, design.blocks, run)
+
+    @cache
+    def skill_of(*values: float) -> float:
+        return _held_out_skill(problem, dict(zip(names, values, strict=True)), design.blocks, run)
+
+    names = (*Network.names, "noise_variance")
+    found = optimise(problem, run, lambda rough: skill_of(*map(rough.get, names)) < LEAST_SKILL / 4)
+    skill = skill_of(*map(found.get, names))
     found |= {"nngp_skill": skill, "nngp_used": int(skill > LEAST_SKILL)}
     return found | ({"training_products": inner} if found["nngp_used"] else {})
 

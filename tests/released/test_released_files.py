@@ -1,0 +1,37 @@
+"""Files that a release stored still work. Never rewrite them: add a folder for each new format.
+
+They come from a few cells of the synthetic sample.
+"""
+
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import climens
+
+FORMAT1 = Path(__file__).with_name("format1")
+
+
+def assert_same(path, expected):
+    with xr.open_dataset(path) as found, xr.open_dataset(FORMAT1 / expected) as old:
+        xr.testing.assert_allclose(found, old, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["nngp", "nngp-published"])
+def test_a_fit_gives_the_projection_that_it_gave(tmp_path, method):
+    members, output = [FORMAT1 / "alder.nc", FORMAT1 / "birch.nc"], tmp_path / "out.nc"
+    climens.project(FORMAT1 / f"fit-{method}.nc", members, period="2019", output=output)
+    assert_same(output, f"projection-{method}.nc")
+
+
+def test_weights_give_the_field_that_they_gave(tmp_path):
+    weights, output = FORMAT1 / "weights.nc", tmp_path / "out.nc"
+    climens.regrid(FORMAT1 / "observed.nc", weights=weights, min_coverage=0, output=output)
+    assert_same(output, "regridded.nc")
+
+
+def test_a_posterior_compares_with_a_new_one_from_its_indices(tmp_path):
+    climens.dbn_sample(FORMAT1 / "indices.nc", max_lag=2, seed=1, output=tmp_path / "new.nc")
+    ranking = climens.dbn_compare(tmp_path / "new.nc", reference=FORMAT1 / "posterior.nc")
+    assert max(record["value"] for record in ranking.records()) < 0.01
