@@ -15,10 +15,9 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Needs CDO and xESMF, so it runs in the active conda environment (environment.yml).
-bench:
-	$(PYTHON) -m pip install --quiet -e '.[bench]'
-	$(PYTHON) benchmarks/run.py $(ONLY)
+# docs/benchmarks.md says where the peers and the real data come from.
+bench: $(VENV)/has-bench
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # The files that are made from the code: completions/, docs/commands.md and sample_data/.
 generated: $(VENV)/has-climens

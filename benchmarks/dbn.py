@@ -3,13 +3,16 @@
 JRA-55 is used where CLIMENS_TEST_DATA holds it; otherwise a synthetic table of its size.
 """
 
+import csv
 import os
 import time
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 from harness import CLIMENS, WORK, cached, header, measure, row
 
+from climens.dbn.compare import dbn_compare
 from climens.dbn.posterior import read_posterior
 from climens.dbn.sample import dbn_sample
 
@@ -70,7 +73,60 @@ def samplers() -> None:
         row(sampler, f"{made / seconds:,.0f}", f"{seconds * np.mean((errors / 0.004) ** 2):.2f}")
 
 
-if __name__ == "__main__":
+def accuracy(data: Path) -> None:
+    """Against long runs, over 15 seeds."""
+    header("Series", "Largest difference from the long run", "Scatter over the reported error")
+    for name, season in (("jra55", "all"), ("jra55", "DJF"), ("nnr1", "all")):
+        runs = [
+            dbn_sample(
+                data / f"teleconnections/{name}.csv",
+                season=season,
+                raw=True,
+                seed=seed,
+                output=OUTPUT,
+                overwrite=True,
+            )[0]
+            for seed in range(15)
+        ]
+        found, errors = (
+            np.array([one.variables[key][0] for one in runs])
+            for key in ("edge_probability", "edge_probability_error")
+        )
+        at = list(runs[0].names).index
+        with open(data.parent / f"reference/edges_{name}_{season.lower()}.csv") as file:
+            worst = max(
+                np.abs(found[:, at(child), at(parent), int(lag) - 1] - float(p)).max()
+                for child, parent, lag, p in list(csv.reader(file))[1:]
+            )
+        row(
+            f"{name}, {season}",
+            f"{worst:.3f}",
+            f"{np.sqrt(found.var(axis=0, ddof=1).mean() / np.mean(errors**2)):.2f}",
+        )
+
+
+def ranking(data: Path) -> None:
+    """The table of docs/networks.md."""
+    folder = WORK / "dbn" / "sst"
+    dbn_sample(sorted(data.glob("sst-indices/*.csv")), output=f"{folder}/", overwrite=True)
+    records = dbn_compare(
+        sorted(folder.glob("*_r*.nc")), reference=folder / "ERSSTv5.nc", pool=True
+    ).records()
+    keys = ("metric", "rank", "dataset", "runs", "value", "spread", "rank_best", "rank_worst")
+    header(*keys)
+    for record in sorted(records, key=itemgetter("metric", "rank")):
+        if record["region"] == "all":
+            row(*(f"{v:.3f}" if isinstance(v, float) else v for v in itemgetter(*keys)(record)))
+
+
+def main() -> None:
     OUTPUT.parent.mkdir(parents=True, exist_ok=True)
     whole_processes()
     samplers()
+    if data := os.environ.get("CLIMENS_TEST_DATA"):
+        accuracy(Path(data))
+        ranking(Path(data))
+
+
+if __name__ == "__main__":
+    main()

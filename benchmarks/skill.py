@@ -10,6 +10,9 @@ import xarray as xr
 from harness import CLIMENS, WORK, header, measure, row
 
 import climens
+from climens.ensemble.covariances import Network
+from climens.ensemble.methods import METHODS as KNOWN_METHODS
+from climens.ensemble.whole_field import whole_field_method
 
 DATA = Path(os.environ.get("CLIMENS_TEST_DATA", "."))
 METHODS = ("nngp", "nngp-published", "gpse", "gpex", "lm", "wea", "ea", "delta", "climatology")
@@ -52,6 +55,24 @@ def perfect_models() -> None:
         )
         span = f"{coverage[0].min():.3f} to {coverage[0].max():.3f}"
         row(name, span, _cell(ratios), f"{sampled.value('annual_mean_coverage', 'nngp'):.3f}")
+
+
+class _Unbiased(Network):
+    """The NNGP kernel with its bias variance held at almost nothing."""
+
+    def search(self, inputs, variance):
+        starts, bounds = super().search(inputs, variance)
+        starts[:, 1] = bounds[1] = 1e-3
+        return starts[:1], bounds
+
+
+def bias_variance() -> None:
+    KNOWN_METHODS["unbiased"] = whole_field_method(lambda setup: _Unbiased(setup.depth))
+    one = climens.perfect_model(
+        SETS["sst"], methods="nngp-published,unbiased", metrics="mse", **PERIODS
+    )
+    header("sst", "Bias variance fitted", "Held at 0.001")
+    row("mse of nngp-published", *map(_cell, one.means[:, -1]))
 
 
 def convolutional() -> None:
@@ -112,7 +133,14 @@ def main() -> None:
         return
     logging.getLogger("climens").setLevel(logging.ERROR)
     WORK.mkdir(exist_ok=True)
-    for table in (speed, perfect_models, *[convolutional] * len(CNN), observations, shared_weather):
+    for table in (
+        speed,
+        perfect_models,
+        bias_variance,
+        *[convolutional] * len(CNN),
+        observations,
+        shared_weather,
+    ):
         table()
 
 
