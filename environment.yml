@@ -11,15 +11,15 @@ dependencies:
   - cftime
   - distributed
   - esmf=*=nompi*
-  - h5py
   - matplotlib-base>=3.11
   - nco
-  - netcdf4
   - numba
   - numpy
   - scipy
   - xarray
   - xesmf
   - pip
+  # pip brings netCDF4 and h5py. conda-forge's ESMF and CDO need netCDF-C 4.9.3, whose build there
+  # starts a shell for every file that it opens, and complains under cron.
   - pip:
       - -e .[test]

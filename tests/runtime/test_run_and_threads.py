@@ -95,7 +95,7 @@ def test_map_keeps_order_within_the_allowed_cores(large_node):
         assert list(run.map(task := Gauge(), range(30))) == [1 / (k - 100) for k in range(30)]
         assert task.most <= 2
         (pools,) = run.map(lambda _: threadpool_info(), [0])
-        assert {pool["num_threads"] for pool in pools} == {1}
+        assert {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"} == {1}
         assert list(run.map(task, [])) == []
 
 

@@ -1,7 +1,9 @@
 """Opening a NetCDF file, and saying what it is when it is not one."""
 
 import os
+import shlex
 import stat
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +63,20 @@ def is_netcdf(path: Path) -> bool:
     return first_bytes(path).startswith(_NETCDF)
 
 
+def library_open(path: Path, mode: str = "r") -> Dataset:
+    """Hand an existing file to the NetCDF library, under a name that it cannot misread.
+
+    An absolute path is never taken for a URL. Some Linux builds of netCDF-C 4.9.3 also put the
+    path into a shell command, unquoted, so one that a shell would act on goes by its descriptor.
+    """
+    name = str(Path(path).absolute())
+    with open(name, "rb") as file:
+        needs_alias = sys.platform == "linux" and shlex.quote(name) != name
+        return netCDF4.Dataset(
+            f"/proc/{os.getpid()}/fd/{file.fileno()}" if needs_alias else name, mode
+        )
+
+
 @contextmanager
 def open_file(path: Path) -> Iterator[Dataset]:
     """Open a complete NetCDF file for reading, or refuse it and say what it is."""
@@ -74,8 +90,7 @@ def open_file(path: Path) -> Iterator[Dataset]:
         classic_layout(path)
     with LIBRARY_LOCK:
         try:
-            # An absolute path is never taken for a URL.
-            dataset = netCDF4.Dataset(Path(path).absolute())
+            dataset = library_open(path)
         except (OSError, RuntimeError, UnicodeDecodeError) as error:
             cause = "truncated or damaged" if start.startswith(_NETCDF) else "not NetCDF"
             raise InputError(f"{path}: the file is {cause}. Fetch or write it again") from error

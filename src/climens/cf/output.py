@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from climens.cf.chunks import FILL_VALUE, ChunkWriter, Encoded, Encoder
 from climens.cf.conformance import conforming
-from climens.cf.files import LIBRARY_LOCK, Dataset
+from climens.cf.files import LIBRARY_LOCK, Dataset, library_open
 from climens.runtime.workspace import require_space
 
 _BEST_COMPRESSION = 20
@@ -35,7 +35,7 @@ class Output:
     def _open(self) -> Dataset:
         if self._dataset is None:
             self.close()
-            self._dataset = netCDF4.Dataset(self.path, "a")
+            self._dataset = library_open(self.path, "a")
         return self._dataset
 
     def set_attributes(self, variable: str | None = None, /, **attrs: Any) -> None:
