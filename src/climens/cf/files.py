@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import netCDF4
 import numpy as np
@@ -63,7 +63,7 @@ def is_netcdf(path: Path) -> bool:
     return first_bytes(path).startswith(_NETCDF)
 
 
-def library_open(path: Path, mode: str = "r") -> Dataset:
+def library_open(path: Path, mode: Literal["r", "a"] = "r") -> Dataset:
     """Hand an existing file to the NetCDF library, under a name that it cannot misread.
 
     An absolute path is never taken for a URL. Some Linux builds of netCDF-C 4.9.3 also put the
