@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -57,9 +56,7 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in commands:
-        module = f"climens.cli.{name.replace('-', '_')}"
-        if find_spec(module):
-            app.command(name)(import_module(module).command)
+        app.command(name)(import_module(f"climens.cli.{name.replace('-', '_')}").command)
     return app
 
 
