@@ -27,12 +27,6 @@ def group_sums(
     return found
 
 
-def group_means(values: Values, group: NDArray[np.intp], size: int) -> Values:
-    """Means (size, cells) of the valid values of each group of steps; NaN if there are none."""
-    sums, counts = group_sums(values, group, size)
-    return (sums / np.where(counts > 0, counts, np.nan)).astype(np.float32)
-
-
 class Cleaned(NamedTuple):
     """Training values with their gaps filled by the climatology, and masked cells set to 0."""
 
@@ -70,8 +64,9 @@ class Cycle:
         return np.searchsorted(self.known, steps.phases)
 
     def climatology(self, values: Values) -> Values:
-        """The mean of the valid training values by phase."""
-        return group_means(values, self.phase, self.size)
+        """The mean of the valid training values by phase; NaN where there is none."""
+        sums, counts = group_sums(values, self.phase, self.size)
+        return (sums / np.where(counts > 0, counts, np.nan)).astype(np.float32)
 
     def clean(self, values: Values) -> Cleaned:
         """Fill and mask a block of training values in place."""
@@ -79,9 +74,8 @@ class Cycle:
         if not gaps.any():
             return Cleaned(values, np.ones(values.shape[1], bool), None)
         empty = np.asarray(gaps.all(axis=0))
-        if np.count_nonzero(gaps) == len(gaps) * np.count_nonzero(
-            empty
-        ):  # a fixed mask, as of land
+        is_fixed_mask = np.count_nonzero(gaps) == len(gaps) * np.count_nonzero(empty)
+        if is_fixed_mask:
             np.copyto(values, 0, where=gaps)
             return Cleaned(values, ~empty, None)
         climatology = self.climatology(values)

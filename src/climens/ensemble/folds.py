@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import match
+from climens.ensemble.carried import valid_cells
 from climens.ensemble.cycle import cycle_of
 from climens.ensemble.gp import optimiser_bytes
 from climens.ensemble.method import Method, Setup, Training, steps_of
@@ -78,7 +79,7 @@ def run_folds(
         stage: list(stage(members, None, setup, run))
         for stage in dict.fromkeys(m.foresee for m in methods)
     }
-    trainable = [found.valid for found in survey(past, setup.cycle, run)]
+    trainable = list(valid_cells(past, setup, run))
     testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), run)]
     wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
     memory = max(least, min(wanted, max(run.memory // 3, min(run.memory, _WORKING_BYTES))))

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
-from climens.ensemble.series import Series, Values, bands
+from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run, spans
 
@@ -74,14 +73,12 @@ def products(
     """
     steps = series[0].shape[0]
     cell_bytes = 8 * (steps + other_steps)
-    tasks = [
-        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, run)
-    ]
+    tasks = band_tasks(series, cell_bytes, run)
     widest = max(band.stop - band.start for _, band in tasks)
     needed = cell_bytes * (widest + min(widest, _PIECE)) + 16 * steps * (other_steps or steps)
     results = run.map(partial(_multiply, prepare), tasks, label="inner products", task_bytes=needed)
-    for index, group in groupby(zip(results, tasks, strict=True), key=lambda pair: pair[1][0]):
-        found = total(result for result, _ in group)
+    for index, parts in by_series(results, tasks):
+        found = total(parts)
         _check(found, series[index].name, series[index].timeline)
         yield found
 

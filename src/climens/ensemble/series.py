@@ -1,8 +1,9 @@
 """The inputs of the methods: named (steps, cells) arrays that are read in blocks of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from itertools import groupby
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from climens.cf.timeline import Timeline
 from climens.runtime.run import Run, spans
 
 Values = NDArray[np.float32]
+Result = TypeVar("Result")
 
 _GATHER_VALUES = 2_000_000
 
@@ -103,3 +105,18 @@ def bands(cells: int, cell_bytes: int, run: Run) -> list[slice]:
     """Blocks of cells, of about equal size, for tasks that need `cell_bytes` for each."""
     count = -(-cells * cell_bytes // run.block_bytes)
     return spans(cells, -(-cells // count))
+
+
+def band_tasks(series: Sequence[Series], cell_bytes: int, run: Run) -> list[tuple[int, slice]]:
+    """The `bands` of several series, in order, each with the index of its series."""
+    return [
+        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, run)
+    ]
+
+
+def by_series(
+    results: Iterable[Result], tasks: Sequence[tuple[int, slice]]
+) -> Iterator[tuple[int, Iterator[Result]]]:
+    """The results of `band_tasks` for each series in turn, with its index. Nothing is held."""
+    for index, group in groupby(zip(results, tasks, strict=True), key=lambda pair: pair[1][0]):
+        yield index, (result for result, _ in group)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.ensemble.cycle import Cycle
-from climens.ensemble.series import Series, bands
+from climens.ensemble.series import Series, band_tasks, by_series
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run
 
@@ -32,14 +31,10 @@ def _survey_block(series: Sequence[Series], cycle: Cycle, task: tuple[int, slice
 
 def survey(series: Sequence[Series], cycle: Cycle, run: Run) -> Iterator[Survey]:
     """Look over each series, which is at the training steps. One with no valid cell is refused."""
-    tasks = [
-        (k, band)
-        for k, one in enumerate(series)
-        for band in bands(one.shape[1], 12 * one.shape[0], run)
-    ]
+    tasks = band_tasks(series, 12 * len(cycle.steps), run)
     results = run.map(partial(_survey_block, series, cycle), tasks, label="checking values")
-    for index, group in groupby(zip(results, tasks, strict=True), key=lambda pair: pair[1][0]):
-        valid, dropped, filled = zip(*(result for result, _ in group), strict=True)
+    for index, parts in by_series(results, tasks):
+        valid, dropped, filled = zip(*parts, strict=True)
         if not any(part.any() for part in valid):
             raise InputError(
                 f"no cell of {series[index].name} has values in 80% of the training steps "

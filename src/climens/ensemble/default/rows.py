@@ -12,7 +12,7 @@ from climens.cf.grids import Cells
 from climens.cf.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.ensemble.carried import support
 from climens.ensemble.default.blocks import FIRST_BLOCK, Blocks
-from climens.ensemble.series import Series, Values, bands
+from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.regridding.carrier import Carrier
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run, spans
@@ -43,13 +43,9 @@ def reduce_members(series: Sequence[Series], blocks: Blocks, run: Run) -> list[R
     height = blocks.rows * blocks.cycle.size
     panels = [run.keep(blank_panel((height, one.shape[1]), run)) for one in series]
     cell_bytes = 2 * (8 * len(blocks.steps) + 40 * height)
-    tasks = [
-        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, run)
-    ]
-    valid = [np.empty(one.shape[1], bool) for one in series]
+    tasks = band_tasks(series, cell_bytes, run)
     results = run.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
-    for found, (index, cells) in zip(results, tasks, strict=True):
-        valid[index][cells] = found
+    valid = [np.concatenate(list(parts)) for _, parts in by_series(results, tasks)]
     for one, usable in zip(series, valid, strict=True):
         if not usable.any():
             raise InputError(
