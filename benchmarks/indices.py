@@ -25,9 +25,9 @@ xr.Dataset(found).to_netcdf(sys.argv[2])
 FLOOR = """
 import sys
 from pathlib import Path
-from climens.cf.members import open_field
-from climens.cf.panels import tiles
-from climens.cf.parts import Reading
+from climens.fields.members import open_field
+from climens.fields.panels import tiles
+from climens.fields.parts import Reading
 from climens.runtime.run import Run
 field, run = open_field([Path(sys.argv[1])], Reading()), Run({})
 list(run.map(lambda tile: field.read(*tile).size, tiles(field, run)))

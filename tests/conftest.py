@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import climens.cf  # noqa: F401  (turns HDF5's locking off before any test loads the library)
+import climens.storage  # noqa: F401  (turns HDF5's locking off before any test loads the library)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

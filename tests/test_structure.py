@@ -22,11 +22,19 @@ LAYERS = [
     "cli",
     "sample",
     "plots",
+    "inspection",
+    "daily",
     "ensemble",
     "dbn",
+    "climate_indices",
     "scores",
+    "training",
     "regridding",
+    "outputs",
+    "tables",
+    "fields",
     "cf",
+    "storage",
     "kernels",
     "runtime",
 ]
@@ -53,9 +61,11 @@ def test_imports_point_down():
         assert used <= ({"kernels"} if layer(path) == "kernels" else set(below)), path
 
 
-def test_only_cf_uses_the_file_libraries_and_only_cli_prints():
+def test_only_storage_uses_the_file_libraries_and_only_cli_prints():
     for path in MODULES:
-        assert layer(path) == "cf" or not {"netCDF4", "h5py"} & set(imports(path)), path
+        assert layer(path) in ("storage", "outputs") or not {"netCDF4", "h5py"} & set(
+            imports(path)
+        ), path
         calls = {getattr(call.func, "id", "") for call in nodes(path, ast.Call)}
         assert layer(path) == "cli" or "print" not in calls, path
 

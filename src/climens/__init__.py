@@ -17,10 +17,10 @@ _HOMES = {
     "downscale": "climens.ensemble.downscale",
     "evaluate": "climens.scores.evaluate",
     "perfect_model": "climens.ensemble.perfect_model",
-    "indices": "climens.dbn.indices.compute",
+    "indices": "climens.climate_indices.compute",
     "dbn_sample": "climens.dbn.sample",
     "dbn_compare": "climens.dbn.compare",
-    "inspect": "climens.cf.inspection",
+    "inspect": "climens.inspection.inspect",
     "plot": "climens.plots.plot",
 }
 
@@ -43,14 +43,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from climens.cf.inspection import inspect
+    from climens.climate_indices.compute import indices
     from climens.dbn.compare import dbn_compare
-    from climens.dbn.indices.compute import indices
     from climens.dbn.sample import dbn_sample
     from climens.ensemble.downscale import downscale
     from climens.ensemble.fit import fit_nngp
     from climens.ensemble.perfect_model import perfect_model
     from climens.ensemble.project import project
+    from climens.inspection.inspect import inspect
     from climens.plots.plot import plot
     from climens.regridding.regrid import regrid
     from climens.scores.evaluate import evaluate

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.calendars import TIME_UNITS, step_bounds
-from climens.cf.coordinates import units_attributes, write_grid
 from climens.cf.grids import Grid
-from climens.cf.output import Output
 from climens.cf.timeline import MONTH, Timeline
+from climens.outputs.coordinates import units_attributes, write_grid
+from climens.outputs.output import Output
 from climens.runtime.workspace import private_directory
 
 Array = NDArray[np.float64]

@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 import xarray as xr
-from networks import FIRST, SECOND, stationary, write_table
+from support.networks import FIRST, SECOND, stationary, write_table
 
 from climens.dbn import resume, sampling
 from climens.dbn.posterior import read_posterior

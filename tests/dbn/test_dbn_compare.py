@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from networks import FIRST, SECOND, stationary, write_table
 from scipy import stats
+from support.networks import FIRST, SECOND, stationary, write_table
 
-from climens.cf.target import plan_output
 from climens.dbn.compare import dbn_compare
 from climens.dbn.posterior import write_posterior
 from climens.dbn.ranking import read_ranking
 from climens.dbn.sample import dbn_sample
+from climens.outputs.target import plan_output
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.run import Run
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from networks import stationary, write_table
+from support.networks import stationary, write_table
 
 from climens.cf.timeline import DAY
 from climens.dbn.preparation import Preparation, prepare

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from networks import enumerated, regression, stationary
+from support.networks import enumerated, regression, stationary
 
 from climens.dbn.moments import moments
 from climens.dbn.preparation import Preparation, prepare

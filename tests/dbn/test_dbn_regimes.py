@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from networks import FIRST, SECOND, likely_edges, simulate, stationary, write_table
+from support.networks import FIRST, SECOND, likely_edges, simulate, stationary, write_table
 
 from climens.dbn.compare import dbn_compare
 from climens.dbn.ranking import read_ranking

@@ -4,8 +4,8 @@ import csv
 
 import numpy as np
 import pytest
-from networks import FIRST, enumerated, likely_edges, stationary, write_table
 from scipy import stats
+from support.networks import FIRST, enumerated, likely_edges, stationary, write_table
 
 from climens.dbn.diagnostics import chi_squared_test, kolmogorov_smirnov_test
 from climens.dbn.sample import dbn_sample

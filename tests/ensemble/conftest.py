@@ -4,7 +4,7 @@ import warnings
 from functools import cache
 
 import pytest
-from worlds import make_world, rainfall, warming
+from support.worlds import make_world, rainfall, warming
 
 
 @pytest.fixture(autouse=True)

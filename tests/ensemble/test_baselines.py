@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from worlds import AHEAD, TRAINED, assert_close, make_world, warming
+from support.worlds import AHEAD, TRAINED, assert_close, make_world, warming
 
 
 def by_month(values, statistic, **keywords):

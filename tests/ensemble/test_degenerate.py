@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from archives.builders import LAT, LON
-from worlds import make_world, rainfall, warming
+from support.builders import LAT, LON
+from support.worlds import make_world, rainfall, warming
 
 import climens
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from worlds import FUTURE, METHODS, TRAIN
+from support.worlds import FUTURE, METHODS, TRAIN
 
 import climens
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from worlds import FUTURE, TRAIN, assert_close
+from support.worlds import FUTURE, TRAIN, assert_close
 
 import climens
 from climens.runtime import run

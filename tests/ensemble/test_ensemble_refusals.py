@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from archives.builders import LAT, LON, climate, write
-from worlds import FUTURE, TRAIN, save, save_member
+from support.builders import LAT, LON, climate, write
+from support.worlds import FUTURE, TRAIN, save, save_member
 
 import climens
 from climens import InputError, UsageError

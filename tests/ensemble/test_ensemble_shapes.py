@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from archives.builders import LAT, LON, cmip, month_edges, write
-from worlds import (
+from support.builders import LAT, LON, cmip, month_edges, write
+from support.worlds import (
     AHEAD,
     METHODS,
     assert_calibrated,

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from archives.builders import run
 from scipy.stats import ttest_rel
-from worlds import FUTURE, TRAIN, save_member
+from support.builders import run
+from support.worlds import FUTURE, TRAIN, save_member
 
 import climens
 

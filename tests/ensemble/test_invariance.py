@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from archives.builders import contents
-from worlds import (
+from support.builders import contents
+from support.worlds import (
     FUTURE,
     METHODS,
     TRAIN,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.stats import norm
-from worlds import AHEAD, FIRST, LAST, METHODS, make_world, save, warming
+from support.worlds import AHEAD, FIRST, LAST, METHODS, make_world, save, warming
 
 import climens
 

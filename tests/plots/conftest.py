@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from archives.builders import climate, cmip, write
+from support.builders import climate, cmip, write
 
 import climens
 

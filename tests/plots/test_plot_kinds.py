@@ -5,16 +5,16 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
-from archives.builders import LAT, LON, climate, write
-from plots.drawn import AWKWARD, assert_legible, figure, image, keys, panels
+from support.builders import LAT, LON, climate, write
+from support.drawn import AWKWARD, assert_legible, figure, image, keys, panels
 
 import climens
-from climens.cf.parts import Reading
-from climens.cf.target import plan_output
 from climens.cf.timeline import MONTH, YEAR, Timeline
 from climens.dbn.posterior import CHILD_VARIABLES, EDGE_VARIABLES, Posterior, write_posterior
 from climens.dbn.ranking import VARIABLES, Ranking, write_ranking
 from climens.dbn.settings import Model
+from climens.fields.parts import Reading
+from climens.outputs.target import plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.run import Run
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import xarray as xr
-from archives.builders import LAT, LON, climate, cmip, edit, write
-from plots.drawn import AWKWARD, assert_legible, figure, image, keys, panels
+from support.builders import LAT, LON, climate, cmip, edit, write
+from support.drawn import AWKWARD, assert_legible, figure, image, keys, panels
 
 from climens.runtime.errors import InputError
 

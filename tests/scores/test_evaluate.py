@@ -7,7 +7,7 @@ import os
 import numpy as np
 import pytest
 import xarray as xr
-from score_oracles import area_mean, case, field, save, terms
+from support.score_oracles import area_mean, case, field, save, terms
 
 from climens.runtime import run
 from climens.runtime.errors import InputError, UsageError

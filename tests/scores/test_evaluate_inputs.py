@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from score_oracles import area_mean, case, field, save, terms
+from support.score_oracles import area_mean, case, field, save, terms
 
 from climens.runtime.errors import InputError
 from climens.scores.distributions import RAIN

@@ -7,8 +7,8 @@ import properscoring
 import pytest
 import scores
 import xarray as xr
-from score_oracles import LAT, LON, area_mean, case, latlon, terms
 from skimage.metrics import structural_similarity
+from support.score_oracles import LAT, LON, area_mean, case, latlon, terms
 
 from climens.cf.timeline import MONTH, YEAR, Timeline
 from climens.runtime.errors import InputError

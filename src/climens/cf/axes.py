@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import Stamps, calendar_name, decode
-from climens.cf.files import Dataset, is_text, read_labels, read_numbers, text_attribute
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
+from climens.storage.files import Dataset, is_text, read_labels, read_numbers, text_attribute
 
 _TIME_NAMES = ("time", "valid_time", "t", "time_counter", "date", "year")
 _NAMES = {

@@ -15,10 +15,10 @@ from climens.cf.axes import (
     is_member_dim,
     labels_along,
 )
-from climens.cf.files import Dataset, attributes, is_text, read_numbers, text_attribute
 from climens.cf.geometry import unrotate
 from climens.cf.grids import SAME_PLACE, Auxiliary, Degrees, Grid, check_size
 from climens.runtime.errors import InputError
+from climens.storage.files import Dataset, attributes, is_text, read_numbers, text_attribute
 
 _STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")
 

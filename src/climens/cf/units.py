@@ -9,10 +9,10 @@ import numpy as np
 from cf_units import Unit, suppress_errors
 from numpy.typing import NDArray
 
-from climens.cf.spelling import spelled
 from climens.cf.timeline import DAY, MONTH
-from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
+from climens.storage.spelling import spelled
+from climens.storage.variables import Variable
 
 CELSIUS, MM_PER_DAY = "degC", "mm day-1"
 _RAIN_NAMES = (

@@ -82,7 +82,7 @@ def command(
 
     Example: climens indices tos_*.nc zg_*.nc --base-period 1979:2014 -o indices/
     """
-    from climens.dbn.indices.compute import indices
+    from climens.climate_indices.compute import indices
 
     records = indices(
         fields,

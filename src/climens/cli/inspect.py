@@ -13,7 +13,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
 
 if TYPE_CHECKING:
-    from climens.cf.inspection_findings import Finding, Inspection
+    from climens.inspection.findings import Finding, Inspection
 
 _TIME = ("frequency", "period", "steps", "gaps")
 
@@ -33,7 +33,7 @@ def command(
 
     Example: climens inspect cmip6/tas_*.nc era5.nc
     """
-    from climens.cf.inspection import inspect
+    from climens.inspection.inspect import inspect
 
     found = inspect(files, var=var, select=pairs(select, "--select"), units=units, **options)
     if style is Format.table:

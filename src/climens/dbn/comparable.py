@@ -4,11 +4,11 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from climens.cf.series import index_key
-from climens.dbn.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
+from climens.climate_indices.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
 from climens.dbn.posterior import EDGE_VARIABLES, Floats, Posterior
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
+from climens.tables.series import index_key
 
 LENGTH_TOLERANCE = 0.1
 _UNMISTAKABLE_CORRELATION = 0.8

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.cf.target import plan_output
 from climens.dbn.comparable import aligned
 from climens.dbn.distances import METRICS
 from climens.dbn.groups import blocks
@@ -16,6 +14,8 @@ from climens.dbn.posterior import Posterior, read_posterior
 from climens.dbn.ranking import Ranking, read_ranking, write_ranking
 from climens.dbn.scoring import ranked, score
 from climens.dbn.settings import within
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.outputs.target import plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.lists import names
 from climens.runtime.options import Options

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from climens.cf.destination import is_directory, make_directory
-from climens.cf.inputs import Inputs, PathLike, resolve
-from climens.cf.series_files import series_files
+from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.outputs.destination import is_directory, make_directory
 from climens.runtime.errors import UsageError
 from climens.runtime.run import Run
+from climens.tables.files import series_files
 
 
 def data_sets(inputs: Inputs, output: PathLike, run: Run) -> dict[Path, list[Path]]:

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.series import index_key
 from climens.runtime.errors import UsageError
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
+from climens.tables.series import index_key
 
 BUILT_IN = {
     "tropical": "mei dmi rmm1 rmm2 nino34 nino3 nino4 nino12 nino1+2 enso oni soi "

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.axes import read_stamps
-from climens.cf.coordinates import write_time
-from climens.cf.files import attributes, read_labels, read_numbers
-from climens.cf.inputs import PathLike
-from climens.cf.output import Output
 from climens.cf.steps import step_keys
-from climens.cf.stored import open_stored
-from climens.cf.target import Target
 from climens.cf.timeline import Timeline
 from climens.dbn.settings import Model
+from climens.fields.inputs import PathLike
+from climens.outputs.coordinates import write_time
+from climens.outputs.output import Output
+from climens.outputs.target import Target
+from climens.storage.files import attributes, read_labels, read_numbers
+from climens.storage.stored import open_stored
 
 Floats = NDArray[np.float64]
 

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from climens.cf.series_files import read_series
 from climens.cf.timeline import MONTH, Period, parse_period
 from climens.dbn.design import Rows, anomalies, check_distinct, usable_rows
 from climens.dbn.selection import select
@@ -17,6 +16,7 @@ from climens.runtime.errors import UsageError
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run
+from climens.tables.files import read_series
 
 _PRIOR_RANGE = 10  # root mean squares further than this factor from 1 do not suit the prior
 

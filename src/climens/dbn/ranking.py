@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from climens.cf.files import read_labels, read_numbers, text_attribute
-from climens.cf.inputs import PathLike
-from climens.cf.stored import open_stored
-from climens.cf.target import Target
 from climens.dbn.posterior import Floats
+from climens.fields.inputs import PathLike
+from climens.outputs.target import Target
+from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.stored import open_stored
 
 VARIABLES = {
     "value": "distance from the reference, per edge",

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from climens.cf.checkpoint import load_checkpoint, save_checkpoint
-from climens.cf.target import Target
 from climens.dbn.chains import History
 from climens.dbn.summary import Summary
+from climens.outputs.checkpoint import load_checkpoint, save_checkpoint
+from climens.outputs.target import Target
 from climens.runtime.messages import notice
 
 SECONDS_BETWEEN_SAVES = 2.0

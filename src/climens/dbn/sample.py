@@ -9,11 +9,6 @@ from typing import Unpack
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from climens.cf.checkpoint import remove_checkpoint
-from climens.cf.destination import among_outputs
-from climens.cf.inputs import Inputs, PathLike
-from climens.cf.target import Target, plan_output
-from climens.dbn.batch import run_each
 from climens.dbn.datasets import data_sets
 from climens.dbn.posterior import Posterior, read_posterior, stack_summaries, write_posterior
 from climens.dbn.preparation import Preparation, prepare
@@ -26,6 +21,11 @@ from climens.dbn.settings import (
     season_name,
     within,
 )
+from climens.fields.inputs import Inputs, PathLike
+from climens.outputs.batch import run_each
+from climens.outputs.checkpoint import remove_checkpoint
+from climens.outputs.destination import among_outputs
+from climens.outputs.target import Target, plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.messages import notice
 from climens.runtime.options import Options

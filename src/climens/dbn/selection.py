@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from climens.cf.series import Series, index_key
-from climens.dbn.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
+from climens.climate_indices.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
+from climens.tables.series import Series, index_key
 
 
 def select(files: Sequence[Sequence[Series]], wanted: Sequence[str] | None) -> list[Series]:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.calendars import day_numbers
-from climens.cf.series import MOST_ROWS, Series
 from climens.cf.timeline import DAY, MONTH, Period, Timeline
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
+from climens.tables.series import MOST_ROWS, Series
 
 STEPS = {"day": DAY, "month": MONTH}
 MOST_MISSING = 0.2

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.cf.panels import Panel
 from climens.ensemble.cycle import Cycle
 from climens.ensemble.method import Setup, Training
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.ensemble.survey import survey
+from climens.fields.panels import Panel
 from climens.regridding.carrier import Carrier, apply, carry
 from climens.regridding.sparse import Sparse
 from climens.runtime.run import Run, spans

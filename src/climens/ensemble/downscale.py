@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
-from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.cf.target import plan_output
 from climens.ensemble.fit import FitSettings, make_fit
 from climens.ensemble.project import ProjectSettings, make_projection
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.outputs.target import plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.options import Options
 from climens.runtime.run import Run

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.coordinates import units_attributes
-from climens.cf.files import read_labels, read_numbers, text_attribute
-from climens.cf.inputs import PathLike
-from climens.cf.output import Output
-from climens.cf.stored import open_stored
+from climens.fields.inputs import PathLike
+from climens.outputs.coordinates import units_attributes
+from climens.outputs.output import Output
 from climens.scores.metrics import METRICS, metric_units
+from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.stored import open_stored
 
 SAMPLE_COVERAGE = "annual_mean_coverage"
 CONFIDENCE = 0.95

@@ -8,15 +8,8 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.fields import Field
-from climens.cf.files import read_labels
 from climens.cf.grids import Region, crop, parse_region
-from climens.cf.identity import identify
-from climens.cf.inputs import Inputs, PathLike, resolve
-from climens.cf.parts import Reading
 from climens.cf.steps import shared_steps
-from climens.cf.stored import open_stored
-from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.fit_file import Header, read_parameters, write_data, write_learned
 from climens.ensemble.gp import NOT_CONVERGED, optimiser_bytes
@@ -27,11 +20,18 @@ from climens.ensemble.opening import harmonised, near, open_ensemble, open_obser
 from climens.ensemble.quantity import quantity_of
 from climens.ensemble.series import staged
 from climens.ensemble.survey import survey
+from climens.fields.field import Field
+from climens.fields.identity import identify
+from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.fields.parts import Reading
+from climens.outputs.target import Target, plan_output
 from climens.regridding.carrier import carry
 from climens.runtime.errors import InputError
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.runtime.run import Run
+from climens.storage.files import read_labels
+from climens.storage.stored import open_stored
 
 
 @dataclass(frozen=True)

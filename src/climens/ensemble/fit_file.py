@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.chunks import Encoded, Encoder
-from climens.cf.coordinates import units_attributes, write_grid, write_time
-from climens.cf.fields import Field
-from climens.cf.files import Dataset, open_file, read_labels, read_numbers, text_attribute
 from climens.cf.grids import Region, parse_region
-from climens.cf.joining import join
-from climens.cf.output import Output
-from climens.cf.panels import Panel, stage
-from climens.cf.parts import Reading, parts_of
-from climens.cf.stored import open_stored
 from climens.ensemble.cycle import cycle_of
 from climens.ensemble.method import Parameters, Setup
 from climens.ensemble.quantity import Quantity
+from climens.fields.field import Field
+from climens.fields.joining import join
+from climens.fields.panels import Panel, stage
+from climens.fields.parts import Reading, parts_of
+from climens.outputs.coordinates import units_attributes, write_grid, write_time
+from climens.outputs.output import Output
 from climens.runtime.run import Run, spans
+from climens.storage.chunks import Encoded, Encoder
+from climens.storage.files import Dataset, open_file, read_labels, read_numbers, text_attribute
+from climens.storage.stored import open_stored
 
 _OBSERVED = "observed"
 _COPY_VALUES = 2_000_000

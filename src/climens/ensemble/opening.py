@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from climens.cf.fields import Field, common_step
 from climens.cf.grids import Region, crop
-from climens.cf.members import open_field, open_members
-from climens.cf.parts import Reading
 from climens.cf.timeline import Keys, Timeline
 from climens.ensemble.cycle import cycle_of
 from climens.ensemble.method import Setup
 from climens.ensemble.methods import method_named
 from climens.ensemble.sampling import check_seed
+from climens.fields.field import Field, common_step
+from climens.fields.members import open_field, open_members
+from climens.fields.parts import Reading
 from climens.regridding.nearest import spacing
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import notice

@@ -7,11 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from climens.cf.fields import Field
-from climens.cf.inputs import Inputs, PathLike, resolve
-from climens.cf.parts import Reading
 from climens.cf.steps import shared_steps
-from climens.cf.target import plan_output
 from climens.cf.timeline import parse_period
 from climens.ensemble.experiment import (
     SAMPLE_COVERAGE,
@@ -24,6 +20,10 @@ from climens.ensemble.methods import method_named
 from climens.ensemble.opening import harmonised, known_steps, open_ensemble, setup_for
 from climens.ensemble.sampling import check_samples
 from climens.ensemble.series import Member, staged
+from climens.fields.field import Field
+from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.fields.parts import Reading
+from climens.outputs.target import plan_output
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing

@@ -7,12 +7,8 @@ from typing import Unpack
 
 import numpy as np
 
-from climens.cf.fields import Field
 from climens.cf.grids import crop, parse_region
-from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.cf.parts import Reading
 from climens.cf.steps import shared_steps
-from climens.cf.target import Target, plan_output
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.cycle import Cycle
 from climens.ensemble.fit_file import Fit, read_fit
@@ -22,6 +18,10 @@ from climens.ensemble.opening import known_steps, near, open_ensemble
 from climens.ensemble.projection_file import Area, Projection, write_projection
 from climens.ensemble.sampling import Draw, check_samples, check_seed
 from climens.ensemble.series import Member, Series, staged
+from climens.fields.field import Field
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.fields.parts import Reading
+from climens.outputs.target import Target, plan_output
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options

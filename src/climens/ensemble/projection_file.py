@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.chunks import Encoded, Encoder
-from climens.cf.coordinates import write_grid, write_time
 from climens.cf.grids import Cells, Grid
-from climens.cf.output import Output
 from climens.cf.timeline import Timeline
 from climens.ensemble.forecasting import samples
 from climens.ensemble.method import Predictor, Setup
 from climens.ensemble.quantity import Quantity
 from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Series, Values
+from climens.outputs.coordinates import write_grid, write_time
+from climens.outputs.output import Output
 from climens.runtime.messages import notice
 from climens.runtime.run import Run, spans
 from climens.scores.distributions import NORMAL, RAIN, quantile, rain_parameters
+from climens.storage.chunks import Encoded, Encoder
 
 _CHUNK_VALUES = 65536
 _SAMPLES_A_TASK = 8

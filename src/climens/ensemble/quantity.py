@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import step_days
-from climens.cf.coordinates import units_attributes
-from climens.cf.fields import Field
 from climens.cf.timeline import Timeline
 from climens.cf.units import Units, conversion
 from climens.ensemble.series import Values
+from climens.fields.field import Field
+from climens.outputs.coordinates import units_attributes
 
 _TEMPERATURES = ("air_temperature", "surface_temperature", "sea_surface_temperature")
 _RAIN = {"kg m-2 s-1": "precipitation_flux", "m s-1": "lwe_precipitation_rate"}

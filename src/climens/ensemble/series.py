@@ -8,10 +8,10 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.fields import Field
 from climens.cf.grids import Cells, Grid
-from climens.cf.panels import Panel, stage
 from climens.cf.timeline import Timeline
+from climens.fields.field import Field
+from climens.fields.panels import Panel, stage
 from climens.runtime.run import Run, spans
 
 Values = NDArray[np.float32]

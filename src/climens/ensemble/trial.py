@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import cell_areas
-from climens.cf.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.ensemble.forecasting import samples
 from climens.ensemble.method import Method, Predictor, Setup, Training
 from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Member, Series, bands, gather
+from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.runtime.run import Run, spans
 from climens.scores.distributions import NORMAL, RAIN
 from climens.scores.metrics import Sums

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.fields import Field
 from climens.cf.geometry import cell_areas, has_cells
 from climens.cf.grids import Cells, Grid, match
-from climens.cf.panels import tiles
+from climens.fields.field import Field
+from climens.fields.panels import tiles
 from climens.regridding.nearest import nearest_cells, spacing
 from climens.runtime.run import Run, spans
 

@@ -5,14 +5,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.cf.parts import Reading
-from climens.cf.stored import open_stored, stored_kind
-from climens.cf.target import IMAGE_SUFFIXES, plan_output
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.fields.parts import Reading
+from climens.outputs.target import IMAGE_SUFFIXES, plan_output
 from climens.plots.request import Request
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.options import Options
 from climens.runtime.run import Run
+from climens.storage.stored import open_stored, stored_kind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

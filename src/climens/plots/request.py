@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from climens.cf.parts import Reading
+from climens.fields.parts import Reading
 
 
 @dataclass(frozen=True)

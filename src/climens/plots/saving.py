@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from climens.cf.target import Target
+from climens.outputs.target import Target
 from climens.plots.style import house_style
 from climens.runtime.run import Run
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from climens.cf.fields import Field
 from climens.cf.geometry import has_cells
 from climens.cf.grids import Grid
 from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
+from climens.fields.field import Field
 from climens.plots.averages import Floats, means, weights_over
 from climens.plots.page import Page
 from climens.plots.style import GREY

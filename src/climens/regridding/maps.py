@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from climens.cf.grids import Cells, Grid, match
-from climens.cf.map_files import TITLE, MapFile, map_bytes, write_map
-from climens.cf.target import Target
+from climens.outputs.target import Target
+from climens.regridding.map_files import TITLE, MapFile, map_bytes, write_map
 from climens.regridding.sparse import Sparse, from_entries
 from climens.regridding.weights import Weights
 from climens.runtime.errors import InputError

@@ -10,13 +10,13 @@ from typing import Unpack
 
 import numpy as np
 
-from climens.cf.contents import Contents, Gridded, read_contents
-from climens.cf.copying import field_attributes, global_attributes, write_frame
-from climens.cf.destination import among_outputs, is_directory, make_directory
 from climens.cf.grids import Grid, Region, parse_region
-from climens.cf.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.cf.map_files import read_map
-from climens.cf.target import Target, plan_output
+from climens.fields.contents import Contents, Gridded, read_contents
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.outputs.destination import among_outputs, is_directory, make_directory
+from climens.outputs.target import Target, plan_output
+from climens.regridding.copying import field_attributes, global_attributes, write_frame
+from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map
 from climens.regridding.routes import Routes
 from climens.regridding.streaming import Stream, in_blocks, output_chunk, regridded, task_bytes
@@ -159,7 +159,7 @@ def _gather(
 ) -> Contents:
     if len(paths) == 1:
         return read(paths[0])
-    from climens.cf.concatenation import concatenate
+    from climens.fields.concatenation import concatenate
 
     files = {path: read(path) for path in paths}
     if any(contents.time_dim in (select or ()) for contents in files.values()):

@@ -8,7 +8,7 @@ import numpy as np
 
 from climens.cf.geometry import cell_areas
 from climens.cf.grids import Grid, are_identical
-from climens.cf.map_files import MapFile
+from climens.regridding.map_files import MapFile
 from climens.regridding.maps import stored_weights
 from climens.regridding.separable import Separable
 from climens.regridding.weights import Weights, least_coverage, make_weights, making_bytes

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.chunks import Box, Encoded, Encoder
-from climens.cf.contents import Gridded
+from climens.fields.contents import Gridded
 from climens.regridding.weights import Weights, remap
 from climens.runtime.run import Run, spans
+from climens.storage.chunks import Box, Encoded, Encoder
 
 if TYPE_CHECKING:
-    from climens.cf.panels import MemoryPanel, ScratchPanel
+    from climens.fields.panels import MemoryPanel, ScratchPanel
 
 _BLOCK_BYTES = 12_000_000  # stays in cache, and is reused by the allocator
 _CHUNK_BYTES = 250_000
@@ -118,7 +118,7 @@ def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
 @contextmanager
 def _staged(stream: Stream, run: Run) -> Iterator[Stream]:
     """With the field copied chunk by chunk to a plain array, so that each is inflated once."""
-    from climens.cf.panels import blank_panel
+    from climens.fields.panels import blank_panel
 
     field, shape = stream.field, stream.field.shape
     row_bytes = field.grid.row * field.dtype.itemsize

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from climens.cf.contents import grids_of
-from climens.cf.files import is_netcdf, open_file
 from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
 from climens.cf.grid_descriptions import read_description
 from climens.cf.grid_reading import bare_grid, latlon_grid
 from climens.cf.grids import Degrees, Grid, Region, check_size, crop
-from climens.cf.map_files import scrip_grid
-from climens.cf.variables import data_variables
+from climens.fields.contents import grids_of
+from climens.regridding.map_files import scrip_grid
 from climens.runtime.errors import InputError, UsageError
+from climens.storage.files import is_netcdf, open_file
+from climens.storage.variables import data_variables
 
 _NUMBER = r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})"
 _COUNT = r"(\d{1,12})"

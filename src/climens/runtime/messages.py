@@ -7,8 +7,13 @@ logger = logging.getLogger("climens")
 
 
 def notice(text: str) -> None:
-    """Tell the user of a decision made on their behalf."""
+    """Tell the user of a decision that is surely right."""
     logger.warning("%s", text)
+
+
+def warning(text: str) -> None:
+    """Tell the user of something that they should check."""
+    logger.warning("warning: %s", text)
 
 
 def progress(label: str, done: int, total: int) -> None:

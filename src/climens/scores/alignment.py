@@ -7,11 +7,11 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.fields import Field, common_step
 from climens.cf.geometry import area_weights, eastward
 from climens.cf.grids import Cells, Grid, Region, by_label, crop, match, subgrid
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Period
+from climens.fields.field import Field, common_step
 from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice

@@ -8,14 +8,14 @@ from typing import Unpack
 
 import numpy as np
 
-from climens.cf.fields import Field
 from climens.cf.grids import parse_region
-from climens.cf.inputs import Inputs, PathLike, resolve
-from climens.cf.members import open_field
-from climens.cf.parts import Reading, read_parts
-from climens.cf.target import Target, plan_output
 from climens.cf.timeline import parse_period
+from climens.fields.field import Field
+from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.fields.members import open_field
+from climens.fields.parts import Reading, read_parts
 from climens.kernels.scores_sums import COUNT, FIRST_BIN
+from climens.outputs.target import Target, plan_output
 from climens.regridding.weights import check_method
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice

@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.axes import read_stamps
-from climens.cf.coordinates import units_attributes, write_grid, write_time
-from climens.cf.files import read_labels, read_numbers, text_attribute
 from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Grid
-from climens.cf.inputs import PathLike
-from climens.cf.output import Output
 from climens.cf.steps import step_keys
-from climens.cf.stored import open_stored
+from climens.fields.inputs import PathLike
+from climens.outputs.coordinates import units_attributes, write_grid, write_time
+from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
 from climens.scores.metrics import METRICS, metric_mean, metric_units
 from climens.scores.result import Scores
 from climens.scores.scorer import Scorer
+from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.stored import open_stored
 
 
 def _attributes(metric: str, units: str, over: str, *coordinates: str) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from climens.cf.fields import Field
-from climens.cf.files import open_file
-from climens.cf.identity import identify
-from climens.cf.joining import join
-from climens.cf.members import refuse_mixed_scenarios, scan, sharing_grids, with_stated_units
-from climens.cf.parts import Part, Reading, parts_of
-from climens.cf.stored import open_stored, stored_kind
-from climens.cf.variables import Variable, describe
+from climens.fields.field import Field
+from climens.fields.identity import identify
+from climens.fields.joining import join
+from climens.fields.members import refuse_mixed_scenarios, scan, sharing_grids, with_stated_units
+from climens.fields.parts import Part, Reading, parts_of
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.scores.distributions import DISTRIBUTIONS, NORMAL
+from climens.storage.files import open_file
+from climens.storage.stored import open_stored, stored_kind
+from climens.storage.variables import Variable, describe
 
 _FIELD_KINDS = ("", "regridded", "indices")
 

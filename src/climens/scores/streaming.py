@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.panels import Panel, stage
+from climens.fields.panels import Panel, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
 from climens.runtime.run import Run, spans

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.cf.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.ensemble.carried import support
 from climens.ensemble.default.blocks import FIRST_BLOCK, Blocks
 from climens.ensemble.series import Series, Values, band_tasks, by_series
+from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.regridding.carrier import Carrier
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run, spans

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from climens.cf.files import read_numbers, text_attribute
 from climens.cf.grid_reading import read_grid
-from climens.cf.series_files import read_series
-from climens.cf.stored import open_stored
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY, change_scale, units_text, with_units
 from climens.plots.timelines import curve, label_years
 from climens.runtime.run import Run, spans
+from climens.storage.files import read_numbers, text_attribute
+from climens.storage.stored import open_stored
+from climens.tables.files import read_series
 
 _ROWS_A_SCALE = 8
 _MOST_FILLED_STEPS = 20_000

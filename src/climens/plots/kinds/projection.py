@@ -9,13 +9,12 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from climens.cf.fields import Field
 from climens.cf.geometry import area_weights
-from climens.cf.joining import join
-from climens.cf.members import open_field, open_members
-from climens.cf.parts import Reading, choose_variable, parts_of
-from climens.cf.stored import open_stored
 from climens.cf.timeline import Timeline
+from climens.fields.field import Field
+from climens.fields.joining import join
+from climens.fields.members import open_field, open_members
+from climens.fields.parts import Reading, choose_variable, parts_of
 from climens.plots.averages import Floats, Means, means, weights_over
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
@@ -31,6 +30,7 @@ from climens.plots.timelines import (
 )
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run
+from climens.storage.stored import open_stored
 
 _WINDOW_YEARS = 20
 _LEAST_SAMPLES = 5

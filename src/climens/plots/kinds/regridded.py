@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.axes import labels_along
-from climens.cf.contents import Gridded, read_contents
-from climens.cf.stored import open_stored
 from climens.cf.units import is_rain
+from climens.fields.contents import Gridded, read_contents
 from climens.plots.averages import Floats, mean_of, zero_missing
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
@@ -18,6 +17,7 @@ from climens.plots.style import change_scale, level_scale, with_units
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.run import Run, spans
+from climens.storage.stored import open_stored
 
 _MOST_FIELDS = 9
 _BLOCK_BYTES = 16_000_000

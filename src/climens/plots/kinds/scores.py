@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from climens.cf.stored import open_stored
 from climens.cf.units import MM_PER_DAY
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
@@ -18,6 +17,7 @@ from climens.runtime.run import Run
 from climens.scores.file import read_maps, read_scores
 from climens.scores.metrics import metric_units
 from climens.scores.result import Scores
+from climens.storage.stored import open_stored
 
 _MAPPED = ("rmse", "mae", "mse", "crps", "ssim", "coverage")
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from climens.cf.map_files import read_map
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import Scale
+from climens.regridding.map_files import read_map
 from climens.runtime.run import Run
 
 

@@ -1,0 +1,128 @@
+"""The `indices` command: from gridded fields to a file of climate indices for each member."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+from climens.cf.timeline import parse_period
+from climens.climate_indices.catalogue import BUILT_IN, Regions, Request, requests
+from climens.climate_indices.matching import Guide
+from climens.climate_indices.member import Periods, member_indices
+from climens.climate_indices.sources import Member, find_members
+from climens.climate_indices.storage import read_modes, read_summary, write_indices
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.outputs.batch import run_each
+from climens.outputs.destination import among_outputs, is_directory, make_directory
+from climens.outputs.target import Target, plan_output
+from climens.runtime.errors import InputError, UsageError
+from climens.runtime.lists import names
+from climens.runtime.messages import listing, notice
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+
+
+def indices(
+    fields: Inputs,
+    *,
+    output: PathLike,
+    index: str | Sequence[str] = (),
+    base_period: str | None = None,
+    period: str | None = None,
+    boxes: Regions | None = None,
+    eofs: Regions | None = None,
+    modes: int = 1,
+    patterns: Input | None = None,
+    project: bool = False,
+    var: str | Sequence[str] = (),
+    select: Mapping[str, object] | None = None,
+    units: str | None = None,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> list[dict[str, Any]]:
+    """Compute climate indices, and return a record for each member and index.
+
+    `output` is a file, or a directory that gets a file for each member; one member that fails does
+    not stop the others. With no `index`, all that the variables allow are computed. `boxes` and
+    `eofs` define further indices by name and `W,E,S,N`; each of `eofs` gives `modes` of them.
+    `patterns` is an index file whose modes those of the members are matched to, or with `project`
+    projected on. `var` holds `NAME` or `QUANTITY=NAME`, for variables that are not recognised.
+    """
+    if project and patterns is None:
+        raise UsageError("--project needs a reference to project on. Give it with --patterns")
+    index, var = names(index), names(var)
+    wanted = requests(index, boxes or {}, eofs or {}, modes, project)
+    base = None if base_period is None else parse_period(base_period, "--base-period")
+    periods = Periods(parse_period(period, "--period"), base)
+    settings = {
+        "index": index or None,
+        "base_period": base_period,
+        "period": period,
+        "boxes": boxes or None,
+        "eofs": eofs or None,
+        "modes": modes,
+        "project": project,
+        "var": var or None,
+        "select": select or None,
+        "units": units,
+        "seed": seed,
+    }
+    with Run(options, among_outputs(output)) as run:
+        paths = resolve(fields, run)
+        to_directory = is_directory(output, len(paths))
+        reference = [] if patterns is None else [resolve_one(patterns, run, "index file")]
+
+        def plan(path: PathLike, inputs: Sequence[Path]) -> Target:
+            roles = {"fields": inputs, "patterns": reference}
+            return plan_output(path, run, "indices", roles, settings)
+
+        targets = [] if to_directory else [plan(output, paths)]
+        if targets and targets[0].is_current:
+            return read_summary(targets[0].path)
+        guide = _guide(reference[0], wanted, project, seed) if reference else Guide(seed=seed)
+        members = find_members(paths, wanted, var, select or {}, units)
+        if to_directory or is_directory(output, len(members)):
+            files = _member_files(members, Path(output))
+            targets = [plan(file, one.paths) for file, one in zip(files, members, strict=True)]
+        elif len(members) > 1:
+            raise UsageError(
+                f"the files hold {len(members)} members ({listing(m.name for m in members)}), and "
+                f"each gets its own output. Give a directory, as in -o {Path(output).stem}/"
+            )
+        left_out: dict[tuple[str, ...], list[str]] = {}
+
+        def write(member: Member, target: Target) -> None:
+            if not target.is_current:
+                found, reasons = member_indices(member, wanted, periods, guide, run)
+                write_indices(target, found, member.attributes)
+                left_out.setdefault(tuple(reasons), []).append(member.name)
+
+        run_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
+    for why, group in left_out.items():
+        if why:
+            notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))
+    return [record for target in targets for record in read_summary(target.path)]
+
+
+def _guide(path: Path, wanted: Sequence[Request], projects: bool, seed: int) -> Guide:
+    modes, titles = read_modes(path)
+    for request in wanted:
+        for name, title in request.family.titles.items():
+            if name not in BUILT_IN and titles.get(name, title) != title:
+                raise InputError(
+                    f"{path}: {name} is the {titles[name]}; expected the {title}. "
+                    "Give --eof the same region for both"
+                )
+    return Guide(modes, str(path), projects, seed)
+
+
+def _member_files(members: Sequence[Member], directory: Path) -> list[Path]:
+    """The output of each member, in a directory that is made if need be."""
+    files: dict[Path, str] = {}
+    for member in members:
+        file = directory / (re.sub(r"^\.|[/\\\x00-\x1f]", "_", member.name)[:200] + ".nc")
+        if (other := files.setdefault(file, member.name)) != member.name:
+            raise InputError(f"{other} and {member.name} would both be written to {file}")
+    make_directory(directory)
+    return list(files)

@@ -1,0 +1,186 @@
+"""Recognising the physical quantities that climate indices are made of, and their levels."""
+
+import re
+from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from climens.cf.axes import coordinate, is_level_dim
+from climens.cf.units import conversion, spelled
+from climens.fields.parts import Part, field_variables, parts_of
+from climens.storage.files import (
+    Dataset,
+    is_text,
+    open_file,
+    read_labels,
+    read_numbers,
+    text_attribute,
+)
+
+
+class Quantity(NamedTuple):
+    """`names` is a pattern for variable names, and `level` is in hPa.
+
+    A quantity with a `caveat` only stands in for another.
+    """
+
+    description: str
+    names: str
+    standard_names: str = ""
+    level: float | None = None
+    caveat: str = ""
+
+
+_HEIGHT = ("zg|z|hgt|gh|z3|geopot|geopotential(_height)?", "geopotential(_height)?")
+_EASTWARD = ("ua|u|uwnd|ugrd", "eastward_wind")
+QUANTITIES = {
+    "sst": Quantity(
+        "sea surface temperature",
+        "tos|sst|ssta|sosstsst|analysed_sst",
+        "sea_surface_(foundation_)?temperature",
+    ),
+    "skin": Quantity(
+        "surface temperature",
+        "ts|skt",
+        "surface_temperature",
+        caveat="stands in for sea surface temperature, land included",
+    ),
+    "z500": Quantity("500 hPa height", *_HEIGHT, 500),
+    "height": Quantity("height", *_HEIGHT, caveat="has no level, and is taken to be at 500 hPa"),
+    "slp": Quantity(
+        "sea-level pressure", "psl|msl|slp|mslp|prmsl", "air_pressure_at_(mean_)?sea_level"
+    ),
+    "olr": Quantity(
+        "outgoing longwave radiation", "rlut|olr|flut|ulwrf", "toa_outgoing_longwave_flux"
+    ),
+    "ttr": Quantity("net downward longwave radiation", "ttr|mtnlwrf|avg_tnlwrf"),
+    "uas": Quantity("eastward surface wind", "uas|u10|10u|u10m"),
+    "vas": Quantity("northward surface wind", "vas|v10|10v|v10m"),
+    "u850": Quantity("850 hPa eastward wind", *_EASTWARD, 850),
+    "u200": Quantity("200 hPa eastward wind", *_EASTWARD, 200),
+    "u250": Quantity("250 hPa eastward wind", *_EASTWARD, 250, "at 250 hPa stands in for 200 hPa"),
+}
+OWN = "own"
+"""The key of a variable that is read for the user's own indices, whatever it measures."""
+
+_SURFACE_WINDS = {"uas": "uwnd|ugrd|u", "vas": "vwnd|vgrd|v"}
+_PRESSURE_NAMES = r"p?lev\d*|(pressure_)?level|pressure|isobaricinhpa"
+_SAME_LEVEL = 0.5  # hPa
+
+
+class Levels(NamedTuple):
+    """A variable's pressures in hPa; along `dim` with these `labels`, or else just one."""
+
+    pressures: tuple[float, ...]
+    dim: str | None = None
+    labels: tuple[str, ...] = ()
+
+
+def read_quantities(
+    path: Path,
+    needed: Container[str],
+    stated: Mapping[str, str],
+    select: Mapping[str, object],
+    only: str | None = None,
+) -> tuple[list[tuple[str, Part]], list[str]]:
+    """The parts in a file whose keys in `QUANTITIES` are `needed`, and the names of all its fields.
+
+    `stated` gives the variable for some keys. With `only`, other variables are passed over.
+    """
+    with open_file(path) as dataset:
+        if text_attribute(dataset, "climens_kind") == "indices":
+            return [], []
+        names = field_variables(dataset)
+        found = [
+            (key, part)
+            for name in names
+            if only in (None, name)
+            for key, level in _meanings(dataset, name, stated, select)
+            if key in needed
+            for part in parts_of(path, dataset, name, {**level, **select})
+        ]
+    return found, names
+
+
+def _meanings(
+    dataset: Dataset, name: str, stated: Mapping[str, str], select: Mapping[str, object]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The quantities that a variable holds, each with the entry of its level."""
+    levels = _levels(dataset, name)
+    is_selected = levels is not None and levels.dim in select
+    for key, quantity in QUANTITIES.items():
+        if stated.get(key, name) != name:
+            continue
+        if key not in stated and not _is_named(dataset[name], key):
+            continue
+        entry = _entry(levels, quantity.level)
+        if key in stated or (key == "z500" and is_selected):
+            yield key, entry or {}
+        elif entry is not None and not is_selected:
+            yield key, entry
+    if stated.get(OWN) == name:
+        height = QUANTITIES["z500"].level if _is_named(dataset[name], "z500") else None
+        yield OWN, _entry(levels, height) or {}
+
+
+def _is_named(variable: Any, key: str) -> bool:
+    quantity, name = QUANTITIES[key], variable.name.lower()
+    described = " ".join(text_attribute(variable, a) for a in ("long_name", "level_desc")).lower()
+    if key in _SURFACE_WINDS:
+        if "speed" in described:  # CESM's U10
+            return False
+        if re.fullmatch(_SURFACE_WINDS[key], name):
+            return bool(re.search(r"\b10 ?m|surface", described))
+    if name == "ulwrf" and "surface" in described:
+        return False
+    suffix = r"(_?\d{3,4})?" if quantity.level else ""
+    standard = text_attribute(variable, "standard_name")
+    return bool(
+        re.fullmatch(f"({quantity.names}){suffix}", name)
+        or (standard and re.fullmatch(quantity.standard_names, standard))
+    )
+
+
+def _entry(levels: Levels | None, wanted: float | None) -> dict[str, str] | None:
+    """What to select to get the `wanted` pressure, or no level at all; None if it is not there."""
+    if levels is None or wanted is None:
+        return {} if levels is None and wanted is None else None
+    for index, pressure in enumerate(levels.pressures):
+        if abs(pressure - wanted) <= _SAME_LEVEL:
+            return {levels.dim: levels.labels[index]} if levels.dim else {}
+    return None
+
+
+def _levels(dataset: Dataset, name: str) -> Levels | None:
+    """From a dimension, a scalar coordinate or the name. Other levels than pressure are NaN."""
+    variable = dataset[name]
+    for dim, size in zip(variable.dimensions, variable.shape, strict=True):
+        if dim != "expver" and is_level_dim(dataset, dim):
+            axis = coordinate(dataset, dim)
+            if axis is not None and (pressures := _pressures(axis)):
+                return Levels(pressures, dim, read_labels(axis))
+            if size > 1:
+                return Levels((np.nan,), dim)
+    if suffix := re.fullmatch(r"[a-z]+_?(\d{3,4})", name.lower()):
+        return Levels((float(suffix[1]),))
+    # A scalar level is attached by xarray to every variable, also to those at the surface.
+    aloft = any(_is_named(variable, key) for key in ("z500", "u850"))
+    listed = text_attribute(variable, "coordinates").split()
+    for other in dataset.variables.values():
+        is_level = other.name in listed or re.fullmatch(_PRESSURE_NAMES, other.name.lower())
+        if aloft and is_level and not other.ndim and (pressures := _pressures(other)):
+            return Levels(pressures)
+    return None
+
+
+def _pressures(axis: Any) -> tuple[float, ...]:
+    """A coordinate in hPa; empty if it is not one of pressure."""
+    if is_text(axis):
+        return ()
+    values, units = read_numbers(axis).ravel(), spelled(text_attribute(axis, "units"))
+    if not units and re.fullmatch(_PRESSURE_NAMES, axis.name.lower()) and values.max() >= 100:
+        units = "Pa" if values.max() > 1100 else "hPa"
+    scale = conversion(units, "hPa") if units else None
+    return tuple(values * scale[0]) if scale else ()

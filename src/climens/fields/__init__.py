@@ -1,0 +1,1 @@
+"""The reader: members, joining in time, selection and blocks."""

@@ -1,0 +1,199 @@
+"""The whole contents of several files, laid end to end in time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from climens.cf.axes import labels_along
+from climens.cf.calendars import TIME_UNITS, day_numbers
+from climens.cf.timeline import MONTH
+from climens.cf.units import conversion_as_water
+from climens.fields.contents import Contents, Copy, Gridded
+from climens.fields.field import Field
+from climens.fields.members import open_field, refuse_mixed_scenarios
+from climens.fields.parts import Part, Reading
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+from climens.storage.files import open_file
+from climens.storage.packing import VALID_RANGE, packing_of
+from climens.storage.spelling import spelled
+
+_APART = "To regrid them one by one, give a directory as the output"
+_GREGORIAN = {"standard", "proleptic_gregorian"}
+_ENCODING = ("units", "calendar", "scale_factor", "add_offset", "_FillValue", "missing_value")
+
+
+def concatenate(files: dict[Path, Contents]) -> Contents:
+    """Join files by the rules of `joining`, with the units and attributes of the earliest."""
+    files = {path: _with_time_dimension(contents) for path, contents in files.items()}
+    example, sample = next(iter(files.items()))
+    timed = [name for name, (piece,) in sample.fields.items() if sample.time_dim in piece.dims]
+    if not timed:
+        raise InputError(f"{example} has no time coordinate to be joined along. {_APART}")
+    for path, contents in files.items():
+        if _layout(contents) != _layout(sample):
+            raise InputError(
+                f"{path} ({_described(contents)}) and {example} ({_described(sample)}) cannot be "
+                f"joined; expected the same variables, dimensions and levels. {_APART}"
+            )
+    try:
+        field = open_field(
+            list(files), Reading(timed[0], _one_series(sample, timed[0]), "1"), timed[0]
+        )
+        refuse_mixed_scenarios(field.parts)
+    except InputError as error:
+        raise InputError(f"{error}. {_APART}") from error
+    part, position = field.samples.part, field.samples.position
+    starts = np.r_[0, np.flatnonzero((np.diff(part) != 0) | (np.diff(position) != 1)) + 1]
+    runs = [
+        (field.parts[part[a]], slice(int(position[a]), int(position[b - 1]) + 1))
+        for a, b in zip(starts, np.r_[starts[1:], part.size], strict=True)
+    ]
+    pieces = [(files[source.variable.path], steps) for source, steps in runs]
+    first = pieces[0][0]
+    fields = first.fields | {name: _joined_field(name, pieces) for name in timed}
+    copies = _joined_copies(pieces)
+    calendars = {source.stamps.calendar for source, _ in runs}
+    if len(calendars) > 1 and field.timeline.step < MONTH and calendars != _GREGORIAN:
+        raise InputError(
+            f"the files have {field.timeline.frequency} steps in different calendars "
+            f"({listing(sorted(calendars))}), which do not have the same days. {_APART}"
+        )
+    if len(calendars) > 1 or len({_time_encoding(contents) for contents, _ in pieces}) > 1:
+        copies |= _common_time(first, runs, field)
+    return replace(first, fields=fields, copies=copies)
+
+
+def _with_time_dimension(contents: Contents) -> Contents:
+    """A file of one step may have only a scalar time, which then becomes a dimension."""
+    name = contents.time_name
+    if contents.time_dim is not None or name not in contents.copies:
+        return contents
+    fields = {
+        key: [
+            replace(
+                p,
+                dims=(name, *p.dims),
+                window=(slice(0, 1), *p.window),
+                together=p.together | {name: 1},
+            )
+        ]
+        for key, (p,) in contents.fields.items()
+    }
+    copies = {
+        key: copy._replace(dims=(name, *copy.dims), values=copy.values[None])
+        for key, copy in contents.copies.items()
+        if key in contents.time_variables
+    }
+    return replace(contents, fields=fields, copies=contents.copies | copies, time_dim=name)
+
+
+def _time_encoding(contents: Contents) -> str:
+    copies = {name: contents.copies[name] for name in contents.time_variables}
+    return str([(name, c.dims, _stated(c.attrs, _ENCODING)) for name, c in copies.items()])
+
+
+def _stated(attrs: dict[str, Any], names: Sequence[str]) -> str:
+    """Some attributes, in a form that can be compared."""
+    return str([np.asarray(attrs.get(name)).tolist() for name in names])
+
+
+def _one_series(contents: Contents, name: str) -> dict[str, str]:
+    """A selection that leaves a field with only time and space."""
+    (piece,) = contents.fields[name]
+    with open_file(piece.variable.path) as dataset:
+        others = [dim for dim in piece.dims if dim != contents.time_dim]
+        return {dim: (labels_along(dataset, dim) or "0")[0] for dim in others}
+
+
+def _described(contents: Contents) -> str:
+    return listing(f"{name}[{', '.join(p.dims)}]" for name, (p,) in contents.fields.items())
+
+
+def _layout(contents: Contents) -> object:
+    """What must be the same in files that are joined."""
+    time = contents.time_dim
+    sizes = {
+        name: [(dim, size) for dim, size in zip(p.dims, p.shape, strict=True) if dim != time]
+        for name, (p,) in contents.fields.items()
+    }
+    used = {dim for (piece,) in contents.fields.values() for dim in piece.dims} - {time}
+    levels = {n: c.values.tolist() for n, c in contents.copies.items() if n in used}
+    return time, contents.time_name, sizes, levels
+
+
+def _conversion(have: dict[str, Any], want: dict[str, Any], what: object) -> tuple[float, float]:
+    source, target = (spelled(str(attrs.get("units", ""))) for attrs in (have, want))
+    if found := conversion_as_water(source, target):
+        return found
+    raise InputError(f"{what} is in {source!r}, but in {target!r} in the earliest file. {_APART}")
+
+
+def _joined_field(name: str, pieces: Sequence[tuple[Contents, slice]]) -> list[Gridded]:
+    attrs, joined = pieces[0][0].fields[name][0].variable.attrs, []
+    for contents, steps in pieces:
+        (piece,) = contents.fields[name]
+        window = dict(zip(piece.dims, piece.window, strict=True)) | {contents.time_dim: steps}
+        found = _conversion(piece.variable.attrs, attrs, piece.variable)
+        joined.append(replace(piece, window=tuple(window.values()), conversion=found))
+    return joined
+
+
+def _joined_copies(pieces: Sequence[tuple[Contents, slice]]) -> dict[str, Copy]:
+    """The variables off the grid. Those that vary in time are joined, if all files have them."""
+    first, copies = pieces[0][0], {}
+    for name, copy in first.copies.items():
+        others = [contents.copies.get(name) for contents, _ in pieces]
+        if first.time_dim not in copy.dims:
+            copies[name] = copy
+            if not copy.dims and len({str(other.values) for other in others if other}) > 1:
+                notice(f"{name} differs between the files; the earliest has {copy.values}")
+        elif all(other is not None and other.dims == copy.dims for other in others):
+            parts = [contents.copies[name] for contents, _ in pieces]
+            is_encoded_alike = len({_stated(part.attrs, _ENCODING) for part in parts}) == 1
+            if not is_encoded_alike and name not in first.time_variables:
+                parts = [_decoded(name, part, copy) for part in parts]
+            axis = copy.dims.index(first.time_dim)
+            values = [
+                p.values.take(np.r_[s], axis) for p, (_, s) in zip(parts, pieces, strict=True)
+            ]
+            copies[name] = parts[0]._replace(values=np.concatenate(values, axis))
+    times = {name for contents, _ in pieces for name in contents.time_variables}
+    if lost := {name for contents, _ in pieces for name in contents.copies} - {*copies, *times}:
+        notice(f"left out {listing(sorted(lost))}, which only some of the files have")
+    return copies
+
+
+def _decoded(name: str, copy: Copy, first: Copy) -> Copy:
+    """Unpacked, and in the units of `first`."""
+    if copy.values.dtype.kind not in "iuf":
+        return copy
+    scale, offset = _conversion(copy.attrs, first.attrs, name)
+    values = packing_of(copy.attrs, copy.values.dtype).unpack(copy.values) * scale + offset
+    attrs = {k: v for k, v in first.attrs.items() if k not in (*_ENCODING[2:], *VALID_RANGE)}
+    return Copy(copy.dims, values, attrs | {"_FillValue": np.nan})
+
+
+def _common_time(
+    first: Contents, runs: Sequence[tuple[Part, slice]], field: Field
+) -> dict[str, Copy]:
+    """The time coordinate of files that write it differently. Absent bounds are inferred."""
+    name, *bounds = first.time_variables
+    time, line = first.copies[name], field.timeline
+    calendar = runs[0][0].stamps.calendar
+    instants = np.concatenate([part.stamps.instants[steps] for part, steps in runs])
+    attrs = {k: v for k, v in time.attrs.items() if k not in (*_ENCODING, *VALID_RANGE, "bounds")}
+    attrs |= {"units": TIME_UNITS, "calendar": calendar}
+    copies = {name: Copy(time.dims, day_numbers(instants, calendar), attrs)}
+    if not bounds and all(part.stamps.bounds is None for part, _ in runs):
+        return copies
+    edges, start = line.keys[:, None] + np.array([0, line.span]), 0
+    for part, steps in runs:
+        if part.stamps.bounds is not None:
+            edges[start : start + steps.stop - steps.start] = part.stamps.bounds[steps]
+        start += steps.stop - steps.start
+    attrs["bounds"] = bounds[0] if bounds else f"{name}_bnds"
+    return copies | {attrs["bounds"]: Copy((*time.dims, "bnds"), day_numbers(edges, calendar), {})}

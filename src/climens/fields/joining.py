@@ -1,0 +1,120 @@
+"""Joining the files of one member along time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from climens.cf.calendars import step_days
+from climens.cf.grids import match
+from climens.cf.steps import step_keys, step_length
+from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
+from climens.cf.units import in_terms_of, understand
+from climens.fields.field import Field, Samples
+from climens.fields.identity import identify
+from climens.fields.parts import Part, Reading
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+
+
+def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Field:
+    """One field from parts in any order. Each keeps its own units, packing and order of cells."""
+    parts = sorted(parts, key=lambda part: (part.stamps.instants.min(), str(part.variable.path)))
+    lines = step_keys([part.stamps for part in parts])
+    _refuse_mixed_steps(parts, lines, name)
+    option = f"--{reading.prefix}units"
+    parts = [
+        replace(p, units=understand(p.variable, lines[0].step, reading.units, option))
+        for p in parts
+    ]
+    parts = [_conformed(part, parts[0]) for part in parts]
+    samples = _samples(parts, lines, name)
+    if all(part.stamps.bounds is None for part in parts):
+        _question_stamps(np.concatenate([p.stamps.instants for p in parts]), samples.timeline, name)
+    ranges = np.arange(len(samples.timeline))[:, None] + np.array([0, 1])
+    return Field(name, model, parts[0].grid, samples.timeline, tuple(parts), samples, ranges)
+
+
+def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> None:
+    examples = {}
+    for part, line in zip(parts, lines, strict=True):
+        # Two stamps are too few to tell a longer step from a gap.
+        can_tell = len(line) > 2 or part.stamps.bounds is not None
+        own = replace(line, step=step_length([part.stamps])) if can_tell and len(line) > 1 else line
+        examples[own.step, line.span] = f"{own.frequency} in {part.variable.path}"
+    if len(examples) > 1:
+        raise InputError(
+            f"the files of {name} have steps of different lengths: {listing(examples.values())}. "
+            "Pass files of one frequency"
+        )
+
+
+def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
+    """Say how stamps without bounds are read, where they look as if they meant something else."""
+    if line.step == MONTH and not (instants % MONTH).any():
+        if (line.months[0] % 12, line.months[-1] % 12) == (1, 0):
+            notice(
+                f"{name} is read as {line}, from stamps on the first of the month. If they end "
+                "each mean, as CESM's do, restore the time bounds or use `cdo shifttime,-1day`"
+            )
+    elif line.step == YEAR:
+        month = np.median(instants % YEAR) / MONTH
+        if not (month < 0.1 or 5 <= month < 6.6 or month > 11.9):
+            notice(
+                f"{name} has one stamp a year, in month {int(month) + 1}, and is read as means of "
+                "calendar years. If it holds one month or season, give it time bounds"
+            )
+
+
+def _conformed(part: Part, first: Part) -> Part:
+    part = replace(part, units=in_terms_of(part.units, first.units, part.variable, first.variable))
+    if part.grid is first.grid:
+        return part
+    cells = match(part.grid, first.grid)
+    if cells is None:
+        raise InputError(
+            f"{part.variable} is on {part.grid}, but {first.variable.path}, which it would be "
+            f"joined to, is on {first.grid}. Bring them to one grid with `climens regrid`"
+        )
+    return part if (cells == np.arange(cells.size)).all() else replace(part, cells=cells)
+
+
+def _samples(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> Samples:
+    keys = np.concatenate([line.keys for line in lines])
+    part = np.repeat(np.arange(len(parts)), [len(line) for line in lines])
+    position = np.concatenate([np.arange(len(line)) for line in lines])
+    identities = [identify(p) for p in parts]
+    historical = np.array([identity.scenario == "" for identity in identities])[part]
+    instants = np.concatenate([p.stamps.instants for p in parts])
+    order = np.lexsort((position, part, ~historical, keys))
+    if partial := int((keys < 0).sum()):
+        notice(f"{name}: left out {partial} {lines[0].frequency} steps that are incomplete")
+        order = order[partial:]
+    if not order.size:
+        raise InputError(f"{parts[0].variable} has no complete {lines[0].frequency} step")
+    repeated = np.flatnonzero(np.diff(keys[order]) == 0)
+    pairs = np.stack([order[repeated], order[repeated + 1]], axis=1)
+    for kept, dropped in np.unique(part[pairs], axis=0):
+        these = pairs[(part[pairs] == (kept, dropped)).all(axis=1)]
+        steps = lines[0].at(np.unique(keys[these[:, 0]]))
+        one, other = parts[kept].variable.path, parts[dropped].variable.path
+        if identities[kept].scenario == "" and identities[dropped].may_follow_history:
+            notice(
+                f"{name}: {other.name} overlaps the historical run in {steps}; historical is used"
+            )
+        elif kept == dropped:
+            # Files that were joined into one may have shared a step.
+            if len(these) > 1 or np.ptp(instants[these]):
+                raise InputError(f"{one} holds {steps} more than once. Correct its time coordinate")
+            notice(f"{name}: {one.name} holds {steps} twice; the first is used")
+        elif len(steps) == 1 and len(lines[kept]) + len(lines[dropped]) > 2:
+            notice(f"{name}: {steps} is in both {one.name} and {other.name}; the first is used")
+        else:
+            raise InputError(
+                f"{one} and {other} both hold {steps} of {name}. If they are two versions or two "
+                "experiments, pass only one. If they are different members, give them different "
+                "file names and source_id or variant_label attributes"
+            )
+    order = np.delete(order, repeated + 1)
+    timeline = lines[0].at(keys[order])
+    return Samples(timeline, part[order], position[order], step_days(timeline))

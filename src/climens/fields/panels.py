@@ -1,0 +1,185 @@
+"""Reading fields in blocks of steps or of cells, with each stored byte inflated once.
+
+Archives compress each step as one chunk, or a long series of steps for a few cells. Reading across
+the chunks would inflate them again for every block, so such fields are first staged: copied, chunk
+by chunk, to a plain array in memory or in a scratch file.
+"""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.fields.field import Field
+from climens.runtime.run import Run
+from climens.runtime.workspace import require_space
+from climens.storage.chunks import plain_map, read_box
+
+_TILE_BYTES = 16_000_000
+_COPIES = 4  # of a tile, while it is read: compressed, inflated, unshuffled and unpacked
+
+
+class Panel(Protocol):
+    """A (steps, cells) array of float32 that is read in blocks, from any thread or worker."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Steps and cells."""
+
+    def read(self, steps: slice = ..., cells: slice = ...) -> NDArray[np.float32]:
+        """A new contiguous array, which the caller may change."""
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryPanel:
+    """A panel held in an array."""
+
+    values: NDArray[np.float32]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Steps and cells."""
+        return self.values.shape[0], self.values.shape[1]
+
+    def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> NDArray[np.float32]:
+        """A copy of a block."""
+        return self.values[steps, cells].copy()
+
+    def write(self, steps: slice, cells: slice, block: NDArray[np.floating]) -> None:
+        """Set a block."""
+        self.values[steps, cells] = block
+
+
+@dataclass(frozen=True)
+class ScratchPanel:
+    """A panel in a scratch file, which the workers of a cluster can also reach."""
+
+    path: Path
+    shape: tuple[int, int]
+
+    def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> NDArray[np.float32]:
+        """Read a block."""
+        box = tuple(
+            slice(*s.indices(n)[:2]) for s, n in zip((steps, cells), self.shape, strict=True)
+        )
+        return read_box(self.path, plain_map(np.dtype(np.float32), self.shape, 0), box)
+
+    def write(self, steps: slice, cells: slice, block: NDArray[np.floating]) -> None:
+        """Set a block."""
+        first, left = steps.indices(self.shape[0])[0], cells.indices(self.shape[1])[0]
+        block = np.ascontiguousarray(block, np.float32)
+        with open(self.path, "r+b") as file:
+            for step, row in enumerate(
+                [block] if block.shape[1] == self.shape[1] else block, first
+            ):
+                file.seek(4 * (step * self.shape[1] + left))
+                file.write(row.data)
+
+
+@contextmanager
+def blank_panel(
+    shape: tuple[int, int], run: Run, task_bytes: int = 0
+) -> Iterator[MemoryPanel | ScratchPanel]:
+    """Room for a panel that tasks fill: in memory if that leaves enough for the tasks."""
+    size = 4 * shape[0] * shape[1]
+    if not run.is_distributed and size <= run.memory - max(run.working_bytes, task_bytes):
+        with run.holding(size, "a staged field"):
+            yield MemoryPanel(np.empty(shape, np.float32))
+        return
+    require_space(run.scratch, size, "Choose a larger disk with --tmpdir, or raise --memory")
+    path = run.scratch / uuid.uuid4().hex
+    path.touch()
+    os.truncate(path, size)
+    try:
+        yield ScratchPanel(path, shape)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _merged(labels: NDArray[np.integer], most: int, longest: int) -> list[slice]:
+    """Slices of about `most` items that end where `labels` change, and never exceed `longest`."""
+    edges = np.r_[np.flatnonzero(np.diff(labels)) + 1, len(labels)]
+    pieces, start = [], 0
+    while start < len(labels):
+        within, beyond = np.searchsorted(edges, [start + most, start], side="right")
+        stop = min(int(edges[max(within - 1, beyond)]), start + max(1, longest))
+        pieces.append(slice(start, stop))
+        start = stop
+    return pieces
+
+
+def _step_chunks(field: Field) -> NDArray[np.intp]:
+    """A label for each step that is shared by the steps that are compressed together."""
+    first = field.ranges[:, 0]
+    part = field.samples.part[first]
+    together = np.array([p.unit(p.time_dim) for p in field.parts])
+    return field.samples.position[first] // together[part] * len(field.parts) + part
+
+
+def tiles(field: Field, run: Run) -> list[tuple[slice, slice]]:
+    """Blocks of (steps, cells) that cover a field and follow its chunks."""
+    steps, cells = field.shape
+    values = min(run.block_bytes, _TILE_BYTES) // (4 if field.is_sampled else 24)
+    found = []
+    for span in _merged(_step_chunks(field), max(1, values // cells), steps):
+        part = field.parts[field.samples.part[field.ranges[span.start, 0]]]
+        depth = max(span.stop - span.start, part.unit(part.time_dim))
+        if depth * cells <= values:
+            found.append((span, slice(0, cells)))
+            continue
+        native = np.arange(cells) if part.cells is None else part.cells
+        rows = native // part.grid.row // part.unit(part.grid.dims[0])
+        longest = run.memory // (4 * _COPIES * depth)
+        found += [(span, band) for band in _merged(rows, max(1, values // depth), longest)]
+    return found
+
+
+def _tile_bytes(field: Field, tile: tuple[slice, slice]) -> int:
+    chunk = max(
+        np.prod(p.variable.storage.unit) * p.variable.storage.dtype.itemsize for p in field.parts
+    )
+    values = (tile[0].stop - tile[0].start) * (tile[1].stop - tile[1].start)
+    return int(values * (8 if field.is_sampled else 24) + 3 * chunk)
+
+
+def _copy_tile(
+    pairs: dict[int, tuple[Field, MemoryPanel | ScratchPanel]],
+    task: tuple[int, tuple[slice, slice]],
+) -> None:
+    field, panel = pairs[task[0]]
+    panel.write(*task[1], field.read(*task[1]))
+
+
+@contextmanager
+def stage(fields: Sequence[Field], run: Run, *, whole_steps: bool = False) -> Iterator[list[Panel]]:
+    """The fields as panels from which blocks of cells can be read over all steps, cheaply.
+
+    With `whole_steps`, the caller will instead read all cells of a few steps at a time. Fields
+    that can be read well as they are stored are passed through.
+    """
+    staged = [k for k, field in enumerate(fields) if not _is_direct(field, whole_steps)]
+    tasks = [(k, tile) for k in staged for tile in tiles(fields[k], run)]
+    largest = max((_tile_bytes(fields[k], tile) for k, tile in tasks), default=0)
+    with ExitStack() as stack:
+        blanks = {
+            k: stack.enter_context(blank_panel(fields[k].shape, run, largest)) for k in staged
+        }
+        copy = partial(_copy_tile, {k: (fields[k], blanks[k]) for k in staged})
+        for _ in run.map(copy, tasks, label="reading", task_bytes=largest):
+            pass
+        yield [blanks.get(k, field) for k, field in enumerate(fields)]
+
+
+def _is_direct(field: Field, whole_steps: bool) -> bool:
+    if whole_steps:
+        return all(part.unit(part.time_dim) == 1 for part in field.parts)
+    # Plain storage can be read by cells where it lies. A small field is quicker read at one go.
+    plain = all(np.prod(part.variable.storage.unit) == 1 for part in field.parts)
+    return plain and field.is_sampled and 4 * field.shape[0] * field.shape[1] > _TILE_BYTES

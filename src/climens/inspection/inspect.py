@@ -1,0 +1,129 @@
+"""How a set of files is understood, and everything that is wrong with it, all at once."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from climens.cf.grids import Grid
+from climens.fields.inputs import Inputs, as_list, resolve
+from climens.fields.members import sharing_grids
+from climens.fields.parts import Part, Reading
+from climens.inspection.findings import Finding, Inspection, time_summary
+from climens.inspection.members import (
+    read_any_level,
+    report_members,
+    sample_values,
+    variables_to_show,
+)
+from climens.runtime.errors import InputError
+from climens.runtime.messages import notice, progress
+from climens.runtime.options import Options
+from climens.runtime.run import Run
+from climens.storage.files import Dataset, is_netcdf, open_file, text_attribute
+from climens.storage.stored import check_format
+from climens.storage.variables import data_variables
+from climens.tables.files import read_series, series_files
+
+_FIELD_KINDS = ("", "regridded", "projection")
+
+
+def inspect(
+    files: Inputs,
+    *,
+    var: str | None = None,
+    select: Mapping[str, object] | None = None,
+    units: str | None = None,
+    **options: Unpack[Options],
+) -> Inspection:
+    """Read `files` as other commands would, and report instead of refusing.
+
+    They may be NetCDF fields, index tables or climens's own files. `var`, `select` and `units`
+    are as for other commands. Of each field, only a few values of the first step are read, to
+    check its units; damage further on is found by the command that reads it.
+    """
+    reading, found = Reading(var, select or {}, units), Inspection()
+    parts: list[Part] = []
+    grids: list[Grid] = []
+    samples = {}
+    with Run(options) as run:
+        paths = _paths(files, run, found)
+        for done, path in enumerate(paths, 1):
+            with found.attempt():
+                if not is_netcdf(path) and path.suffix.lower() not in (".nc", ".nc4"):
+                    _report_series(path, run, found)
+                    continue
+                with open_file(path) as dataset:
+                    for name in _fields_of(path, dataset, reading, run, found):
+                        with found.attempt():
+                            own = read_any_level(path, dataset, name, reading)
+                            samples[path, name] = sample_values(dataset, own[0])
+                            parts += sharing_grids(own, grids)
+            progress("inspecting", done, len(paths))
+    report_members(parts, samples, reading, found)
+    if all(finding.message for finding in found.findings) and not found.problems:
+        found.say("problem", f"no file holds {var or 'a variable that varies in time'}")
+    order = ("member", "series", "product", "notice", "problem")
+    return Inspection(sorted(found.findings, key=lambda finding: order.index(finding.kind)))
+
+
+def _paths(files: Inputs, run: Run, found: Inspection) -> list[Path]:
+    """The files that exist. A directory without NetCDF files is taken for one of index tables."""
+    items = as_list(files)
+    paths = []
+    for item in items or resolve(items, run):
+        with found.attempt():
+            try:
+                paths += resolve(item, run)
+            except InputError:
+                if not os.path.isdir(item):
+                    raise
+                paths += series_files(Path(item))
+    return list({os.path.realpath(path): path for path in paths}.values())
+
+
+def _fields_of(
+    path: Path, dataset: Dataset, reading: Reading, run: Run, found: Inspection
+) -> list[str]:
+    """Report a file that climens wrote. Returns the variables to show as members."""
+    kind = text_attribute(dataset, "climens_kind")
+    if kind:
+        found.findings.append(_product(path, dataset, kind))
+        check_format(path, dataset, kind)
+    if kind == "indices":
+        _report_series(path, run, found)
+    return variables_to_show(path, dataset, reading) if kind in _FIELD_KINDS else []
+
+
+def _product(path: Path, dataset: Dataset, kind: str) -> Finding:
+    def shown(name: str) -> str:
+        variable = dataset[name]
+        if variable.ndim:
+            sizes = zip(variable.dimensions, variable.shape, strict=True)
+            return f"{name}({', '.join(f'{dim}={size}' for dim, size in sizes)})"
+        return f"{name} = {variable[...]:.6g}"
+
+    numbers = [n for n, v in dataset.variables.items() if not v.ndim and v.dtype in ("f4", "f8")]
+    return Finding(
+        "product",
+        text_attribute(dataset, "title") or path.stem,
+        "; ".join(map(shown, [*data_variables(dataset), *numbers])),
+        files=1,
+        path=str(path),
+        product=kind,
+        version=text_attribute(dataset, "climens_version"),
+        history=text_attribute(dataset, "history"),
+        inputs=text_attribute(dataset, "climens_inputs"),
+        settings=text_attribute(dataset, "climens_settings"),
+    )
+
+
+def _report_series(path: Path, run: Run, found: Inspection) -> None:
+    for series in read_series(path, run):
+        is_known = ~np.isnan(series.values)
+        if is_known.any() and not np.ptp(series.values[is_known]):
+            notice(f"{path}: {series.name} is constant, so dbn-sample cannot use it")
+        summary: Any = time_summary(series.timeline[is_known])
+        found.findings.append(Finding("series", series.name, files=1, path=str(path), **summary))

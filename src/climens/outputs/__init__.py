@@ -1,0 +1,1 @@
+"""Planning, staging and describing the files that commands write."""

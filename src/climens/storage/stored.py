@@ -1,0 +1,57 @@
+"""Opening the files that climens wrote."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from climens.runtime.errors import InputError
+from climens.storage.files import Dataset, open_file, text_attribute
+
+FORMATS = {
+    "regridded": 1,
+    "weights": 1,
+    "fit": 1,
+    "projection": 1,
+    "scores": 1,
+    "experiment": 1,
+    "indices": 1,
+    "posterior": 1,
+    "ranking": 1,
+}
+"""The format version of each kind of file. Raising one needs a migration from the old."""
+
+
+def stored_kind(path: Path) -> str:
+    """A file's `climens_kind`; empty if climens did not write it."""
+    with open_file(path) as dataset:
+        return text_attribute(dataset, "climens_kind")
+
+
+def check_format(path: Path, dataset: Dataset, kind: str) -> None:
+    """Refuse an open file of a kind or format that this version does not know."""
+    version = text_attribute(dataset, "climens_format")
+    if not version.isdigit() or int(version) > FORMATS.get(kind, 0):
+        known = f"up to format {FORMATS[kind]}" if kind in FORMATS else "no such files"
+        raise InputError(
+            f"{path} has {kind} format {version or 'unknown'}, and this climens reads {known}. "
+            "Upgrade climens"
+        )
+
+
+@contextmanager
+def open_stored(path: Path, kind: str) -> Iterator[Dataset]:
+    """Open a file of the given kind; refuse another kind, a newer format, or missing contents."""
+    with open_file(path) as dataset:
+        found = text_attribute(dataset, "climens_kind")
+        if found != kind:
+            what = f"a climens {found} file" if found else "not a file that climens wrote"
+            raise InputError(f"{path} is {what}; expected a {kind} file. Check the order of files")
+        check_format(path, dataset, kind)
+        try:
+            yield dataset
+        except (IndexError, AttributeError) as error:  # netCDF4's errors for an absent name
+            if "not found" not in str(error):
+                raise
+            raise InputError(
+                f"{path} is an incomplete {kind} file ({error}). Make it again"
+            ) from error

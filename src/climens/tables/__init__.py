@@ -1,0 +1,1 @@
+"""Index series in text files and in NetCDF."""

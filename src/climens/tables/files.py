@@ -1,0 +1,123 @@
+"""Reading index series from a file of any kind, NetCDF or text."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.axes import find_position, find_time, labels_along, read_stamps
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+from climens.runtime.run import Run
+from climens.storage.files import (
+    Dataset,
+    first_bytes,
+    is_netcdf,
+    open_file,
+    read_numbers,
+    text_attribute,
+)
+from climens.storage.stored import check_format
+from climens.storage.variables import data_variables
+from climens.tables.layout import time_role
+from climens.tables.series import MOST_COLUMNS, MOST_ROWS, Series, dated_series
+from climens.tables.text import decode, parse_series
+
+_BYTES_PER_TEXT_BYTE = 25  # each cell is a Python string while it is parsed
+_NOT_TEXT = (
+    b"PK\x03\x04",
+    b"GRIB",
+    b"\x1f\x8b",
+    b"BZh",
+    b"<!",
+    b"<h",
+    b"<H",
+    b"<?xml",
+    b"version https",
+)
+
+
+def read_series(path: Path, run: Run, date_order: str | None = None) -> list[Series]:
+    """Every index series in a file, with NaN for missing values."""
+    start = first_bytes(path).lstrip()
+    if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
+        raise InputError(f"{path}: this is a spreadsheet; save it as CSV")
+    if is_netcdf(path) or path.suffix in (".nc", ".nc4") or start.startswith(_NOT_TEXT):
+        with open_file(path) as dataset:
+            return _netcdf_series(path, dataset, run)
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty; expected index series. Fetch it again")
+    run.require(_BYTES_PER_TEXT_BYTE * path.stat().st_size, f"reading {path}")
+    return parse_series(decode(path.read_bytes(), str(path)), str(path), date_order)
+
+
+def series_files(directory: Path) -> list[Path]:
+    """The files of a directory that holds one data set."""
+    files = sorted(
+        path
+        for path in directory.iterdir()
+        if path.is_file() and not path.name.upper().startswith((".", "README", "LICEN"))
+    )
+    if not files:
+        raise InputError(f"{directory}: this directory holds no file; expected index series")
+    return files
+
+
+def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
+    kind = text_attribute(dataset, "climens_kind")
+    if kind in ("posterior", "ranking", "fit", "scores"):
+        raise InputError(f"{path}: this is a climens {kind} file; expected index series")
+    if kind:
+        check_format(path, dataset, kind)
+    groups: dict[str, list[tuple[str, NDArray[np.float64]]]] = {}
+    patterns, fields = {}, []
+    for name in data_variables(dataset):
+        dim, time = find_time(dataset, name)
+        if dim is None or time is None or time.name == name or time_role(name):
+            continue
+        variable = dataset[name]
+        if len(time) > MOST_ROWS:
+            raise InputError(
+                f"{path}: {name} has {len(time):,} steps; the limit is {MOST_ROWS:,}. "
+                "Average the series to days or months first"
+            )
+        labels = _column_names(dataset, name, dim)
+        if labels is None:
+            fields.append(name)
+            continue
+        held = sum(len(values) for group in groups.values() for _, values in group)
+        run.require(40 * (held + variable.size), f"reading {path}")
+        values = np.moveaxis(read_numbers(variable), variable.dimensions.index(dim), -1)
+        values = values.reshape(len(labels), len(time))
+        groups.setdefault(time.name, []).extend(zip(labels, values, strict=True))
+        if (pattern := text_attribute(variable, "pattern")) in dataset.variables:
+            patterns[name] = read_numbers(dataset[pattern]).ravel()
+    if not groups:
+        found = f"only fields ({listing(fields)})" if fields else "no variable along time"
+        raise InputError(
+            f"{path}: found {found}; expected index series. `climens indices` makes them"
+        )
+    if fields:
+        notice(f"{path}: left out variables that are not index series: {listing(fields)}")
+    return [
+        replace(series, pattern=patterns.get(series.name))
+        for time, columns in groups.items()
+        for series in dated_series(str(path), read_stamps(path, dataset, dataset[time]), columns)
+    ]
+
+
+def _column_names(dataset: Dataset, name: str, time_dim: str) -> list[str] | None:
+    """The names of the series in a variable, or None if it is a field."""
+    sizes = zip(dataset[name].dimensions, dataset[name].shape, strict=True)
+    extra = {dim: size for dim, size in sizes if dim != time_dim and size != 1}
+    if not extra:
+        return [name]
+    dim, size = next(iter(extra.items()))
+    if len(extra) > 1 or size > MOST_COLUMNS:
+        return None
+    labels = labels_along(dataset, dim) or tuple(map(str, range(1, size + 1)))
+    if any(character.isalpha() for character in "".join(labels)):
+        return list(labels)
+    is_placed = any(find_position(dataset, name, at, (dim,)) for at in ("latitude", "longitude"))
+    return None if is_placed else [f"{name}{label}" for label in labels]

@@ -1,0 +1,174 @@
+"""From a table of cells to index series: which columns give the time, and which the values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.runtime.errors import InputError
+from climens.runtime.messages import listing, notice
+from climens.tables.dates import (
+    MONTH_NAMES,
+    BadCell,
+    as_stamps,
+    checked,
+    looks_like_date,
+    month_number,
+    parse_dates,
+)
+from climens.tables.layout import Table, time_role
+from climens.tables.numbers import (
+    decimal_mark,
+    is_blank,
+    looks_like_number,
+    parse_numbers,
+)
+from climens.tables.series import MOST_COLUMNS, Series, dated_series, name_from_file
+
+_NAMELESS = re.compile(r"values?|index|data|anom|anomaly|", re.IGNORECASE)
+_LABELS = re.compile(r"(index|series|variable)([ _]?name)?|name", re.IGNORECASE)
+_NOT_AN_INDEX = re.compile(r"expl(\.|ained)?[ _.]*var.*|unnamed: \d+", re.IGNORECASE)
+
+
+def table_series(table: Table, source: str, date_order: str | None) -> list[Series]:
+    """A series for each column of numbers, or one series from a table of years by months."""
+    header = table.header or _implied_header(table, source)
+    roles = {
+        role: at for at, name in reversed(list(enumerate(header))) if (role := time_role(name))
+    }
+    months = {month_number(name): at for at, name in enumerate(header) if month_number(name)}
+    if len(months) == 12:
+        return [_by_month(table, source, roles.get("year", 0), [months[m] for m in range(1, 13)])]
+    stamps, clock = _stamps(table, source, roles, date_order)
+    others = [at for at, name in enumerate(header) if at != clock and not time_role(name)]
+    kept = [at for at in others if _is_index(header[at], table.columns[at], len(others))]
+    labels = [at for at in others if at not in kept and _LABELS.fullmatch(header[at])]
+    if len(kept) == len(labels) == 1 and len(set(table.columns[labels[0]])) > 1:
+        return _stacked(table, source, stamps, labels[0], kept[0])
+    if dropped := [header[at] for at in others if at not in kept and header[at]]:
+        notice(f"{source}: left out columns that are not indices: {listing(dropped)}")
+    if not kept:
+        raise InputError(f"{source}: found no column of numbers beside the dates; expected one")
+    if len(kept) > 1 and (unnamed := [at + 1 for at in kept if not header[at]]):
+        raise InputError(f"{source}: column {unnamed[0]} has no name; name it in the header")
+    is_nameless = len(kept) == 1 and _NAMELESS.fullmatch(header[kept[0]])
+    names = [name_from_file(source)] if is_nameless else [header[at] for at in kept]
+    values = _numbers(table, source, kept)
+    return dated_series(source, as_stamps(stamps), zip(names, values, strict=True))
+
+
+def monthly_stamps(years: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Stamps for the twelve months of each year in turn."""
+    year, month = np.repeat(years, 12), np.tile(np.arange(1, 13), len(years))
+    return np.column_stack([year, month, np.ones_like(year), np.zeros_like(year)])
+
+
+@contextmanager
+def _located(table: Table, source: str, column: int) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as error:
+        name = table.header[column] if table.header and table.header[column] else column + 1
+        cell = table.columns[column][error.row][:40]
+        where = f"{source}, line {table.lines[error.row]}, column {name}"
+        raise InputError(f"{where}: {cell!r} {error}") from None
+
+
+def _implied_header(table: Table, source: str) -> list[str]:
+    """Names for the layouts that need none."""
+    width = len(table.columns)
+    years = {cell for cell in table.columns[0] if re.fullmatch(r"\d{4}", cell)}
+    if width == 13 and len(years) == len(table.lines):
+        return ["year", *MONTH_NAMES]
+    is_whole = all(cell.isdigit() for cells in table.columns[:-1] for cell in cells)
+    if width == 2 or (width <= 4 and is_whole):
+        return [*(["date"] if width == 2 else ["year", "month", "day"][: width - 1]), "value"]
+    raise InputError(
+        f"{source}: found {width} columns from line {table.lines[0]} on, and no header above them "
+        f"with {width} names. Add one, such as date,nino34,ao"
+    )
+
+
+def _by_month(table: Table, source: str, year: int, months: list[int]) -> Series:
+    stamps = monthly_stamps(_whole(table, source, year, "year"))
+    values = np.column_stack(_numbers(table, source, months)).ravel()
+    return dated_series(source, as_stamps(stamps), [(name_from_file(source), values)])[0]
+
+
+def _stacked(
+    table: Table, source: str, stamps: NDArray[np.int64], label: int, value: int
+) -> list[Series]:
+    """The series of a long table, in which one column names the index of each row."""
+    (values,) = _numbers(table, source, [value])
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(table.columns[label]):
+        rows.setdefault(name, []).append(row)
+    if "" in rows:
+        raise InputError(
+            f"{source}, line {table.lines[rows[''][0]]}: the index has no name; add it"
+        )
+    if len(rows) > MOST_COLUMNS:
+        raise InputError(f"{source} names {len(rows):,} indices; the limit is {MOST_COLUMNS:,}")
+    return [
+        series
+        for name, at in rows.items()
+        for series in dated_series(source, as_stamps(stamps[at]), [(name, values[at])])
+    ]
+
+
+def _stamps(
+    table: Table, source: str, roles: dict[str, int], date_order: str | None
+) -> tuple[NDArray[np.int64], int]:
+    """The time of each row, and the column that it chiefly came from."""
+    if "year" in roles and "month" in roles and ("day" in roles or "date" not in roles):
+        stamps = np.tile([0, 1, 1, 0], (len(table.lines), 1))
+        for at, role in enumerate(("year", "month", "day", "hour")):
+            if role in roles:
+                stamps[:, at] = _whole(table, source, roles[role], role) * (3600 if at == 3 else 1)
+        with _located(table, source, roles.get("day", roles["month"])):
+            return checked(stamps), roles["year"]
+    named = [roles[role] for role in ("date", "time", "day", "month", "year") if role in roles]
+    firsts = [cells[0] for cells in table.columns]
+    dated = [at for at, c in enumerate(firsts) if looks_like_date(c) and not looks_like_number(c)]
+    dated += [at for at, c in enumerate(firsts) if c.count(".") == 2 and looks_like_date(c)]
+    column = next(iter([at for at in named if at in dated] or dated or named), 0)
+    with _located(table, source, column):
+        return parse_dates(table.columns[column], date_order), column
+
+
+def _whole(table: Table, source: str, column: int, role: str) -> NDArray[np.int64]:
+    numbers = []
+    with _located(table, source, column):
+        for row, cell in enumerate(table.columns[column]):
+            found = re.fullmatch(r"([0-9]{1,4})(?:[.,]0*)?", cell)
+            number = int(found[1]) if found else month_number(cell) if role == "month" else None
+            if number is None:
+                raise BadCell(row, f"is not the number of a {role}; correct it")
+            numbers.append(number)
+    if role == "year" and {0, 99} <= set(numbers) and max(numbers) == 99 and numbers[0] > 1:
+        raise InputError(
+            f"{source}: the years have two digits and pass from 99 to 0; write all four"
+        )
+    return np.array(numbers, np.int64)
+
+
+def _numbers(table: Table, source: str, columns: list[int]) -> list[NDArray[np.float64]]:
+    mark = decimal_mark([table.columns[at] for at in columns], table.delimiter)
+    values = []
+    for at in columns:
+        with _located(table, source, at):
+            values.append(parse_numbers(table.columns[at], mark))
+    return values
+
+
+def _is_index(name: str, cells: Sequence[str], columns: int) -> bool:
+    """False for notes, row numbers, empty columns and CPC's explained variance."""
+    if _NOT_AN_INDEX.fullmatch(name):
+        return False
+    start = int(cells[0] == "1")
+    if columns > 1 and all(cell == str(row) for row, cell in enumerate(cells, start)):
+        return False
+    # A named column with nothing in it is an index that is missing throughout.
+    return any(map(looks_like_number, cells)) or (bool(name) and all(map(is_blank, cells)))

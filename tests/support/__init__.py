@@ -1,0 +1,1 @@
+"""What the tests share: builders of synthetic inputs, and slow, obvious oracles."""
