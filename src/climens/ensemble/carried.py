@@ -13,7 +13,7 @@ from climens.ensemble.method import Setup, Training
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.ensemble.survey import survey
 from climens.fields.panels import Panel
-from climens.regridding.carrier import Carrier, apply, carry
+from climens.regridding.interpolator import Interpolator, interpolate, make_interpolator
 from climens.regridding.sparse import Sparse
 from climens.runtime.run import Run, spans
 
@@ -26,12 +26,12 @@ class Support(NamedTuple):
 
     def carry(self, part: slice) -> Values:
         """All rows at some of the block's cells; NaN where the member does not reach."""
-        return apply(self.weights.take(np.arange(part.start, part.stop)), self.values)
+        return interpolate(self.weights.take(np.arange(part.start, part.stop)), self.values)
 
 
-def support(carrier: Carrier, panels: Sequence[Panel], cells: Cells) -> Support:
+def support(interpolator: Interpolator, panels: Sequence[Panel], cells: Cells) -> Support:
     """Read what `cells` need of panels on the member's grid, one below the other."""
-    weights = carrier.weights(cells)
+    weights = interpolator.weights(cells)
     used, index = np.unique(weights.indices.astype(np.intp), return_inverse=True)
     blocks = [gather(panel, used if used.size else np.zeros(1, np.intp)) for panel in panels]
     values = np.concatenate(blocks) if blocks[1:] else blocks[0]
@@ -40,13 +40,15 @@ def support(carrier: Carrier, panels: Sequence[Panel], cells: Cells) -> Support:
 
 def carriers(
     series: Sequence[Series], valid: Iterable[NDArray[np.bool_]], training: Training
-) -> list[Carrier]:
+) -> list[Interpolator]:
     """The way from each member's valid cells to the observations' grid."""
     ways = zip(series, valid, training.interpolation, strict=True)
-    return [carry(one.grid, cells, training.obs.grid, method) for one, cells, method in ways]
+    return [
+        make_interpolator(one.grid, cells, training.obs.grid, method) for one, cells, method in ways
+    ]
 
 
-def sources_per_cell(ways: Sequence[Carrier]) -> float:
+def sources_per_cell(ways: Sequence[Interpolator]) -> float:
     """About how many source cells, over all members, a block needs for each of its own."""
     ratios = [way.source.size / way.target.size for way in ways]
     return sum(
@@ -73,7 +75,7 @@ class Carried:
     """The members' values at the training steps and at the steps to project."""
 
     members: Sequence[Member]
-    ways: Sequence[Carrier]
+    ways: Sequence[Interpolator]
     cycle: Cycle
 
     @property

@@ -25,7 +25,7 @@ from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
 from climens.outputs.target import Target, plan_output
-from climens.regridding.carrier import carry
+from climens.regridding.interpolator import make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
@@ -203,12 +203,12 @@ def _history(member: Field, steps: Timeline) -> Timeline:
 def _interpolation(member: Field, obs: Field) -> str:
     """How a member reaches the observations' grid. One that is elsewhere on Earth is refused."""
     try:
-        carrier = carry(member.grid, np.ones(member.grid.size, bool), obs.grid)
+        interpolator = make_interpolator(member.grid, np.ones(member.grid.size, bool), obs.grid)
     except InputError as error:
         raise InputError(f"{member.name}: {error}") from error
-    if not carrier.weights(np.arange(0, obs.grid.size, obs.grid.size // 5000 | 1)).links:
+    if not interpolator.weights(np.arange(0, obs.grid.size, obs.grid.size // 5000 | 1)).links:
         raise InputError(
             f"{member.name} is on {member.grid}, which does not reach the observed {obs.grid}. "
             "Leave it out"
         )
-    return carrier.method
+    return interpolator.method

@@ -22,7 +22,7 @@ _CANDIDATES = 8
 _SEAM_ALLOWANCE = 1.02  # corners inferred from centres leave slivers open at seams
 
 
-class Finder:
+class CellSearch:
     """A search among a grid's cells, or only among the `valid` ones."""
 
     def __init__(self, grid: Grid, valid: NDArray[np.bool_] | None = None) -> None:
@@ -53,14 +53,14 @@ def spacing(grid: Grid) -> float:
             for centres, edges in ((lat, lat_edges(grid)), (eastward(lon)[1], lon_edges(grid)))
         )
         return float(np.sqrt(height * width))
-    finder = Finder(grid)
-    sample = finder.cells[:: finder.cells.size // 1000 + 1]
-    return float(np.median(_neighbourhood(finder, *(a[sample] for a in grid.centres()))))
+    search = CellSearch(grid)
+    sample = search.cells[:: search.cells.size // 1000 + 1]
+    return float(np.median(_neighbourhood(search, *(a[sample] for a in grid.centres()))))
 
 
-def _neighbourhood(finder: Finder, lat: Degrees, lon: Degrees) -> Degrees:
+def _neighbourhood(search: CellSearch, lat: Degrees, lon: Degrees) -> Degrees:
     """From a cell's own position, the distance within which it has four neighbours."""
-    return np.nanmax(finder.nearest(lat, lon, 5)[1], axis=1, initial=SAME_PLACE)
+    return np.nanmax(search.nearest(lat, lon, 5)[1], axis=1, initial=SAME_PLACE)
 
 
 def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
@@ -70,21 +70,21 @@ def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
     """
     if source.kind == "latlon":
         return _on_axes(source, lat, lon)
-    finder = Finder(source, originals(source) == np.arange(source.size))
+    search = CellSearch(source, originals(source) == np.arange(source.size))
     outline, centres = corners(source), source.centres()
     # A search far from every cell is slow, and bound to fail.
     reach = 180.0 if outline is None else 2 * np.degrees(np.nanmax(discs(*outline).radii))
     cells = np.empty(lat.size, np.intp)
     for piece in spans(lat.size, _POINTS_AT_ONCE):
         y, x = lat[piece], lon[piece]
-        candidates, distances = finder.nearest(y, x, within=reach)
+        candidates, distances = search.nearest(y, x, within=reach)
         found, distance = candidates[:, 0], distances[:, 0]
         if outline is None:
-            inside = distance <= _neighbourhood(finder, centres[0][found], centres[1][found])
+            inside = distance <= _neighbourhood(search, centres[0][found], centres[1][found])
         else:
             inside = _holds(outline, found, y, x) | (distance <= SAME_PLACE)
             rest = np.flatnonzero(~inside & (found >= 0))
-            for others in finder.nearest(y[rest], x[rest], _CANDIDATES)[0].T[1:]:
+            for others in search.nearest(y[rest], x[rest], _CANDIDATES)[0].T[1:]:
                 inside[rest] |= _holds(outline, others, y[rest], x[rest])
         cells[piece] = np.where(inside, found, -1)
     return cells

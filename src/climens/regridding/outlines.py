@@ -15,7 +15,7 @@ from climens.cf.geometry import (
     unit_vectors,
 )
 from climens.cf.grids import Cells, Degrees, Grid
-from climens.regridding.sparse import runs
+from climens.regridding.sparse import joined_ranges
 from climens.runtime.run import spans
 
 # ESMF joins corners by great circles. Over one degree, a parallel strays 0.001 degrees from one.
@@ -45,7 +45,7 @@ def _cut(edges: Degrees, longest: float) -> tuple[Degrees, Cells]:
     lengths = np.diff(edges)[:, 0]
     counts = np.ceil(lengths / longest - 1e-3).astype(np.int64).clip(1)
     owner = np.repeat(np.arange(counts.size), counts)
-    ends = runs(0 * counts, counts)[1][:, None] + np.array([0, 1])
+    ends = joined_ranges(0 * counts, counts)[1][:, None] + np.array([0, 1])
     return edges[owner, :1] + ends * (lengths / counts)[owner, None], owner
 
 

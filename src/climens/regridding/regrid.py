@@ -18,9 +18,9 @@ from climens.outputs.target import Target, plan_output
 from climens.regridding.copying import field_attributes, global_attributes, write_frame
 from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map
-from climens.regridding.routes import Routes
 from climens.regridding.streaming import Stream, in_blocks, output_chunk, regridded, task_bytes
 from climens.regridding.targets import file_grid, named_grid, within
+from climens.regridding.weight_cache import WeightCache
 from climens.regridding.weights import check_method
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
@@ -89,14 +89,14 @@ def regrid(
                 plan([])
             file = plan_output(map_path, run, "regrid", {"files": paths[:1]}, settings)
             source = next(iter(read(paths[0]).fields.values()))[0].grid
-            routes, chosen = Routes(target_grid(), min_coverage, run), method or "conservative"
-            made = routes.weights(source, chosen)
-            save_map(replace(file, may_replace=True), source, routes.target, chosen, made, run)
+            cached, chosen = WeightCache(target_grid(), min_coverage, run), method or "conservative"
+            made = cached.weights(source, chosen)
+            save_map(replace(file, may_replace=True), source, cached.target, chosen, made, run)
             del made
         stale = [t for t in plan([map_path] if map_path else []) if not t.is_current]
         if stale:
-            routes, method = _routes(grid, target_grid, map_path, method, min_coverage, run)
-            _write_all(stale, lambda path: _gather(jobs[path], read, select), routes, method)
+            cached, method = _weight_cache(grid, target_grid, map_path, method, min_coverage, run)
+            _write_all(stale, lambda path: _gather(jobs[path], read, select), cached, method)
     return list(jobs)
 
 
@@ -132,16 +132,16 @@ def _jobs(paths: list[Path], named: PathLike, others: list[Path]) -> dict[Path, 
     return jobs
 
 
-def _routes(
+def _weight_cache(
     grid: object,
     target_grid: Callable[[], Grid],
     map_path: Path | None,
     method: str | None,
     min_coverage: float,
     run: Run,
-) -> tuple[Routes, str]:
+) -> tuple[WeightCache, str]:
     if map_path is None:
-        return Routes(target_grid(), min_coverage, run), method or "conservative"
+        return WeightCache(target_grid(), min_coverage, run), method or "conservative"
     stored = read_map(map_path, run)
     if method not in (None, stored.method):
         raise InputError(
@@ -151,7 +151,7 @@ def _routes(
     if stored.masked:
         notice(f"the map {map_path} masks {stored.masked:,} source cells; they count as missing")
     target = stored.target if grid is None else target_grid()
-    return Routes(target, min_coverage, run, (map_path, stored)), stored.method
+    return WeightCache(target, min_coverage, run, (map_path, stored)), stored.method
 
 
 def _gather(
@@ -168,13 +168,13 @@ def _gather(
 
 
 def _write_all(
-    targets: list[Target], gather: Callable[[Path], Contents], routes: Routes, method: str
+    targets: list[Target], gather: Callable[[Path], Contents], cached: WeightCache, method: str
 ) -> None:
     """Write every output that can be written, then report the inputs that were refused."""
     refusals = []
     for done, target in enumerate(targets, 1):
         try:
-            _write(target, gather(target.path), routes, method, len(targets) == 1)
+            _write(target, gather(target.path), cached, method, len(targets) == 1)
         except InputError as error:
             if len(targets) == 1:
                 raise
@@ -192,35 +192,37 @@ def _method_for(field: Gridded, method: str) -> str:
     return "nearest" if is_coded else method
 
 
-def _streams(contents: Contents, name: str, routes: Routes, method: str) -> list[Stream]:
+def _streams(contents: Contents, name: str, cached: WeightCache, method: str) -> list[Stream]:
     streams, steps = [], 0
     for piece in contents.fields[name]:
         try:
-            route = routes.to(piece.grid, method)
+            found = cached.on_rows(piece.grid, method)
         except InputError as error:
             raise InputError(f"{piece.variable}: {error}") from error
         origin = tuple(steps if dim == contents.time_dim else 0 for dim in piece.dims)
-        stream = Stream(piece, route.weights, route.rows, routes.min_coverage, origin, piece.shape)
-        streams.append(in_blocks(stream, routes.run))
+        stream = Stream(piece, found.weights, found.rows, cached.min_coverage, origin, piece.shape)
+        streams.append(in_blocks(stream, cached.run))
         steps += dict(zip(piece.dims, piece.shape, strict=True)).get(contents.time_dim or "", 0)
     return streams
 
 
-def _write(target: Target, contents: Contents, routes: Routes, method: str, alone: bool) -> None:
-    run = routes.run
+def _write(
+    target: Target, contents: Contents, cached: WeightCache, method: str, alone: bool
+) -> None:
+    run = cached.run
     methods = {name: _method_for(pieces[0], method) for name, pieces in contents.fields.items()}
-    streams = {name: _streams(contents, name, routes, methods[name]) for name in methods}
+    streams = {name: _streams(contents, name, cached, methods[name]) for name in methods}
     if coded := [name for name in methods if methods[name] != method]:
         notice(f"{target.path}: the nearest cell is used for the categories in {listing(coded)}")
     if contents.dropped:
         notice(f"{target.path}: left out {listing(contents.dropped)}, tied to the old cells")
     kind = "projection" if contents.attrs.get("climens_kind") == "projection" else "regridded"
-    title = f"{listing(contents.fields)} on {routes.target}"
-    with run.holding(routes.nbytes, "the weights"):
+    title = f"{listing(contents.fields)} on {cached.target}"
+    with run.holding(cached.nbytes, "the weights"):
         largest = max(task_bytes(stream) for group in streams.values() for stream in group)
-        run.require(largest, f"regridding one slice onto {routes.target}")
+        run.require(largest, f"regridding one slice onto {cached.target}")
         with target.create(kind, title, global_attributes(contents)) as output:
-            place = write_frame(output, contents, routes.target)
+            place = write_frame(output, contents, cached.target)
             ready = []
             for name, group in streams.items():
                 field = group[0].field
@@ -234,7 +236,7 @@ def _write(target: Target, contents: Contents, routes: Routes, method: str, alon
                 encoder = output.add_field(
                     name,
                     field.dims + place.dims,
-                    output_chunk(group) + routes.target.shape,
+                    output_chunk(group) + cached.target.shape,
                     field.dtype,
                     **attrs | {"regrid_method": methods[name]},
                 )

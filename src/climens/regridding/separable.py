@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from climens.cf.geometry import eastward, is_periodic, lat_edges, lon_edges, reached_poles
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 from climens.kernels.regrid import outer_rows
-from climens.regridding.sparse import Sparse, from_entries, picking, runs
+from climens.regridding.sparse import Sparse, from_entries, joined_ranges, picking
 
 _ROUNDING = 1e-10
 
@@ -65,7 +65,9 @@ def _overlaps(have: Degrees, want: Degrees) -> Sparse:
     high = np.maximum.accumulate(have[order, 1])
     # What two cells both cover, as with columns at 0 and at 360, counts once.
     low = np.maximum(have[order, 0], np.append(-np.inf, high[:-1]))
-    indptr, at = runs(np.searchsorted(high, want[:, 0], "right"), np.searchsorted(low, want[:, 1]))
+    indptr, at = joined_ranges(
+        np.searchsorted(high, want[:, 0], "right"), np.searchsorted(low, want[:, 1])
+    )
     row = np.repeat(np.arange(len(want)), np.diff(indptr))
     shared = np.minimum(high[at], want[row, 1]) - np.maximum(low[at], want[row, 0])
     fraction = shared / np.diff(want)[row, 0]

@@ -40,7 +40,7 @@ class Sparse(NamedTuple):
 
     def take(self, rows: Cells) -> "Sparse":
         """The given rows."""
-        indptr, entries = runs(self.indptr[rows], self.indptr[rows + 1])
+        indptr, entries = joined_ranges(self.indptr[rows], self.indptr[rows + 1])
         return Sparse(indptr, self.indices[entries], self.weights[entries])
 
     def scaled(self, factors: NDArray[np.float64]) -> "Sparse":
@@ -57,7 +57,9 @@ class Sparse(NamedTuple):
         )
 
 
-def runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[NDArray[np.int64], Cells]:
+def joined_ranges(
+    starts: NDArray[np.int64], stops: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], Cells]:
     """Ranges laid end to end: where each begins, and their elements."""
     counts = np.maximum(stops - starts, 0)
     indptr = np.concatenate([[0], np.cumsum(counts)])

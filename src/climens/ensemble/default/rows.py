@@ -13,7 +13,7 @@ from climens.ensemble.carried import support
 from climens.ensemble.default.blocks import FIRST_BLOCK, Blocks
 from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
-from climens.regridding.carrier import Carrier
+from climens.regridding.interpolator import Interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.run import Run, spans
 
@@ -60,7 +60,7 @@ class Rows:
     """The rows of all cases on the observations' grid."""
 
     panels: Sequence[Panel]
-    ways: Sequence[Carrier]
+    ways: Sequence[Interpolator]
     blocks: Blocks
     share: NDArray[np.float64]
 

@@ -11,7 +11,7 @@ from climens.cf.geometry import has_cells
 from climens.cf.grids import Cells, Grid, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
 from climens.regridding.esmf import has_esmf
-from climens.regridding.nearest import Finder, spacing
+from climens.regridding.nearest import CellSearch, spacing
 from climens.regridding.separable import bilinear_points
 from climens.regridding.sparse import Sparse, picking
 from climens.regridding.weights import Weights, make_weights, needs_esmf
@@ -25,7 +25,7 @@ _SLIVER = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Carrier:
+class Interpolator:
     """Makes weights on demand. `method` is identical, bilinear, conservative or nearest."""
 
     method: str
@@ -39,8 +39,8 @@ class Carrier:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def _search(self) -> tuple[Finder, float]:
-        return Finder(self.source, self.valid), REACH * spacing(self.source)
+    def _search(self) -> tuple[CellSearch, float]:
+        return CellSearch(self.source, self.valid), REACH * spacing(self.source)
 
     def weights(self, cells: Cells) -> Sparse:
         """A row for each of the target `cells`, on valid source cells only, summing to 1.
@@ -59,8 +59,8 @@ class Carrier:
         empty = np.flatnonzero(np.diff(rows.indptr) == 0)
         if not empty.size or not _are_placed(self.source, self.target):
             return rows
-        finder, reach = self._search
-        found, _ = finder.nearest(*self.target.centres(cells[empty]), within=reach)
+        search, reach = self._search
+        found, _ = search.nearest(*self.target.centres(cells[empty]), within=reach)
         return rows.filled(empty, picking(found[:, 0]))
 
 
@@ -88,10 +88,10 @@ def _choose(source: Grid, target: Grid) -> str:
     return "conservative" if is_finer and possible else "bilinear"
 
 
-def carry(
+def make_interpolator(
     source: Grid, valid: NDArray[np.bool_], target: Grid, method: str | None = None
-) -> Carrier:
-    """The way from the `valid` cells of `source` (flat) to `target`.
+) -> Interpolator:
+    """Interpolates from the `valid` cells of `source` (flat) to `target`.
 
     Bilinear, or conservative from a finer grid. Labelled places are matched by label. A `method`
     forces the choice that a fit recorded.
@@ -101,16 +101,18 @@ def carry(
     stored: Weights | None = None
     if same is not None:
         in_order = np.array_equal(same, np.arange(target.size))
-        return Carrier("identical", source, valid, target, None if in_order else picking(same))
+        return Interpolator("identical", source, valid, target, None if in_order else picking(same))
     if method == "identical" or not _are_placed(source, target):
         raise InputError(f"the data are on {source}; expected the same cells or labels as {target}")
     method = method or _choose(source, target)
     if needs_esmf(source, target, method) or (method != "nearest" and target.kind == "latlon"):
         stored = make_weights(source, target, method)
-    return Carrier(method, source, valid, target, stored)
+    return Interpolator(method, source, valid, target, stored)
 
 
-def apply(weights: Sparse, values: NDArray[np.float32], first: int = 0) -> NDArray[np.float32]:
+def interpolate(
+    weights: Sparse, values: NDArray[np.float32], first: int = 0
+) -> NDArray[np.float32]:
     """From (rows, source cells from `first` on) to (rows, target cells); NaN for an empty row."""
     used = weights.indices
     if used.size and not first <= used.min() <= used.max() < first + values.shape[1]:

@@ -8,39 +8,43 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.regrid_cases import LAT, LON, axes, harmonic, needs_esmf, noise, rotated
 
 from climens.cf.grids import Grid
-from climens.regridding import carrier
-from climens.regridding.carrier import apply, carry
+from climens.regridding import interpolator
+from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.regridding.weights import make_weights, remap
 from climens.runtime.errors import InputError
 
 COARSE, FINE = axes(LAT, LON), axes(np.arange(89, -90, -2), np.arange(-179, 180, 2))
 
 
-def carried(source, target, values, method=None):
-    way = pickle.loads(pickle.dumps(carry(source, np.isfinite(values), target, method)))
-    return way.method, apply(way.weights(np.arange(target.size)), values[None].astype("f4"))[0]
+def interpolated(source, target, values, method=None):
+    made = pickle.loads(
+        pickle.dumps(make_interpolator(source, np.isfinite(values), target, method))
+    )
+    return made.method, interpolate(
+        made.weights(np.arange(target.size)), values[None].astype("f4")
+    )[0]
 
 
 @pytest.mark.parametrize(
     ("source", "target", "expected"), [(COARSE, FINE, "bilinear"), (FINE, COARSE, "conservative")]
 )
 def test_any_cells_of_any_slices_equal_plain_regridding(source, target, expected):
-    way = carry(source, np.ones(source.size, bool), target)
-    assert way.method == expected
+    made = make_interpolator(source, np.ones(source.size, bool), target)
+    assert made.method == expected
     values = noise(11, source.size).astype("f4")
     cells = np.random.default_rng(0).permutation(np.arange(700, 1500))
-    weights = way.weights(cells)
+    weights = made.weights(cells)
     first = int(weights.indices.min())
     whole = remap(make_weights(source, target, expected), values)
-    assert_allclose(apply(weights, values[:, first:], first), whole[:, cells], 1e-6)
+    assert_allclose(interpolate(weights, values[:, first:], first), whole[:, cells], 1e-6)
     with pytest.raises(ValueError, match="not among"):
-        apply(weights, values[:, first + 1 :], first + 1)
+        interpolate(weights, values[:, first + 1 :], first + 1)
 
 
 @pytest.mark.parametrize("method", ["bilinear", "conservative", "nearest"])
 def test_coasts_take_the_nearest_valid_cell_within_reach(method):
     values = np.where(COARSE.centres()[0] < 0, COARSE.centres()[0], np.nan)
-    chosen, result = carried(COARSE, FINE, values, method)
+    chosen, result = interpolated(COARSE, FINE, values, method)
     lat = FINE.centres()[0]
     assert chosen == method
     assert_allclose(result[(lat > 0) & (lat < 12)], -2.5, 1e-6)
@@ -49,22 +53,22 @@ def test_coasts_take_the_nearest_valid_cell_within_reach(method):
 
 def test_the_same_grid_in_another_order_is_identical():
     turned = axes(LAT[::-1], LON - 180)
-    method, result = carried(turned, COARSE, harmonic(*turned.centres()))
+    method, result = interpolated(turned, COARSE, harmonic(*turned.centres()))
     assert method == "identical"
     assert_allclose(result, harmonic(*COARSE.centres()), 1e-7)
     with pytest.raises(InputError, match="same cells"):
-        carry(COARSE, np.ones(COARSE.size, bool), FINE, "identical")
+        make_interpolator(COARSE, np.ones(COARSE.size, bool), FINE, "identical")
 
 
 def test_places_are_matched_by_label():
     source, target = (Grid("points", ("p",), (len(s),), labels=tuple(s)) for s in ("abcd", "dxb"))
-    assert_array_equal(carried(source, target, np.arange(4.0))[1], [3, np.nan, 1])
+    assert_array_equal(interpolated(source, target, np.arange(4.0))[1], [3, np.nan, 1])
 
 
 def test_a_curvilinear_member_without_esmf_goes_by_nearest_cell(monkeypatch, caplog):
-    monkeypatch.setattr(carrier, "has_esmf", lambda: False)
+    monkeypatch.setattr(interpolator, "has_esmf", lambda: False)
     target = axes(np.r_[40:60:0.7], np.r_[0:20:0.7])
-    method, result = carried(rotated(), target, harmonic(*rotated().centres()))
+    method, result = interpolated(rotated(), target, harmonic(*rotated().centres()))
     assert method == "nearest"
     assert "ESMF is not installed" in caplog.text
     assert_allclose(result, harmonic(*target.centres()), atol=0.15)
@@ -73,6 +77,6 @@ def test_a_curvilinear_member_without_esmf_goes_by_nearest_cell(monkeypatch, cap
 @needs_esmf
 def test_a_curvilinear_member_with_esmf_is_interpolated():
     target = axes(np.r_[40:60:0.7], np.r_[0:20:0.7])
-    method, result = carried(rotated(), target, harmonic(*rotated().centres()))
+    method, result = interpolated(rotated(), target, harmonic(*rotated().centres()))
     assert method == "bilinear"
     assert_allclose(result, harmonic(*target.centres()), atol=0.002)

@@ -19,7 +19,7 @@ _KEPT = 4
 _THINNED = 0.9
 
 
-class Route(NamedTuple):
+class RowWeights(NamedTuple):
     """Weights on just the `rows` of a source grid that matter."""
 
     source: Grid
@@ -29,19 +29,19 @@ class Route(NamedTuple):
 
 
 @dataclass
-class Routes:
-    """Makes routes to `target`, or takes them from a map file, and keeps the last few."""
+class WeightCache:
+    """Makes weights onto `target`, or takes them from a map file, and keeps the last few."""
 
     target: Grid
     min_coverage: float
     run: Run
     stored: tuple[Path, MapFile] | None = None
-    _known: list[Route] = field(default_factory=list)
+    _known: list[RowWeights] = field(default_factory=list)
 
     @property
     def nbytes(self) -> int:
-        """The memory that the kept routes take."""
-        return sum(route.weights.nbytes for route in self._known)
+        """The memory that the kept weights take."""
+        return sum(found.weights.nbytes for found in self._known)
 
     def weights(self, source: Grid, method: str) -> Weights:
         """Weights on the whole source. Refuses those that would leave every cell missing."""
@@ -55,14 +55,14 @@ class Routes:
         self._check_reach(weights, source)
         return weights
 
-    def to(self, source: Grid, method: str) -> Route:
-        """The route from a grid by a method."""
-        for route in self._known:
-            if route.method == method and are_identical(route.source, source):
-                return route
-        route = Route(source, method, *_narrowed(self.weights(source, method), source))
-        self._known = [route, *self._known[: _KEPT - 1]]
-        return route
+    def on_rows(self, source: Grid, method: str) -> RowWeights:
+        """The weights from a grid by a method, and the rows that they use."""
+        for found in self._known:
+            if found.method == method and are_identical(found.source, source):
+                return found
+        found = RowWeights(source, method, *_narrowed(self.weights(source, method), source))
+        self._known = [found, *self._known[: _KEPT - 1]]
+        return found
 
     def _check_reach(self, weights: Weights, source: Grid) -> None:
         parts = weights[:2] if isinstance(weights, Separable) else [weights]
