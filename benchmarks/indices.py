@@ -28,9 +28,9 @@ from pathlib import Path
 from climens.fields.members import open_field
 from climens.fields.panels import tiles
 from climens.fields.parts import Reading
-from climens.runtime.run import Run
-field, run = open_field([Path(sys.argv[1])], Reading()), Run({})
-list(run.map(lambda tile: field.read(*tile).size, tiles(field, run)))
+from climens.runtime.job import Job
+field, job = open_field([Path(sys.argv[1])], Reading()), Job({})
+list(job.map(lambda tile: field.read(*tile).size, tiles(field, job)))
 """
 
 

@@ -11,9 +11,9 @@ from climens.dbn.compare import dbn_compare
 from climens.dbn.posterior import write_posterior
 from climens.dbn.ranking import read_ranking
 from climens.dbn.sample import dbn_sample
-from climens.outputs.target import plan_output
+from climens.outputs.destination import plan_output
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 NAMES = ["MEI", "DMI", "NAO+", "SAM"]
 
@@ -155,7 +155,7 @@ ONE, TWO, NOISE = np.random.default_rng(0).standard_normal((3, 200))
 def test_patterns_must_match(base, tmp_path, patterns, fault):
     for name, pair in (("ours", (ONE, TWO)), ("theirs", patterns)):
         posterior = replace(base, patterns=dict(zip(["MEI", "SAM"], pair, strict=True)))
-        write_posterior(posterior, plan_output(tmp_path / f"{name}.nc", Run({}), "test", {}, {}))
+        write_posterior(posterior, plan_output(tmp_path / f"{name}.nc", Job({}), "test", {}, {}))
     if fault is None:
         assert dbn_compare(tmp_path / "theirs.nc", reference=tmp_path / "ours.nc").datasets
     else:

@@ -10,7 +10,7 @@ from climens.dbn.preparation import Preparation, prepare
 from climens.dbn.sample import dbn_sample
 from climens.dbn.settings import Model, season_months, season_name
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 VALUES = stationary(steps=240)
 MONTHS = np.datetime64("1900-01") + np.arange(240)
@@ -18,7 +18,7 @@ DAYS = np.arange("1900-01-01", "1920-01-01", dtype="datetime64[D]")
 
 
 def load(*files, **how):
-    return prepare(files, Preparation.parse(**how), Model(), Run({}))
+    return prepare(files, Preparation.parse(**how), Model(), Job({}))
 
 
 def dataset(calendar="standard", frequency="MS"):

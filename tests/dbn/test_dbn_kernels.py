@@ -16,13 +16,13 @@ from climens.dbn.summary import best_set
 from climens.kernels import elementary
 from climens.kernels.dbn_path import cheapest_path
 from climens.kernels.dbn_score import EMPTY, SCORE, SLOT, assign, new_fit, rebuild
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
 def test_reference_marginal_likelihoods(data, reference):
     model = Model()
     files = [data / "teleconnections/jra55.csv"]
-    table, rows = prepare(files, Preparation.parse(raw=True), model, Run({}))
+    table, rows = prepare(files, Preparation.parse(raw=True), model, Job({}))
     sums = moments(table.values, rows, model)
     cases = json.loads((reference / "jra55_marginal_likelihoods.json").read_text())
     assert (len(cases), sums.rows) == (5, 545)

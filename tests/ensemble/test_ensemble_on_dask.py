@@ -5,7 +5,7 @@ import pytest
 from support.worlds import FUTURE, TRAIN, assert_close
 
 import climens
-from climens.runtime import run
+from climens.runtime import job
 
 EXTRAS = {"samples": 10, "quantiles": [0.1]}
 
@@ -32,7 +32,7 @@ def test_a_worker_is_killed_midway(world, fitted, tmp_path, monkeypatch, pytestc
             if label == "folds" and done == 1:
                 workers[0].kill()
 
-        monkeypatch.setattr(run, "progress", kill_one)
+        monkeypatch.setattr(job, "progress", kill_one)
         np.testing.assert_array_equal(experiment(world, scheduler=file), expected)
         assert workers[0].wait(10) < 0
         found = world.project(world.fit("wea", scheduler=file), scheduler=file)

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 
 from climens.ensemble.covariances import Network, Similarity, Stationary, self_similarity
 from climens.ensemble.gp import Problem, optimise, regress
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 COVARIANCES = [Network(0), Network(1), Network(10), Stationary(1), Stationary(2)]
 
@@ -94,8 +94,8 @@ def test_optimiser_recovers_the_parameters_that_drew_the_targets():
     x, covariance = rng.normal(size=(260, 4)), Stationary(2)
     k = covariance.matrices(self_similarity(x @ x.T / 4), 3.0, 1.5)[0] + 0.2 * np.eye(260)
     y = np.linalg.cholesky(k) @ rng.normal(size=(260, 2000))
-    with Run({}) as run:
-        found = optimise(problem_of(covariance, x, y), run)
+    with Job({}) as job:
+        found = optimise(problem_of(covariance, x, y), job)
     values = [found[name] for name in (*covariance.names, "noise_variance")]
     np.testing.assert_allclose(values, [3.0, 1.5, 0.2], rtol=0.03)
     assert found["optimiser_outcome"] == "converged"

@@ -16,7 +16,7 @@ from support.worlds import (
 )
 
 import climens
-from climens.runtime import run
+from climens.runtime import job
 
 EXTRAS = {"samples": 2, "quantiles": [0.1]}
 KINDS = ("nngp", "nudged", "nngp-published", "delta")
@@ -79,9 +79,9 @@ def test_threads(case):
 
 def test_small_blocks_through_scratch_files(case, monkeypatch):
     world, fit, whole = case
-    monkeypatch.setattr(run, "LARGEST_BLOCK", 40_000)
+    monkeypatch.setattr(job, "LARGEST_BLOCK", 40_000)
     monkeypatch.setattr(
-        run.Run, "working_bytes", property(lambda _: 10**12, lambda *_: None), False
+        job.Job, "working_bytes", property(lambda _: 10**12, lambda *_: None), False
     )
     again = world.fit(fit.method, memory="300MB")
     assert_close(world.project(again, None, memory="300MB", **EXTRAS), whole, atol=2e-3)

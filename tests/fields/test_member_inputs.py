@@ -7,7 +7,7 @@ from support.builders import LAT, LON, assert_holds, climate, cmip, edit, field,
 
 from climens import InputError, UsageError
 from climens.fields.inputs import resolve
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 X = climate(24)
 
@@ -144,8 +144,8 @@ def test_a_directory_that_nobody_cleaned(tmp_path, caplog):
     xr.Dataset({"sftlf": (("lat", "lon"), X[0])}).to_netcdf(tmp_path / "sftlf_A.nc")
     (tmp_path / "wget.sh").write_text("#!/bin/sh")
     (tmp_path / "again.nc").symlink_to(kept)
-    with Run({}) as run:
-        paths = resolve([kept, tmp_path, f"{tmp_path}/de*"], run)
+    with Job({}) as job:
+        paths = resolve([kept, tmp_path, f"{tmp_path}/de*"], job)
     assert [path.name for path in paths] == ["tas_A.nc", "pr_A.nc", "sftlf_A.nc"]
     with pytest.raises(InputError, match=r"different variables.*--var"):
         members(*paths)
@@ -158,8 +158,8 @@ def test_names_that_lead_nowhere(tmp_path):
     (tmp_path / "empty").mkdir()
     cases = {"link.nc": "link to .*gone", "x*.nc": "no such file", "empty": r"no \.nc file"}
     for name, said in cases.items():
-        with Run({}) as run, pytest.raises(InputError, match=said):
-            resolve(tmp_path / name, run)
+        with Job({}) as job, pytest.raises(InputError, match=said):
+            resolve(tmp_path / name, job)
 
 
 def test_xarray_objects_are_read_as_they_are_now(tmp_path):
@@ -167,6 +167,6 @@ def test_xarray_objects_are_read_as_they_are_now(tmp_path):
     dataset = xr.load_dataset(packed)
     dataset.tas.values += 40  # beyond what its packing holds
     for given in (dataset, dataset.tas):
-        with Run({"tmpdir": tmp_path}) as run:
-            assert_holds(field(*resolve(given, run)), X + 40, "2000-01:2001-12")
+        with Job({"tmpdir": tmp_path}) as job:
+            assert_holds(field(*resolve(given, job)), X + 40, "2000-01:2001-12")
     assert list(tmp_path.iterdir()) == [packed]

@@ -9,8 +9,8 @@ from climens import ClimensError, InputError, UsageError
 from climens.cf.grids import Region, crop
 from climens.fields.panels import ScratchPanel, stage, tiles
 from climens.outputs.coordinates import write_grid, write_time
-from climens.outputs.target import plan_output
-from climens.runtime.run import Run, spans
+from climens.outputs.destination import plan_output
+from climens.runtime.job import Job, spans
 
 COORDS = {"lat": np.linspace(-55, 55, 23), "lon": np.arange(0, 360, 12.0)}
 X = climate(96, shape=(23, 30))
@@ -20,9 +20,9 @@ CHUNKS = [None, (1, 23, 30), (48, 4, 7), (10, 23, 30), (48, 1, 1)]
 
 def tight(tmp_path, memory=150_000):
     """A run with less memory than one of these fields takes."""
-    run = Run({"tmpdir": tmp_path})
-    run.memory, run.block_bytes, run.working_bytes = memory, memory // 16, memory // 2
-    return run
+    job = Job({"tmpdir": tmp_path})
+    job.memory, job.block_bytes, job.working_bytes = memory, memory // 16, memory // 2
+    return job
 
 
 def halves(tmp_path, chunks, edges=None):
@@ -57,33 +57,33 @@ def test_staged_blocks_equal_the_field(tmp_path, chunks, view, memory):
     elif view == "means":
         source = source.monthly()
         expected = source.read()
-    with tight(tmp_path, memory) as run:
+    with tight(tmp_path, memory) as job:
         covered = np.zeros(source.shape, int)
-        for tile in tiles(source, run):
+        for tile in tiles(source, job):
             covered[tile] += 1
         assert (covered == 1).all()
-        with stage([source], run) as (panel,):
+        with stage([source], job) as (panel,):
             blocks = [panel.read(cells=cells) for cells in spans(source.shape[1], 97)]
             if view == "all":
                 assert isinstance(panel, ScratchPanel) == (memory < expected.size * 4)
         np.testing.assert_array_equal(np.hstack(blocks), expected)
-        with stage([source], run, whole_steps=True) as (panel,):
+        with stage([source], job, whole_steps=True) as (panel,):
             blocks = [panel.read(steps) for steps in spans(source.shape[0], 7)]
         np.testing.assert_array_equal(np.vstack(blocks), expected)
-        assert run.memory == memory
+        assert job.memory == memory
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0.nc", "1.nc"]
 
 
 def test_a_chunk_larger_than_the_budget_is_refused(tmp_path):
     source = halves(tmp_path, (48, 23, 30))
-    with tight(tmp_path) as run, pytest.raises(InputError, match="--memory"), stage([source], run):
+    with tight(tmp_path) as job, pytest.raises(InputError, match="--memory"), stage([source], job):
         pass
 
 
 def copy(source, path, chunk=(7, 10, 30), dtype="f4", settings=None, **options):
-    with Run(options, path) as run:
+    with Job(options, path) as job:
         inputs = {"files": [part.variable.path for part in source.parts]}
-        target = plan_output(path, run, "copy", inputs, settings or {})
+        target = plan_output(path, job, "copy", inputs, settings or {})
         if not target.is_current:
             with target.create("regridded", "A copy", {"history": "older"}) as out:
                 place = write_grid(out, source.grid)
@@ -146,8 +146,8 @@ def test_update_notices_each_kind_of_change(tmp_path):
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
     (path := tmp_path / "out.nc").write_text("old")
-    with Run({"overwrite": True}, path) as run:
-        target = plan_output(path, run, "copy", {}, {})
+    with Job({"overwrite": True}, path) as job:
+        target = plan_output(path, job, "copy", {}, {})
         with pytest.raises(ZeroDivisionError), target.create("regridded", "x"):
             raise ZeroDivisionError
         with (

@@ -14,13 +14,13 @@ from climens.dbn.posterior import CHILD_VARIABLES, EDGE_VARIABLES, Posterior, wr
 from climens.dbn.ranking import VARIABLES, Ranking, write_ranking
 from climens.dbn.settings import Model
 from climens.fields.parts import Reading
-from climens.outputs.target import plan_output
+from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
 def target(path):
-    return plan_output(path, Run({}), "test", {}, {})
+    return plan_output(path, Job({}), "test", {}, {})
 
 
 def test_scores_by_decade_with_maps_their_difference_and_calibration(folder, tmp_path):

@@ -51,13 +51,13 @@ def test_long_chunks_are_staged(dtype, on_disk, to, tmp_path, monkeypatch):
     plain = write(tmp_path / "plain.nc", values, dims=dims)
     long = write(tmp_path / "long.nc", values, dims=dims, zlib=True, chunksizes=(10, 2, 7, 30))
     expected = read(to(plain, "4", region="-40,40,-20,60"))
-    start = streaming.Run.__init__
+    start = streaming.Job.__init__
 
-    def cramped(run, *arguments):
-        start(run, *arguments)
-        run.block_bytes, run.working_bytes = 20_000, run.memory * on_disk
+    def cramped(job, *arguments):
+        start(job, *arguments)
+        job.block_bytes, job.working_bytes = 20_000, job.memory * on_disk
 
-    monkeypatch.setattr(streaming.Run, "__init__", cramped)
+    monkeypatch.setattr(streaming.Job, "__init__", cramped)
     staged = []
     monkeypatch.setattr(
         streaming, "_staged", lambda *a, f=streaming._staged: staged.append(1) or f(*a)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import climens
 from climens.regridding import streaming as regrid_streaming
-from climens.runtime import run
+from climens.runtime import job
 from climens.runtime.errors import InputError
 from climens.scores import streaming as score_streaming
 
@@ -135,7 +135,7 @@ def test_workers_are_killed_while_regridding_and_scoring(to, tmp_path, monkeypat
             if done == 2 and label in victims:
                 victims[label].kill()
 
-        monkeypatch.setattr(run, "progress", kill_one)
+        monkeypatch.setattr(job, "progress", kill_one)
         assert_array_equal(
             *(xr.load_dataset(p).tas for p in (to(source, "r12x6", scheduler=file), smooth))
         )

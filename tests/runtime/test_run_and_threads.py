@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_info
 
 from climens import InputError, UsageError
 from climens.runtime import options
+from climens.runtime.job import Job, spans
 from climens.runtime.options import cgroup_quotas, deflate_level, memory_bytes, thread_count
-from climens.runtime.run import Run, spans
 from climens.runtime.workspace import private_directory
 
 
@@ -70,7 +70,7 @@ def test_sizes_and_compression():
     assert [deflate_level(text) for text in (None, "zip", "zip_9")] == [0, 1, 9]
     for wrong in ({"memory": "lots"}, {"memory": "-1GB"}, {"memory": "1MB"}):
         with pytest.raises(UsageError, match="--memory"):
-            Run(wrong)
+            Job(wrong)
 
 
 class Gauge:
@@ -91,25 +91,25 @@ class Gauge:
 
 def test_map_keeps_order_within_the_allowed_cores(large_node):
     large_node.setattr(options, "cgroup_quotas", lambda: [2])
-    with Run({"threads": 64}) as run:
-        assert list(run.map(task := Gauge(), range(30))) == [1 / (k - 100) for k in range(30)]
+    with Job({"threads": 64}) as job:
+        assert list(job.map(task := Gauge(), range(30))) == [1 / (k - 100) for k in range(30)]
         assert task.most <= 2
-        (pools,) = run.map(lambda _: threadpool_info(), [0])
+        (pools,) = job.map(lambda _: threadpool_info(), [0])
         assert {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"} == {1}
-        assert list(run.map(task, [])) == []
+        assert list(job.map(task, [])) == []
 
 
 def test_map_runs_no_more_tasks_than_fit(large_node):
-    with Run({"threads": 8, "memory": "1GB"}) as run:
-        list(run.map(task := Gauge(), range(20), task_bytes=run.memory // 3))
+    with Job({"threads": 8, "memory": "1GB"}) as job:
+        list(job.map(task := Gauge(), range(20), task_bytes=job.memory // 3))
         assert task.most <= 2
         with pytest.raises(InputError, match=r"pass --memory 1\.\dGB or more"):
-            list(run.map(task, range(2), task_bytes=run.memory + 1))
+            list(job.map(task, range(2), task_bytes=job.memory + 1))
 
 
 def test_a_failing_task_stops_the_map():
-    with Run({}) as run, pytest.raises(ZeroDivisionError):
-        list(run.map(task := Gauge(), range(98, 1000)))
+    with Job({}) as job, pytest.raises(ZeroDivisionError):
+        list(job.map(task := Gauge(), range(98, 1000)))
     assert task.started < 50 and task.now == 0
 
 

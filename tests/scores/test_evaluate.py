@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from support.score_oracles import area_mean, case, field, save, terms
 
-from climens.runtime import run
+from climens.runtime import job
 from climens.runtime.errors import InputError, UsageError
 from climens.scores.conditions import parse_conditions
 from climens.scores.evaluate import evaluate
@@ -136,7 +136,7 @@ def test_bands_threads_and_staging_change_nothing(tmp_path, monkeypatch):
     coarse = save(tmp_path / "coarse.nc", tas=mean[:, ::2, ::2].expand_dims(member=2))
     inputs = [save(tmp_path / "p.nc", tas=mean, tas_sd=sd), coarse], obs
     whole = evaluate(*inputs, regrid="bilinear", output=tmp_path / "whole.nc", threads=1)
-    monkeypatch.setattr(run, "INTERPRETER_BYTES", 298_900_000)
+    monkeypatch.setattr(job, "INTERPRETER_BYTES", 298_900_000)
     banded = evaluate(*inputs, regrid="bilinear", output=tmp_path / "bands.nc", memory="300MB")
     np.testing.assert_allclose(banded.series, whole.series, 1e-12)
     np.testing.assert_allclose(banded.pit, whole.pit, 1e-12)

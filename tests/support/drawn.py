@@ -10,15 +10,15 @@ from matplotlib.text import Text
 from climens.plots.plot import figure_of
 from climens.plots.request import Request
 from climens.plots.style import house_style
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 AWKWARD = ("$a_b$", "_x", "[red]x", r"$\frac$ & <b>")
 
 
 def figure(path, memory="2GB", **request):
     """The figure of a file."""
-    with Run({"memory": memory}) as run:
-        return figure_of(Request(Path(path), **request), run)
+    with Job({"memory": memory}) as job:
+        return figure_of(Request(Path(path), **request), job)
 
 
 def panels(drawing, title):

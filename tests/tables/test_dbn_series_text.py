@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from climens.dbn.preparation import Preparation, prepare
 from climens.dbn.settings import Model
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.tables.series import index_key, name_from_file
 from climens.tables.text import decode, parse_series
 
@@ -210,7 +210,7 @@ def test_any_text_gives_finite_rows_or_a_refusal(tmp_path_factory, text, raw):
     path = tmp_path_factory.getbasetemp() / "fuzzed.txt"
     path.write_bytes(text.encode(errors="replace"))
     with contextlib.suppress(InputError):
-        joined, rows = prepare([path], Preparation.parse(raw=raw), Model(1, 1), Run({}))
+        joined, rows = prepare([path], Preparation.parse(raw=raw), Model(1, 1), Job({}))
         assert np.isfinite(joined.values[[rows, rows - 1]]).all()
 
 

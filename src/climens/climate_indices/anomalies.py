@@ -10,7 +10,7 @@ from climens.cf.timeline import MONTH, YEAR, Timeline
 from climens.climate_indices.domains import Box, Domain, Map
 from climens.climate_indices.index import Floats, Mask, UnavailableError
 from climens.climate_indices.reduction import Sums
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _HARMONICS = 3
 _LEAST_OBSERVED = 0.8  # of the base period, for a cell of a pattern to be used

@@ -14,13 +14,13 @@ from climens.climate_indices.sources import Member, find_members
 from climens.climate_indices.storage import read_modes, read_summary, write_indices
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.batch import run_each
-from climens.outputs.destination import among_outputs, is_directory, make_directory
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
+from climens.outputs.directories import among_outputs, is_directory, make_directory
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 
 def indices(
@@ -68,14 +68,14 @@ def indices(
         "units": units,
         "seed": seed,
     }
-    with Run(options, among_outputs(output)) as run:
-        paths = resolve(fields, run)
+    with Job(options, among_outputs(output)) as job:
+        paths = resolve(fields, job)
         to_directory = is_directory(output, len(paths))
-        reference = [] if patterns is None else [resolve_one(patterns, run, "index file")]
+        reference = [] if patterns is None else [resolve_one(patterns, job, "index file")]
 
-        def plan(path: PathLike, inputs: Sequence[Path]) -> Target:
+        def plan(path: PathLike, inputs: Sequence[Path]) -> Destination:
             roles = {"fields": inputs, "patterns": reference}
-            return plan_output(path, run, "indices", roles, settings)
+            return plan_output(path, job, "indices", roles, settings)
 
         targets = [] if to_directory else [plan(output, paths)]
         if targets and targets[0].is_current:
@@ -92,17 +92,17 @@ def indices(
             )
         left_out: dict[tuple[str, ...], list[str]] = {}
 
-        def write(member: Member, target: Target) -> None:
-            if not target.is_current:
-                found, reasons = member_indices(member, wanted, periods, guide, run)
-                write_indices(target, found, member.attributes)
+        def write(member: Member, destination: Destination) -> None:
+            if not destination.is_current:
+                found, reasons = member_indices(member, wanted, periods, guide, job)
+                write_indices(destination, found, member.attributes)
                 left_out.setdefault(tuple(reasons), []).append(member.name)
 
         run_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
     for why, group in left_out.items():
         if why:
             notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))
-    return [record for target in targets for record in read_summary(target.path)]
+    return [record for destination in targets for record in read_summary(destination.path)]
 
 
 def _guide(path: Path, wanted: Sequence[Request], projects: bool, seed: int) -> Guide:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from climens.climate_indices.index import Floats, Mode
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _ROWS_AT_ONCE = 512
 _NULL = 1e-8  # of the leading variance: below it, a mode is rounding error

@@ -24,8 +24,8 @@ from climens.climate_indices.sources import Member
 from climens.fields.field import Field
 from climens.regridding.sparse import Sparse
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 
 _GRAVITY = 9.80665
 _LEAD_MONTHS = 5  # before --period, from which the running means of RMM and MEI start
@@ -61,7 +61,7 @@ class _Stream:
 
 
 def member_indices(
-    member: Member, wanted: Sequence[Request], periods: Periods, guide: Guide, run: Run
+    member: Member, wanted: Sequence[Request], periods: Periods, guide: Guide, job: Job
 ) -> tuple[list[Described], list[str]]:
     """Compute what is `wanted`, and say why the rest is left out. A required index is refused."""
     streams: dict[tuple[str, Steps], _Stream | None] = {}
@@ -81,10 +81,10 @@ def member_indices(
     found = []
     with ExitStack() as held:
         held.enter_context(threadpool_limits(1))  # as in tasks, so that -P is never exceeded
-        read = _read([pair for _, plan in plans for pair in plan], run, held)
+        read = _read([pair for _, plan in plans for pair in plan], job, held)
         for request, plan in plans:
             try:
-                made = _compute(request, plan, read, guide, run)
+                made = _compute(request, plan, read, guide, job)
             except UnavailableError as error:
                 skip(request, request.names, error)
                 continue
@@ -156,7 +156,7 @@ def _open(member: Member, key: str, steps: Steps, periods: Periods) -> _Stream |
 
 
 def _read(
-    pairs: Sequence[tuple[_Stream, Domain]], run: Run, held: ExitStack
+    pairs: Sequence[tuple[_Stream, Domain]], job: Job, held: ExitStack
 ) -> dict[tuple[_Stream, Domain], Anomalies | UnavailableError]:
     """The anomalies of each stream on its domains, or why there are none."""
     domains: dict[_Stream, dict[Domain, Sparse]] = defaultdict(dict)
@@ -168,16 +168,16 @@ def _read(
         for stream, weights in domains.items()
         for domain, matrix in weights.items()
     )
-    held.enter_context(run.holding(kept, "the record, reduced to the indices' regions,"))
+    held.enter_context(job.holding(kept, "the record, reduced to the indices' regions,"))
     return {
         (stream, domain): result
         for stream, weights in domains.items()
-        for domain, result in _anomalies(stream, weights, run).items()
+        for domain, result in _anomalies(stream, weights, job).items()
     }
 
 
 def _anomalies(
-    stream: _Stream, weights: dict[Domain, Sparse], run: Run
+    stream: _Stream, weights: dict[Domain, Sparse], job: Job
 ) -> dict[Domain, Anomalies | UnavailableError]:
     field = stream.field
     if stream.key != OWN and (caveat := QUANTITIES[stream.key].caveat):
@@ -187,9 +187,9 @@ def _anomalies(
         units, factor = "m", geopotential[0] / _GRAVITY
     found: dict[Domain, Anomalies | UnavailableError] = {}
     size = len(field.timeline) * sum(matrix.size for matrix in weights.values())
-    with run.holding(4 * size, f"the reduced record of {stream}"):
-        sums = sum_field(field, list(weights.values()), run, f"reading {field.variable.name}")
-        run.require(6 * max(values.size for values, _ in sums), f"the climatology of {stream}")
+    with job.holding(4 * size, f"the reduced record of {stream}"):
+        sums = sum_field(field, list(weights.values()), job, f"reading {field.variable.name}")
+        job.require(6 * max(values.size for values, _ in sums), f"the climatology of {stream}")
         for domain, total in zip(weights, sums, strict=True):
             try:
                 found[domain] = anomalies_of(
@@ -205,7 +205,7 @@ def _compute(
     plan: Sequence[tuple[_Stream, Domain]],
     read: dict[tuple[_Stream, Domain], Anomalies | UnavailableError],
     guide: Guide,
-    run: Run,
+    job: Job,
 ) -> list[Index]:
     fields = []
     for pair in plan:
@@ -215,7 +215,7 @@ def _compute(
     largest = max(fields, key=lambda field: field.values.size)
     working = largest.values.nbytes * (1 if len(fields) == 1 else 2 + len(fields) // 2)
     working += eof_bytes(int(largest.base.sum()), largest.values.shape[1])
-    run.require(working, f"the analysis of {listing(request.names)}")
+    job.require(working, f"the analysis of {listing(request.names)}")
     try:
         return request.family.compute(request.names, fields, guide)
     except UnavailableError as error:

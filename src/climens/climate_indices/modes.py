@@ -10,7 +10,7 @@ from climens.climate_indices.domains import STANDARD_GRID, Map
 from climens.climate_indices.eof import leading_modes, project, varimax
 from climens.climate_indices.index import Floats, Index, Mode, UnavailableError
 from climens.climate_indices.matching import Guide, assign, note_if_unlike, signed
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 NORTH, SOUTH = Map(Region(0, 360, 20, 90)), Map(Region(0, 360, -90, -20))
 _SPARE_MODES = 2  # beyond those needed, among which a reference's pattern is sought

@@ -12,20 +12,20 @@ from climens.fields.field import Field
 from climens.fields.panels import tiles
 from climens.kernels.indices import valid_sums
 from climens.regridding.sparse import Sparse, from_entries
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 Sums: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
 """The weighted sums of the valid cells, and the sums of their weights, each (steps, rows)."""
 
 
-def sum_field(field: Field, matrices: Sequence[Sparse], run: Run, label: str) -> list[Sums]:
+def sum_field(field: Field, matrices: Sequence[Sparse], job: Job, label: str) -> list[Sums]:
     """Apply each matrix to every step. Tiles follow the files' chunks, so each is inflated once."""
     width = field.grid.row
     first = min(int(matrix.indices.min()) for matrix in matrices) // width * width
     stop = (max(int(matrix.indices.max()) for matrix in matrices) // width + 1) * width
     blocks = [
         (steps, slice(max(cells.start, first), min(cells.stop, stop)))
-        for steps, cells in tiles(field, run)
+        for steps, cells in tiles(field, job)
         if cells.start < stop and cells.stop > first
     ]
     rows = sum(matrix.size for matrix in matrices)
@@ -36,7 +36,7 @@ def sum_field(field: Field, matrices: Sequence[Sparse], run: Run, label: str) ->
         (steps.stop - steps.start) * (per_value * (cells.stop - cells.start) + 8 * rows)
         for steps, cells in blocks
     )
-    results = run.map(
+    results = job.map(
         partial(_sum_tile, field, matrices), blocks, label=label, task_bytes=task_bytes
     )
     shapes = [(len(field.timeline), matrix.size) for matrix in matrices]

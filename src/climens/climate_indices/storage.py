@@ -12,8 +12,8 @@ from climens.climate_indices.domains import STANDARD_GRID
 from climens.climate_indices.index import Floats, Index, Mode
 from climens.climate_indices.member import Described
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
+from climens.outputs.destination import Destination
 from climens.outputs.output import Output
-from climens.outputs.target import Target
 from climens.runtime.errors import InputError
 from climens.storage.files import attributes, read_numbers, text_attribute
 from climens.storage.stored import open_stored
@@ -21,7 +21,9 @@ from climens.storage.stored import open_stored
 _LEAST_DAYS = 24  # for a month to have a mean
 
 
-def write_indices(target: Target, found: Sequence[Described], attrs: Mapping[str, str]) -> None:
+def write_indices(
+    destination: Destination, found: Sequence[Described], attrs: Mapping[str, str]
+) -> None:
     """Write indices on one time axis. Daily ones become monthly means if any other is monthly."""
     if any(one.series.timeline.step >= MONTH for one in found):
         series = [_monthly(one.series) for one in found]
@@ -35,7 +37,7 @@ def write_indices(target: Target, found: Sequence[Described], attrs: Mapping[str
                 f"{first.frequency} steps; expected one kind. Compute them apart, with --index"
             )
     timeline = first.at(np.unique(np.concatenate([line.keys for line, _ in series])))
-    with target.create("indices", f"Climate indices of {attrs['member']}", attrs) as out:
+    with destination.create("indices", f"Climate indices of {attrs['member']}", attrs) as out:
         time = write_time(out, timeline)
         if any(one.series.regression is not None for one in found):
             write_grid(out, STANDARD_GRID)

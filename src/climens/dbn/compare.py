@@ -15,11 +15,11 @@ from climens.dbn.ranking import Ranking, read_ranking, write_ranking
 from climens.dbn.scoring import ranked, score
 from climens.dbn.settings import within
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.outputs.target import plan_output
+from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
+from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 _RUN_LABEL = re.compile(r"([_.]historical)?[_.-]r\d+i\d+p\d+(f\d+)?")
 _COPIES = 10  # the reference, a posterior twice over, and the terms of both distances
@@ -47,9 +47,9 @@ def dbn_compare(
     if not chosen or not set(chosen) <= set(METRICS):
         raise UsageError(f"--metrics is {metrics!r}; expected wasserstein, kl or both")
     within("--edges", edges, 0, 100)
-    with Run(options, output) as run:
-        paths, base = resolve(posteriors, run), resolve_one(reference, run, "posterior")
-        target = None
+    with Job(options, output) as job:
+        paths, base = resolve(posteriors, job), resolve_one(reference, job, "posterior")
+        destination = None
         if output is not None:
             settings = {
                 "metrics": chosen,
@@ -58,15 +58,15 @@ def dbn_compare(
                 "edges": edges,
             }
             inputs = {"posteriors": paths, "reference": [base]}
-            target = plan_output(output, run, "dbn-compare", inputs, settings)
-            if target.is_current:
+            destination = plan_output(output, job, "dbn-compare", inputs, settings)
+            if destination.is_current:
                 return read_ranking(output)
         standard = read_posterior(base)
         size = sum(values.nbytes for values in standard.variables.values())
-        run.require(_COPIES * size, f"comparing posteriors of the size of {base}")
+        job.require(_COPIES * size, f"comparing posteriors of the size of {base}")
         ranking = _rank(_named(paths), standard, chosen, groups or {}, pool, edges)
-        if target is not None:
-            write_ranking(ranking, target)
+        if destination is not None:
+            write_ranking(ranking, destination)
     return ranking
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from climens.fields.inputs import Inputs, PathLike, resolve
-from climens.outputs.destination import is_directory, make_directory
+from climens.outputs.directories import is_directory, make_directory
 from climens.runtime.errors import UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.tables.files import series_files
 
 
-def data_sets(inputs: Inputs, output: PathLike, run: Run) -> dict[Path, list[Path]]:
+def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Path]]:
     """The files that go into each output.
 
     All inputs are joined if `output` is a file. If it is a directory, which is made, each input
@@ -24,7 +24,7 @@ def data_sets(inputs: Inputs, output: PathLike, run: Run) -> dict[Path, list[Pat
     paths = [
         path
         for item in items
-        for path in ([Path(item)] if _is_folder(item) else resolve(item, run))
+        for path in ([Path(item)] if _is_folder(item) else resolve(item, job))
     ]
     paths = list({path.resolve(): path for path in paths}.values())
     files = {path: series_files(path) if path.is_dir() else [path] for path in paths}

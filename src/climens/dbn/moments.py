@@ -8,7 +8,7 @@ import numpy as np
 from climens.dbn.design import Rows
 from climens.dbn.settings import Model
 from climens.kernels.dbn_score import Child, Floats
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _ROWS_AT_ONCE = 1024
 

@@ -14,8 +14,8 @@ from climens.cf.timeline import Timeline
 from climens.dbn.settings import Model
 from climens.fields.inputs import PathLike
 from climens.outputs.coordinates import write_time
+from climens.outputs.destination import Destination
 from climens.outputs.output import Output
-from climens.outputs.target import Target
 from climens.storage.files import attributes, read_labels, read_numbers
 from climens.storage.stored import open_stored
 
@@ -110,10 +110,10 @@ def stack_summaries(summaries: Sequence[Sequence[dict[str, Floats]]]) -> dict[st
     }
 
 
-def write_posterior(posterior: Posterior, target: Target) -> None:
+def write_posterior(posterior: Posterior, destination: Destination) -> None:
     """Write the file. One network has no regime dimension."""
     names, lead = posterior.names, ("regime",) if posterior.regimes > 1 else ()
-    with target.create("posterior", "Posterior of a dynamic Bayesian network") as out:
+    with destination.create("posterior", "Posterior of a dynamic Bayesian network") as out:
         rows = np.int32(len(posterior.timeline))
         out.set_attributes(**asdict(posterior.model), **posterior.settings, rows=rows)
         out.add("child_name", ("child",), names, long_name="index that is predicted")

@@ -13,9 +13,9 @@ from climens.dbn.selection import select
 from climens.dbn.settings import Model, season_months
 from climens.dbn.table import STEPS, Table, join
 from climens.runtime.errors import UsageError
+from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 from climens.tables.files import read_series
 
 _PRIOR_RANGE = 10  # root mean squares further than this factor from 1 do not suit the prior
@@ -57,16 +57,16 @@ class Preparation:
         )
 
 
-def prepare(files: Sequence[Path], how: Preparation, model: Model, run: Run) -> tuple[Table, Rows]:
+def prepare(files: Sequence[Path], how: Preparation, model: Model, job: Job) -> tuple[Table, Rows]:
     """Read, join and check a data set. Every child is scored on the rows returned."""
     contents, held = [], 0
     for path in files:
-        with run.holding(held, "holding the series"):
-            contents.append(read_series(path, run, how.date_order))
+        with job.holding(held, "holding the series"):
+            contents.append(read_series(path, job, how.date_order))
         held += sum(2 * series.values.nbytes for series in contents[-1])
     series = select(contents, how.index)
     model.check_size(len(series))
-    run.require(
+    job.require(
         held + 56 * len(series) * max(len(one.values) for one in series), "joining the series"
     )
     table = join(series, how.period, how.step, by_name=bool(how.index))

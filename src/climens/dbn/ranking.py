@@ -8,7 +8,7 @@ import numpy as np
 
 from climens.dbn.posterior import Floats
 from climens.fields.inputs import PathLike
-from climens.outputs.target import Target
+from climens.outputs.destination import Destination
 from climens.storage.files import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
@@ -79,9 +79,9 @@ class Ranking:
         return records
 
 
-def write_ranking(ranking: Ranking, target: Target) -> None:
+def write_ranking(ranking: Ranking, destination: Destination) -> None:
     """Write the file."""
-    with target.create("ranking", "Ranking of networks by distance from a reference") as out:
+    with destination.create("ranking", "Ranking of networks by distance from a reference") as out:
         out.set_attributes(reference_dataset=ranking.reference)
         for axis in _AXES:
             out.add(f"{axis}_name", (axis,), getattr(ranking, f"{axis}s"), long_name=axis)

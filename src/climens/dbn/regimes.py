@@ -14,8 +14,8 @@ from climens.dbn.summary import best_set, by_candidate
 from climens.kernels.dbn_path import cheapest_path
 from climens.kernels.dbn_score import EMPTY, SCORE, SIZE, SLOT, Floats
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import notice
-from climens.runtime.run import Run
 
 Path = NDArray[np.int64]
 _Fit = tuple[float, Path]  # a cost, and the regime of each row
@@ -53,14 +53,14 @@ def find_regimes(
     counts: range,
     switches: int | None,
     seed: int,
-    run: Run,
+    job: Job,
 ) -> Regimes:
     """Fit each number of regimes in `counts` to `rows` of `values` (step, index); keep the best."""
     limit = switches or min(100, max(2, len(rows) // ROWS_PER_SWITCH))
     problem = _Problem(values, rows, model, min(limit, len(rows) - 1), seed)
     whole = np.zeros(len(rows), np.int64)
-    (undivided,) = run.map(partial(_description_length, problem), [whole])
-    fits = _fit_counts(problem, counts, undivided, run)
+    (undivided,) = job.map(partial(_description_length, problem), [whole])
+    fits = _fit_counts(problem, counts, undivided, job)
     if not fits:
         raise InputError(
             f"found no way to divide {len(rows)} rows among {counts[0]} regimes of "
@@ -74,7 +74,7 @@ def find_regimes(
             if _crossings(best).max() == limit:
                 notice(f"--switches {limit} is used up; a higher one may find more changes")
             break
-        freer = _fit_counts(replace(problem, switches=2 * limit), counts, undivided, run)
+        freer = _fit_counts(replace(problem, switches=2 * limit), counts, undivided, job)
         if not freer or _shortest(freer)[0] >= length:
             break
         fits, limit, (length, best) = freer, 2 * limit, _shortest(freer)
@@ -87,7 +87,7 @@ def find_regimes(
     return Regimes(first_seen.argsort().argsort()[best], limit, criterion)
 
 
-def _fit_counts(problem: _Problem, counts: range, undivided: float, run: Run) -> dict[int, _Fit]:
+def _fit_counts(problem: _Problem, counts: range, undivided: float, job: Job) -> dict[int, _Fit]:
     """The description length and path of each number of regimes for which a division is found."""
     steps, indices = len(problem.rows), problem.values.shape[1]
     most = steps // fewest_rows(problem.model, indices)
@@ -96,10 +96,10 @@ def _fit_counts(problem: _Problem, counts: range, undivided: float, run: Run) ->
         size = steps * count * (count * problem.switches // 2 + 50) + 3 * problem.values.nbytes
         size += working_bytes(indices, problem.model)
         starts, label = range(_STARTS_PER_REGIME * count), f"fitting {count} regimes"
-        found = run.map(partial(_from_start, problem, count), starts, label=label, task_bytes=size)
+        found = job.map(partial(_from_start, problem, count), starts, label=label, task_bytes=size)
         loss, path = min(found, key=lambda fit: fit[0])
         if math.isfinite(loss):
-            (fits[count],) = run.map(partial(_pruned, problem, undivided, loss), [path])
+            (fits[count],) = job.map(partial(_pruned, problem, undivided, loss), [path])
     return fits
 
 

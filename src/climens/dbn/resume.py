@@ -10,7 +10,7 @@ from typing import Any
 from climens.dbn.chains import History
 from climens.dbn.summary import Summary
 from climens.outputs.checkpoint import load_checkpoint, save_checkpoint
-from climens.outputs.target import Target
+from climens.outputs.destination import Destination
 from climens.runtime.messages import notice
 
 SECONDS_BETWEEN_SAVES = 2.0
@@ -29,12 +29,12 @@ class Progress:
 class Checkpoint:
     """The progress of each regime's network, picked up from an earlier run of the same job."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, destination: Destination) -> None:
+        self._target = destination
         self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
         self.regimes: dict[int, Progress] = defaultdict(partial(Progress, self._save_if_due))
         saved: dict[tuple[int, str, int], dict[str, Any]] = defaultdict(dict)
-        for key, array in load_checkpoint(target).items():
+        for key, array in load_checkpoint(destination).items():
             regime, kind, child, name = key.split("-")
             saved[int(regime), kind, int(child)][name] = array
         for (number, kind, index), arrays in saved.items():
@@ -44,7 +44,7 @@ class Checkpoint:
             else:
                 self.regimes[number].summaries[index] = arrays
         if saved:
-            notice(f"resuming an interrupted run for {target.path}")
+            notice(f"resuming an interrupted run for {destination.path}")
 
     def _save_if_due(self) -> None:
         start = time.monotonic()

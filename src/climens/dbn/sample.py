@@ -24,16 +24,16 @@ from climens.dbn.settings import (
 from climens.fields.inputs import Inputs, PathLike
 from climens.outputs.batch import run_each
 from climens.outputs.checkpoint import remove_checkpoint
-from climens.outputs.destination import among_outputs
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
+from climens.outputs.directories import among_outputs
 from climens.runtime.errors import UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Wanted:
     preparation: Preparation
     model: Model
     sampling: Sampling
@@ -81,68 +81,68 @@ def dbn_sample(
         if regimes is None:
             raise UsageError("--switches needs --regimes")
         within("--switches", switches, 1, MOST_SWITCHES)
-    job = _Job(
+    wanted = _Wanted(
         Preparation.parse(index, period, season, raw, step, date_order),
         Model(max_lag, max_parents, *map(float, (prior_shape, prior_scale, prior_variance))),
         Sampling(str(sampler), chains, precision, steps, thin, seed),
         None if regimes is None else regime_counts(regimes),
         switches,
     )
-    settings = asdict(job.preparation) | asdict(job.model) | asdict(job.sampling)
+    settings = asdict(wanted.preparation) | asdict(wanted.model) | asdict(wanted.sampling)
     settings |= {"period": period, "step": step, "regimes": regimes, "switches": switches}
-    with Run(options, among_outputs(output)) as run:
-        sets, jobs = data_sets(series, output, run), {}
+    with Job(options, among_outputs(output)) as job:
+        sets, writers = data_sets(series, output, job), {}
         for path, files in sets.items():
-            target = plan_output(path, run, "dbn-sample", {"series": files}, settings)
-            jobs[path.stem] = partial(_sample, files, target, job, run)
-        run_each(jobs)
+            destination = plan_output(path, job, "dbn-sample", {"series": files}, settings)
+            writers[path.stem] = partial(_sample, files, destination, wanted, job)
+        run_each(writers)
     return [read_posterior(path) for path in sets]
 
 
-def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
-    if target.is_current:
+def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, job: Job) -> None:
+    if destination.is_current:
         return
-    model, sampling = job.model, job.sampling
-    table, rows = prepare(files, job.preparation, model, run)
+    model, sampling = wanted.model, wanted.sampling
+    table, rows = prepare(files, wanted.preparation, model, job)
     # Only now is numba loaded, so that a refusal, or an output that is current, comes at once.
     from climens.dbn.moments import moments, working_bytes
     from climens.dbn.regimes import Regimes, find_regimes
     from climens.dbn.resume import Checkpoint
     from climens.dbn.sampling import NotConverged, sample_network
 
-    indices, most = len(table.names), job.regimes[-1] if job.regimes else 1
+    indices, most = len(table.names), wanted.regimes[-1] if wanted.regimes else 1
     size = 8 * (indices * (model.max_lag + 1)) ** 2 + 3 * table.values.nbytes
     size += 300 * most * indices**2 * model.max_lag
-    with run.holding(size, f"a network of {indices} indices at {model.max_lag} lags"):
+    with job.holding(size, f"a network of {indices} indices at {model.max_lag} lags"):
         division = Regimes(np.zeros(len(rows), np.int64), None, {})
-        if job.regimes:
+        if wanted.regimes:
             division = find_regimes(
-                table.values, rows, model, job.regimes, job.switches, sampling.seed, run
+                table.values, rows, model, wanted.regimes, wanted.switches, sampling.seed, job
             )
         weights = np.eye(division.path.max() + 1)[:, division.path]
-        checkpoint, summaries = Checkpoint(target), []
+        checkpoint, summaries = Checkpoint(destination), []
         for regime, weight in enumerate(weights):
-            run.require(working_bytes(indices, model), "the Gram matrix")
+            job.require(working_bytes(indices, model), "the Gram matrix")
             with threadpool_limits(1):  # or its rounding would depend on the thread count
                 data = moments(table.values, rows[weight > 0], model)
-            label = target.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")
+            label = destination.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")
             try:
                 state = checkpoint.regimes[regime]
-                summaries.append(sample_network(data, table.names, sampling, run, state, label))
+                summaries.append(sample_network(data, table.names, sampling, job, state, label))
             except NotConverged:
-                remove_checkpoint(target)
+                remove_checkpoint(destination)
                 raise
     posterior = Posterior(
-        path=target.path,
+        path=destination.path,
         names=table.names,
         model=model,
         settings={
-            "season": season_name(job.preparation.season),
+            "season": season_name(wanted.preparation.season),
             "step": table.timeline.frequency,
-            "preprocessing": "none" if job.preparation.raw else "standardised anomalies",
+            "preprocessing": "none" if wanted.preparation.raw else "standardised anomalies",
             "sampler": sampling.sampler,
             "chains": sampling.chains,
-            "precision": sampling.target if np.isfinite(sampling.target) else None,
+            "precision": sampling.destination if np.isfinite(sampling.destination) else None,
             "seed": sampling.seed,
             "switches": division.switches,
         },
@@ -152,8 +152,8 @@ def _sample(files: Sequence[Path], target: Target, job: _Job, run: Run) -> None:
         criterion=division.criterion,
         patterns={one.name: one.pattern for one in table.series if one.pattern is not None},
     )
-    write_posterior(posterior, target)
-    remove_checkpoint(target)
+    write_posterior(posterior, destination)
+    remove_checkpoint(destination)
     error = posterior.variables["edge_probability_error"].max()
     if sampling.steps and not sampling.precision and error > DEFAULT_PRECISION:
         notice(f"after {sampling.steps:,} steps the largest Monte Carlo error is {error:.2g}")

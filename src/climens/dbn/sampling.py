@@ -22,8 +22,8 @@ from climens.dbn.settings import MOST_STEPS, Sampling
 from climens.dbn.summary import Summary, summarise
 from climens.kernels.dbn_score import EMPTY
 from climens.runtime.errors import ClimensError
+from climens.runtime.job import Job, spans
 from climens.runtime.messages import progress
-from climens.runtime.run import Run, spans
 
 # A standard error from 32 batches is itself uncertain. Judging its 95% upper bound keeps a run from
 # stopping on a luckily low estimate.
@@ -41,12 +41,12 @@ class NotConverged(ClimensError):
 
 
 def sample_network(
-    data: Moments, names: Sequence[str], sampling: Sampling, run: Run, state: Progress, label: str
+    data: Moments, names: Sequence[str], sampling: Sampling, job: Job, state: Progress, label: str
 ) -> list[Summary]:
     """The summary of each child, carrying on from `state` and keeping it up to date."""
     size = _COPIES * history_bytes(data, sampling)
-    run.require(2 * size, "keeping the draws of one index (see --chains, --steps and --thin)")
-    for group in spans(len(names), run.memory // 2 // size):
+    job.require(2 * size, "keeping the draws of one index (see --chains, --steps and --thin)")
+    for group in spans(len(names), job.memory // 2 // size):
         children = [child for child in range(len(names))[group] if child not in state.summaries]
         for child in set(children) - state.histories.keys():
             state.histories[child] = first_history(child, data, sampling)
@@ -56,10 +56,10 @@ def sample_network(
                 plan = _plan(state.histories[child], data, sampling, f"{names[child]} in {label}")
                 state.histories[child], wanted[child] = plan
             wanted = {child: steps for child, steps in wanted.items() if steps}
-            _run_round(wanted, data, sampling, run, state)
+            _run_round(wanted, data, sampling, job, state)
             progress(label, *_share_done(state, wanted, len(names)))
         finished = [(child, state.histories[child]) for child in children]
-        summaries = run.map(partial(summarise, data), finished, task_bytes=size // 2)
+        summaries = job.map(partial(summarise, data), finished, task_bytes=size // 2)
         for child, summary in zip(children, summaries, strict=True):
             state.summaries[child] = summary
             del state.histories[child]
@@ -68,13 +68,13 @@ def sample_network(
 
 
 def _run_round(
-    wanted: dict[int, float], data: Moments, sampling: Sampling, run: Run, state: Progress
+    wanted: dict[int, float], data: Moments, sampling: Sampling, job: Job, state: Progress
 ) -> None:
     work = [
         next_stretches(child, state.histories[child], steps, data, sampling)
         for child, steps in wanted.items()
     ]
-    outcomes = run.map(
+    outcomes = job.map(
         partial(run_stretch, data, sampling),
         [stretch for stretches in work for stretch in stretches],
         task_bytes=history_bytes(data, sampling) // sampling.chains,

@@ -15,7 +15,7 @@ from climens.ensemble.survey import survey
 from climens.fields.panels import Panel
 from climens.regridding.interpolator import Interpolator, interpolate, make_interpolator
 from climens.regridding.sparse import Sparse
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 
 class Support(NamedTuple):
@@ -57,9 +57,9 @@ def sources_per_cell(ways: Sequence[Interpolator]) -> float:
     )
 
 
-def valid_cells(series: Sequence[Series], setup: Setup, run: Run) -> Iterator[NDArray[np.bool_]]:
+def valid_cells(series: Sequence[Series], setup: Setup, job: Job) -> Iterator[NDArray[np.bool_]]:
     """Each member's cells that have enough values in the training period."""
-    return (found.valid for found in survey(series, setup.cycle, run))
+    return (found.valid for found in survey(series, setup.cycle, job))
 
 
 class Stack(NamedTuple):

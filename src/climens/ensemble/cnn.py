@@ -15,8 +15,8 @@ from climens.ensemble.method import Forecast, Method, Parameters, Setup, Trainin
 from climens.ensemble.pointwise import members_valid
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.runtime.errors import ClimensError, InputError
+from climens.runtime.job import Job, spans
 from climens.runtime.messages import progress
-from climens.runtime.run import Run, spans
 
 FILTERS = (128, 64, 32, 1)
 HALO = len(FILTERS)  # rows that the 3 x 3 layers reach on each side
@@ -96,19 +96,19 @@ def _first_held_out(setup: Setup) -> int:
     return steps - max(setup.cycle.size, round(HELD_OUT * steps))
 
 
-def _training_strips(carried: Carried, obs: Series, run: Run) -> list[_Strip]:
+def _training_strips(carried: Carried, obs: Series, job: Job) -> list[_Strip]:
     rows, width = obs.grid.shape
     row_values = len(carried.members) * len(carried.cycle.steps) * width
     affordable = max(2 * HALO + 1, TRAINING_VALUES // row_values)
     height = rows if affordable >= rows else min(PATCH, affordable)
     count = max(1, min(affordable, rows) // height)
     starts = ((np.arange(count) + 0.5) * rows / count - height / 2).astype(int)
-    run.require(4 * row_values * height * (count + 4), "the training set of cnn")
+    job.require(4 * row_values * height * (count + 4), "the training set of cnn")
     return [_strip(carried, obs, slice(start, start + height)) for start in starts]
 
 
 def _learn(
-    _: object, past: Sequence[Series], training: Training, setup: Setup, run: Run
+    _: object, past: Sequence[Series], training: Training, setup: Setup, job: Job
 ) -> Parameters:
     if training.obs.grid.kind == "points":
         raise InputError(
@@ -116,8 +116,8 @@ def _learn(
         )
     torch = _torch()
     members = [Member(one, one.during(one.timeline[:1]), one) for one in past]
-    ways = carriers(past, valid_cells(past, setup, run), training)
-    strips = _training_strips(Carried(members, ways, setup.cycle), training.obs, run)
+    ways = carriers(past, valid_cells(past, setup, job), training)
+    strips = _training_strips(Carried(members, ways, setup.cycle), training.obs, job)
     scale = (
         math.sqrt(
             sum(float(np.square(s.obs).sum()) for s in strips)

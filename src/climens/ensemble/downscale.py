@@ -8,10 +8,10 @@ from typing import Unpack
 from climens.ensemble.fit import FitSettings, make_fit
 from climens.ensemble.project import ProjectSettings, make_projection
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.outputs.target import plan_output
+from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
+from climens.runtime.job import Job
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 
 def downscale(
@@ -59,16 +59,16 @@ def downscale(
     projecting = ProjectSettings(
         period, samples, tuple(quantiles), region, seed, var, units, select or {}
     )
-    with Run(options, output) as run:
-        inputs = {"models": resolve(models, run)}
-        inputs |= {"obs": resolve(obs, run)} if obs is not None else {}
-        inputs |= {"fit": [resolve_one(fit, run, "fit")]} if fit is not None else {}
+    with Job(options, output) as job:
+        inputs = {"models": resolve(models, job)}
+        inputs |= {"obs": resolve(obs, job)} if obs is not None else {}
+        inputs |= {"fit": [resolve_one(fit, job, "fit")]} if fit is not None else {}
         settings = (asdict(fitting) if obs is not None else {}) | asdict(projecting)
-        target = plan_output(output, run, "downscale", inputs, settings)
-        if not target.is_current:
-            (path,) = inputs.get("fit") or [run.scratch / "fit.nc"]
+        destination = plan_output(output, job, "downscale", inputs, settings)
+        if not destination.is_current:
+            (path,) = inputs.get("fit") or [job.scratch / "fit.nc"]
             if obs is not None:
-                passing = replace(target, path=path, level=0, history="")
-                make_fit(inputs["models"], inputs["obs"], fitting, passing, run, period)
-            make_projection(path, inputs["models"], projecting, target, run)
-    return target.path
+                passing = replace(destination, path=path, level=0, history="")
+                make_fit(inputs["models"], inputs["obs"], fitting, passing, job, period)
+            make_projection(path, inputs["models"], projecting, destination, job)
+    return destination.path

@@ -24,12 +24,12 @@ from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
 from climens.regridding.interpolator import make_interpolator
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 from climens.storage.files import read_labels
 from climens.storage.stored import open_stored
 
@@ -106,22 +106,22 @@ def fit_nngp(
     settings = FitSettings(
         train, method, holdout, region, depth, seed, var, obs_var, units, obs_units, select or {}
     )
-    with Run(options, output) as run:
-        inputs = {"models": resolve(models, run), "obs": resolve(obs, run)}
-        target = plan_output(output, run, "fit-nngp", inputs, asdict(settings))
-        if not target.is_current:
-            make_fit(inputs["models"], inputs["obs"], settings, target, run)
-    with open_stored(target.path, "fit") as dataset:
+    with Job(options, output) as job:
+        inputs = {"models": resolve(models, job), "obs": resolve(obs, job)}
+        destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
+        if not destination.is_current:
+            make_fit(inputs["models"], inputs["obs"], settings, destination, job)
+    with open_stored(destination.path, "fit") as dataset:
         members = read_labels(dataset["member_name"])
-        return FitReport(target.path, dataset.method, members, read_parameters(dataset))
+        return FitReport(destination.path, dataset.method, members, read_parameters(dataset))
 
 
 def make_fit(
     models: Sequence[Path],
     obs: Sequence[Path],
     settings: FitSettings,
-    target: Target,
-    run: Run,
+    destination: Destination,
+    job: Job,
     ahead: str | None = None,
 ) -> None:
     """Fit, and write the file. A period `ahead` that the members lack is refused first."""
@@ -140,17 +140,20 @@ def make_fit(
         shorter = setup_for(earlier, fields, names, settings.depth, settings.seed, remedy)
     kept = [one.during(_history(one, steps) if method.smooths else steps) for one in fields[1:]]
     needed = optimiser_bytes(len(steps)) if method.has_products else 0
-    run.require(needed, f"a fit to {len(steps)} steps")
+    job.require(needed, f"a fit to {len(steps)} steps")
     quantity = quantity_of(fields[0], setup.is_rain)
     ways = [_interpolation(one, fields[0]) if method.interpolates else None for one in kept]
     variables = ",".join(dict.fromkeys(part.variable.name for one in kept for part in one.parts))
     header = Header(
         settings.method, setup, quantity, Reading(variables, settings.select), region, ways
     )
-    with target.create("fit", f"Fit of {settings.method} for {quantity.name}") as out, run.scope():
-        stored = write_data(out, fields[0].during(steps), kept, quantity.working, run)
-        truth, *members = staged(stored, run, needed)
-        (found,) = survey([truth], setup.cycle, run)
+    with (
+        destination.create("fit", f"Fit of {settings.method} for {quantity.name}") as out,
+        job.scope(),
+    ):
+        stored = write_data(out, fields[0].during(steps), kept, quantity.working, job)
+        truth, *members = staged(stored, job, needed)
+        (found,) = survey([truth], setup.cycle, job)
         if found.dropped or found.filled:
             notice(
                 f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
@@ -158,12 +161,12 @@ def make_fit(
             )
         training = Training(truth, found.valid & inside, ways)
         past = [one.during(steps) for one in members]
-        parameters = method.learn(method.summarise(past, setup, run), past, training, setup, run)
+        parameters = method.learn(method.summarise(past, setup, job), past, training, setup, job)
         parameters |= {"masked_cells": found.dropped, "filled_values": found.filled}
         if parameters.get("optimiser_outcome") == NOT_CONVERGED:
             notice("the optimiser did not converge; the best values that it found are used")
         if settings.holdout:
-            parameters |= holdout_scores(settings.method, members, training, shorter, later, run)
+            parameters |= holdout_scores(settings.method, members, training, shorter, later, job)
         write_learned(out, header, training.observed, parameters)
 
 

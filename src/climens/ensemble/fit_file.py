@@ -21,7 +21,7 @@ from climens.fields.panels import Panel, stage
 from climens.fields.parts import Reading, parts_of
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 from climens.storage.chunks import Encoded, Encoder
 from climens.storage.files import Dataset, open_file, read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
@@ -68,7 +68,7 @@ class Fit:
 
 
 def write_data(
-    out: Output, obs: Field, members: Sequence[Field], units: str, run: Run
+    out: Output, obs: Field, members: Sequence[Field], units: str, job: Job
 ) -> list[Field]:
     """Write the training data, and return them as the file now holds them, observations first.
 
@@ -85,9 +85,9 @@ def write_data(
     for field, encoder in zip([obs, *members], encoders, strict=True):
         batch = encoder.chunk[0] * max(1, _COPY_VALUES // math.prod(encoder.chunk))
         needed = (12 if field.is_sampled else 32) * batch * field.grid.size
-        with stage([field], run, whole_steps=True) as (panel,):
+        with stage([field], job, whole_steps=True) as (panel,):
             copy, blocks = partial(_copy, panel, encoder), spans(field.shape[0], batch)
-            for encoded in run.map(copy, blocks, label=f"reading {field.name}", task_bytes=needed):
+            for encoded in job.map(copy, blocks, label=f"reading {field.name}", task_bytes=needed):
                 out.write(encoded)
     out.close()
     with open_file(out.path) as dataset:

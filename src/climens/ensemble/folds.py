@@ -16,7 +16,7 @@ from climens.ensemble.method import Method, Setup, Training, steps_of
 from climens.ensemble.series import Member
 from climens.ensemble.survey import survey
 from climens.ensemble.trial import Prepared, covers_annual_means, score, trained
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.scores.metrics import metric_values
 from climens.scores.periods import Periods, period_sums
 
@@ -43,7 +43,7 @@ class _Folds:
     """Each member's cells that are valid in training and in testing."""
     setup: Setup
     scoring: Scoring
-    start: Callable[[], Run]
+    start: Callable[[], Job]
 
 
 def memory_needs(
@@ -64,25 +64,25 @@ def run_folds(
     methods: Sequence[Method],
     setup: Setup,
     scoring: Scoring,
-    run: Run,
+    job: Job,
 ) -> NDArray[np.float64]:
     """Scores (folds, methods, periods, metrics). What needs no observations is done only once."""
     past, present = [member.past for member in members], [member.present for member in members]
     tested, cells = len(steps_of(members)), max(member.past.grid.size for member in members)
     shared, least = memory_needs(len(members), cells, tested, methods, setup)
-    run.keep(run.holding(shared, "every member's inner products"))
+    job.keep(job.holding(shared, "every member's inner products"))
     summaries = {
-        stage: list(stage(past, setup, run))
+        stage: list(stage(past, setup, job))
         for stage in dict.fromkeys(m.summarise for m in methods)
     }
     outlooks = {
-        stage: list(stage(members, None, setup, run))
+        stage: list(stage(members, None, setup, job))
         for stage in dict.fromkeys(m.foresee for m in methods)
     }
-    trainable = list(valid_cells(past, setup, run))
-    testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), run)]
+    trainable = list(valid_cells(past, setup, job))
+    testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), job)]
     wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
-    memory = max(least, min(wanted, max(run.memory // 3, min(run.memory, _WORKING_BYTES))))
+    memory = max(least, min(wanted, max(job.memory // 3, min(job.memory, _WORKING_BYTES))))
     folds = _Folds(
         members,
         [
@@ -93,9 +93,9 @@ def run_folds(
         list(map(np.logical_and, trainable, testable)),
         setup,
         scoring,
-        run.nested(memory // 2),
+        job.nested(memory // 2),
     )
-    return np.array(list(run.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
+    return np.array(list(job.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
 
 
 def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
@@ -107,26 +107,26 @@ def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
     for member, valid in zip(folds.members, folds.complete, strict=True):
         if (cells := match(member.past.grid, truth.past.grid)) is not None:
             scored &= valid[cells]
-    with folds.start() as run:
+    with folds.start() as job:
         predictors = [
             trained(
                 Prepared(method, compress(summaries, kept), compress(outlooks or (), kept)),
                 members,
                 training,
                 setup,
-                run,
+                job,
             )
             for method, summaries, outlooks in folds.prepared
         ]
         sums = score(
-            predictors, truth.present, scored, scoring.metrics, scoring.interval, setup, run
+            predictors, truth.present, scored, scoring.metrics, scoring.interval, setup, job
         )
         values = metric_values(period_sums(sums, scoring.periods), scoring.metrics)
         if not scoring.samples:
             return values
         held = [
             covers_annual_means(
-                one, training, truth.present, scored, scoring.samples, scoring.interval, setup, run
+                one, training, truth.present, scored, scoring.samples, scoring.interval, setup, job
             )
             for one in predictors
         ]

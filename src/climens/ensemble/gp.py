@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from climens.ensemble.covariances import Covariance, Matrix, Similarity
 from climens.ensemble.method import Parameters
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 SCOUTING_STEPS = 200
 """Starting points are first tried on at most this many steps, where a trial is nearly free."""
@@ -131,7 +131,7 @@ def _descend(problem: Problem, bounds: Matrix, start: Matrix) -> Optimum:
 
 
 def optimise(
-    problem: Problem, run: Run, is_futile: Callable[[Parameters], bool] | None = None
+    problem: Problem, job: Job, is_futile: Callable[[Parameters], bool] | None = None
 ) -> Parameters:
     """The parameters of greatest likelihood, by L-BFGS on their logs from several starts.
 
@@ -146,7 +146,7 @@ def optimise(
     evaluations = 0
     if steps > 1.25 * SCOUTING_STEPS:
         scout = partial(_descend, problem.on(_scouting_steps(steps, problem)), bounds)
-        ends = sorted(run.map(scout, starts), key=lambda end: end.value)
+        ends = sorted(job.map(scout, starts), key=lambda end: end.value)
         evaluations = sum(end.evaluations for end in ends)
         if is_futile and np.isfinite(ends[0].value):
             with suppress(np.linalg.LinAlgError):
@@ -158,7 +158,7 @@ def optimise(
         others = [end for end in ends if 1e-4 < (end.value - ends[0].value) / SCOUTING_STEPS < 0.02]
         starts = np.array([end.logs for end in [ends[0], *others[:1]]])
     descend = partial(_descend, problem, bounds)
-    ends = list(run.map(descend, starts, label="optimising", task_bytes=optimiser_bytes(steps)))
+    ends = list(job.map(descend, starts, label="optimising", task_bytes=optimiser_bytes(steps)))
     best = min(ends, key=lambda end: end.value)
     if not np.isfinite(best.value):
         raise InputError(

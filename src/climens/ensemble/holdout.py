@@ -11,7 +11,7 @@ from climens.ensemble.series import Member, Series
 from climens.ensemble.survey import survey
 from climens.ensemble.trial import Prepared, score, trained
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.scores.metrics import metric_values
 
 METRICS = ("mse", "crps", "coverage")
@@ -31,23 +31,23 @@ def split_holdout(steps: Timeline, years: int) -> tuple[Timeline, Timeline]:
 
 
 def holdout_scores(
-    name: str, series: Sequence[Series], training: Training, setup: Setup, held: Timeline, run: Run
+    name: str, series: Sequence[Series], training: Training, setup: Setup, held: Timeline, job: Job
 ) -> Parameters:
     """The scores of a method and of its rivals, where `setup` has the earlier steps alone."""
     names, earlier = list(dict.fromkeys([name, *RIVALS])), setup.cycle.steps
     known = earlier.at(np.r_[earlier.keys, held.keys])
     members = [Member(one.during(earlier), one.during(held), one.during(known)) for one in series]
     obs = training.obs.during(earlier)
-    (found,) = survey([obs], setup.cycle, run)
+    (found,) = survey([obs], setup.cycle, job)
     shorter = training._replace(obs=obs, observed=training.observed & found.valid)
 
     def predictors() -> Iterator[Predictor]:
         for method in map(METHODS.__getitem__, names):
-            summaries = method.summarise([member.past for member in members], setup, run)
-            yield trained(Prepared(method, summaries, None), members, shorter, setup, run)
+            summaries = method.summarise([member.past for member in members], setup, job)
+            yield trained(Prepared(method, summaries, None), members, shorter, setup, job)
 
     sums = score(
-        predictors(), training.obs.during(held), shorter.observed, METRICS, 0.95, setup, run
+        predictors(), training.obs.during(held), shorter.observed, METRICS, 0.95, setup, job
     )
     return {
         "holdout_period": str(held),

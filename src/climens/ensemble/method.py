@@ -16,7 +16,7 @@ from climens.cf.timeline import Timeline
 from climens.ensemble.cycle import Cycle
 from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Member, Series, Values
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 Parameters: TypeAlias = dict[str, Any]
 """What was learned: numbers, text and arrays, all of which the fit file holds by name."""
@@ -74,13 +74,13 @@ class Method:
     """`summarise` feeds `learn`, and `foresee` feeds `predictor`, with one item for each member."""
 
     predictor: Callable[
-        [Iterable[Any], Sequence[Member], Training, Parameters, Setup, Run], Predictor
+        [Iterable[Any], Sequence[Member], Training, Parameters, Setup, Job], Predictor
     ]
-    summarise: Callable[[Sequence[Series], Setup, Run], Iterable[Any]] = _nothing
-    learn: Callable[[Iterable[Any], Sequence[Series], Training, Setup, Run], Parameters] = (
+    summarise: Callable[[Sequence[Series], Setup, Job], Iterable[Any]] = _nothing
+    learn: Callable[[Iterable[Any], Sequence[Series], Training, Setup, Job], Parameters] = (
         _no_parameters
     )
-    foresee: Callable[[Sequence[Member], Parameters | None, Setup, Run], Iterable[Any]] = _nothing
+    foresee: Callable[[Sequence[Member], Parameters | None, Setup, Job], Iterable[Any]] = _nothing
     """Given no parameters, it prepares all that any could need."""
     interpolates: bool = True
     """Whether members are brought to the observations' grid."""

@@ -23,12 +23,12 @@ from climens.ensemble.series import Member, staged
 from climens.fields.field import Field
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
-from climens.outputs.target import plan_output
+from climens.outputs.destination import plan_output
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 from climens.scores.metrics import parse_metrics
 from climens.scores.periods import check_grouping, group_steps
 from climens.scores.scorer import check_interval, has_ssim
@@ -98,21 +98,21 @@ def perfect_model(
     check_samples(samples)
     if samples == 1:
         raise UsageError("--samples is 1, which spans no interval; expected 2 or more, such as 100")
-    with Run(options, output) as run:
-        paths = resolve(models, run)
+    with Job(options, output) as job:
+        paths = resolve(models, job)
         if output is None:
-            return _experiment(paths, settings, run)
-        target = plan_output(output, run, "perfect-model", {"models": paths}, asdict(settings))
-        if not target.is_current:
-            experiment = _experiment(paths, settings, run)
-            with target.create(
+            return _experiment(paths, settings, job)
+        destination = plan_output(output, job, "perfect-model", {"models": paths}, asdict(settings))
+        if not destination.is_current:
+            experiment = _experiment(paths, settings, job)
+            with destination.create(
                 "experiment", f"Perfect-model scores for {experiment.variable}"
             ) as out:
                 write_experiment(out, experiment)
     return read_experiment(output)
 
 
-def _experiment(paths: Sequence[Path], settings: _Settings, run: Run) -> Experiment:
+def _experiment(paths: Sequence[Path], settings: _Settings, job: Job) -> Experiment:
     methods = [method_named(name) for name in settings.methods or [""]]
     periods = {
         option: parse_period(text, option)
@@ -139,8 +139,8 @@ def _experiment(paths: Sequence[Path], settings: _Settings, run: Run) -> Experim
     )
     cells = max(field.grid.size for field in fields)
     needed = sum(memory_needs(len(fields), cells, len(tested), methods, setup))
-    run.require(needed, "the experiment")
-    series = staged([field.during(known) for field in fields], run, needed)
+    job.require(needed, "the experiment")
+    series = staged([field.during(known) for field in fields], job, needed)
     members = [Member(one.during(trained), one.during(tested), one) for one in series]
     return Experiment(
         fields[0].variable.name,
@@ -151,7 +151,7 @@ def _experiment(paths: Sequence[Path], settings: _Settings, run: Run) -> Experim
         settings.methods,
         tuple(scoring.periods),
         metrics + (SAMPLE_COVERAGE,) * bool(settings.samples),
-        run_folds(members, truths, methods, setup, scoring, run),
+        run_folds(members, truths, methods, setup, scoring, job),
     )
 
 

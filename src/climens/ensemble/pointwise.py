@@ -14,7 +14,7 @@ from climens.ensemble.cycle import Cleaned, Cycle
 from climens.ensemble.method import Forecast, Method, Setup, Training, non_negative, steps_of
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 _PART_VALUES = 400_000  # of all members together, so that a part stays in cache
 
@@ -141,9 +141,9 @@ def _context(members: Sequence[Member], setup: Setup) -> Context:
     return Context(setup.cycle, setup.cycle.phases_of(steps_of(members)), setup.is_rain)
 
 
-def members_valid(members: Sequence[Member], _: object, setup: Setup, run: Run) -> Iterable[Any]:
+def members_valid(members: Sequence[Member], _: object, setup: Setup, job: Job) -> Iterable[Any]:
     """All that the methods on interpolated members need of each member beforehand."""
-    return valid_cells([member.past for member in members], setup, run)
+    return valid_cells([member.past for member in members], setup, job)
 
 
 def _predictor(

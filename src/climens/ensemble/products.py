@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from climens.cf.timeline import Timeline
 from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 _PIECE = 2048  # cells converted to float64 at a time, to stay in cache
 
@@ -65,7 +65,7 @@ def _multiply(prepare: Callable[[int, slice], Inputs], task: tuple[int, slice]) 
 
 
 def products(
-    series: Sequence[Series], prepare: Callable[[int, slice], Inputs], other_steps: int, run: Run
+    series: Sequence[Series], prepare: Callable[[int, slice], Inputs], other_steps: int, job: Job
 ) -> Iterator[Products]:
     """The products of each series. `prepare(index, cells)` reads a block of the series `index`.
 
@@ -73,10 +73,10 @@ def products(
     """
     steps = series[0].shape[0]
     cell_bytes = 8 * (steps + other_steps)
-    tasks = band_tasks(series, cell_bytes, run)
+    tasks = band_tasks(series, cell_bytes, job)
     widest = max(band.stop - band.start for _, band in tasks)
     needed = cell_bytes * (widest + min(widest, _PIECE)) + 16 * steps * (other_steps or steps)
-    results = run.map(partial(_multiply, prepare), tasks, label="inner products", task_bytes=needed)
+    results = job.map(partial(_multiply, prepare), tasks, label="inner products", task_bytes=needed)
     for index, parts in by_series(results, tasks):
         found = total(parts)
         _check(found, series[index].name, series[index].timeline)

@@ -21,11 +21,11 @@ from climens.ensemble.series import Member, Series, staged
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 MOST_QUANTILES = 99
 
@@ -78,16 +78,20 @@ def project(
     settings = ProjectSettings(
         period, samples, tuple(quantiles), region, seed, var, units, select or {}
     )
-    with Run(options, output) as run:
-        inputs = {"fit": [resolve_one(fit, run, "fit")], "models": resolve(models, run)}
-        target = plan_output(output, run, "project", inputs, asdict(settings))
-        if not target.is_current:
-            make_projection(inputs["fit"][0], inputs["models"], settings, target, run)
-    return target.path
+    with Job(options, output) as job:
+        inputs = {"fit": [resolve_one(fit, job, "fit")], "models": resolve(models, job)}
+        destination = plan_output(output, job, "project", inputs, asdict(settings))
+        if not destination.is_current:
+            make_projection(inputs["fit"][0], inputs["models"], settings, destination, job)
+    return destination.path
 
 
 def make_projection(
-    path: Path, models: Sequence[Path], settings: ProjectSettings, target: Target, run: Run
+    path: Path,
+    models: Sequence[Path],
+    settings: ProjectSettings,
+    destination: Destination,
+    job: Job,
 ) -> None:
     """Project, and write the file."""
     fit = read_fit(path)
@@ -115,15 +119,15 @@ def make_projection(
         )
     needed = np.union1d(steps.keys, np.setdiff1d(known.keys, setup.cycle.steps.keys))
     given = [one.during(one.timeline[np.isin(one.timeline.keys, needed)]) for one in given]
-    obs, *series = staged([fit.obs, *fit.members, *given], run)
+    obs, *series = staged([fit.obs, *fit.members, *given], job)
     pairs = zip(series[: len(given)], series[len(given) :], strict=True)
     members = [_member(stored, new, setup.cycle.steps, steps, known) for stored, new in pairs]
     training = Training(obs, fit.observed, header.interpolation)
-    outlooks = method.foresee(members, fit.parameters, setup, run)
-    predictor = method.predictor(outlooks, members, training, fit.parameters, setup, run)
+    outlooks = method.foresee(members, fit.parameters, setup, job)
+    predictor = method.predictor(outlooks, members, training, fit.parameters, setup, job)
     draws = [Draw(settings.seed, index) for index in range(settings.samples)]
     quantiles = sorted(set(settings.quantiles))
-    with target.create(
+    with destination.create(
         "projection",
         f"Projection of {header.quantity.name} by {header.method}",
         {"history": fit.history},
@@ -136,7 +140,7 @@ def make_projection(
         write_projection(
             out,
             Projection(predictor, obs, setup, header.quantity, area, steps, quantiles, draws),
-            run,
+            job,
         )
 
 

@@ -17,8 +17,8 @@ from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Series, Values
 from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.output import Output
+from climens.runtime.job import Job, spans
 from climens.runtime.messages import notice
-from climens.runtime.run import Run, spans
 from climens.scores.distributions import NORMAL, RAIN, quantile, rain_parameters
 from climens.storage.chunks import Encoded, Encoder
 
@@ -53,13 +53,13 @@ class Projection:
         return RAIN if self.setup.is_rain else NORMAL
 
 
-def write_projection(out: Output, projection: Projection, run: Run) -> None:
+def write_projection(out: Output, projection: Projection, job: Job) -> None:
     """Compute and write all fields."""
     grid, steps = projection.area.grid, len(projection.steps)
     together = min(len(projection.draws), _SAMPLES_A_TASK)
     fields = len(projection.quantiles) + 2 * projection.setup.is_rain + (together and together + 3)
     row_bytes = grid.row * (projection.predictor.cell_bytes + 4 * steps * (fields + 1))
-    rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // run.block_bytes))
+    rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // job.block_bytes))
     chunk_steps = min(steps, max(1, _CHUNK_VALUES // (rows * grid.row)))
     chunk_steps = -(
         -steps // -(-steps // chunk_steps)
@@ -68,7 +68,7 @@ def write_projection(out: Output, projection: Projection, run: Run) -> None:
     groups = spans(len(projection.draws), together) or [slice(0, 0)]
     tasks = [(band, group) for band in spans(grid.shape[0], rows) for group in groups]
     task, lost = partial(_project_band, projection, encoders), 0
-    for blocks, unreached in run.map(task, tasks, label="projecting", task_bytes=rows * row_bytes):
+    for blocks, unreached in job.map(task, tasks, label="projecting", task_bytes=rows * row_bytes):
         out.write(*blocks)
         lost += unreached
     if lost:

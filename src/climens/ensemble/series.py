@@ -12,7 +12,7 @@ from climens.cf.grids import Cells, Grid
 from climens.cf.timeline import Timeline
 from climens.fields.field import Field
 from climens.fields.panels import Panel, stage
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 Values = NDArray[np.float32]
 Result = TypeVar("Result")
@@ -75,13 +75,13 @@ class Member(NamedTuple):
     """At every step that is known of all members, if the method smooths over time."""
 
 
-def staged(fields: Sequence[Field], run: Run, reserve: int = 0) -> list[Series]:
+def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[Series]:
     """Fields made ready for reading by cells, until the run's scope ends.
 
     Those that would take the `reserve` of memory that is needed later go to scratch files.
     """
-    with run.holding(max(0, reserve - run.working_bytes), "the work ahead"):
-        panels = run.keep(stage(fields, run))
+    with job.holding(max(0, reserve - job.working_bytes), "the work ahead"):
+        panels = job.keep(stage(fields, job))
     return [
         Series(f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n))
         for f, panel in zip(fields, panels, strict=True)
@@ -101,16 +101,16 @@ def gather(panel: Panel, cells: Cells) -> Values:
     return found
 
 
-def bands(cells: int, cell_bytes: int, run: Run) -> list[slice]:
+def bands(cells: int, cell_bytes: int, job: Job) -> list[slice]:
     """Blocks of cells, of about equal size, for tasks that need `cell_bytes` for each."""
-    count = -(-cells * cell_bytes // run.block_bytes)
+    count = -(-cells * cell_bytes // job.block_bytes)
     return spans(cells, -(-cells // count))
 
 
-def band_tasks(series: Sequence[Series], cell_bytes: int, run: Run) -> list[tuple[int, slice]]:
+def band_tasks(series: Sequence[Series], cell_bytes: int, job: Job) -> list[tuple[int, slice]]:
     """The `bands` of several series, in order, each with the index of its series."""
     return [
-        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, run)
+        (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, job)
     ]
 
 

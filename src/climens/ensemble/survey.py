@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from climens.ensemble.cycle import Cycle
 from climens.ensemble.series import Series, band_tasks, by_series
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
 class Survey(NamedTuple):
@@ -29,10 +29,10 @@ def _survey_block(series: Sequence[Series], cycle: Cycle, task: tuple[int, slice
     return Survey(valid, int((missing[~valid] < len(gaps)).sum()), int(missing[valid].sum()))
 
 
-def survey(series: Sequence[Series], cycle: Cycle, run: Run) -> Iterator[Survey]:
+def survey(series: Sequence[Series], cycle: Cycle, job: Job) -> Iterator[Survey]:
     """Look over each series, which is at the training steps. One with no valid cell is refused."""
-    tasks = band_tasks(series, 12 * len(cycle.steps), run)
-    results = run.map(partial(_survey_block, series, cycle), tasks, label="checking values")
+    tasks = band_tasks(series, 12 * len(cycle.steps), job)
+    results = job.map(partial(_survey_block, series, cycle), tasks, label="checking values")
     for index, parts in by_series(results, tasks):
         valid, dropped, filled = zip(*parts, strict=True)
         if not any(part.any() for part in valid):

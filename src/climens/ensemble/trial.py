@@ -13,7 +13,7 @@ from climens.ensemble.method import Method, Predictor, Setup, Training
 from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Member, Series, bands, gather
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 from climens.scores.distributions import NORMAL, RAIN
 from climens.scores.metrics import Sums
 from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
@@ -29,14 +29,14 @@ class Prepared(NamedTuple):
 
 
 def trained(
-    prepared: Prepared, members: Sequence[Member], training: Training, setup: Setup, run: Run
+    prepared: Prepared, members: Sequence[Member], training: Training, setup: Setup, job: Job
 ) -> Predictor:
     """Learn, and make ready to project."""
     method, summaries, outlooks = prepared
-    parameters = method.learn(summaries, [member.past for member in members], training, setup, run)
+    parameters = method.learn(summaries, [member.past for member in members], training, setup, job)
     if outlooks is None:
-        outlooks = method.foresee(members, parameters, setup, run)
-    return method.predictor(outlooks, members, training, parameters, setup, run)
+        outlooks = method.foresee(members, parameters, setup, job)
+    return method.predictor(outlooks, members, training, parameters, setup, job)
 
 
 def _predict(
@@ -69,24 +69,24 @@ def score(
     metrics: Sequence[str],
     interval: float,
     setup: Setup,
-    run: Run,
+    job: Job,
 ) -> Sums:
     """Sums (predictors, steps, columns) over the `scored` cells that all predict."""
-    with run.scope():
+    with job.scope():
         pairs = []
         for predictor in predictors:
-            pairs.append([run.keep(blank_panel(truth.shape, run)) for _ in ("mean", "sd")])
+            pairs.append([job.keep(blank_panel(truth.shape, job)) for _ in ("mean", "sd")])
             task = partial(_predict, predictor, scored, pairs[-1])
             list(
-                run.map(task, bands(truth.grid.size, predictor.cell_bytes, run), label="projecting")
+                job.map(task, bands(truth.grid.size, predictor.cell_bytes, job), label="projecting")
             )
         step_bytes = 8 * (len(pairs) + 1) * truth.grid.size
-        blocks = spans(truth.shape[0], run.block_bytes // step_bytes)
-        ends = list(run.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
+        blocks = spans(truth.shape[0], job.block_bytes // step_bytes)
+        ends = list(job.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
         scorer = make_scorer(truth.grid, metrics, interval, data_range(np.array(ends, np.float32)))
         task_of_steps = partial(_score, scorer, truth, pairs, RAIN if setup.is_rain else NORMAL)
-        sums = run.map(
-            task_of_steps, blocks, label="scoring", task_bytes=max(step_bytes, run.block_bytes)
+        sums = job.map(
+            task_of_steps, blocks, label="scoring", task_bytes=max(step_bytes, job.block_bytes)
         )
         return np.concatenate(list(sums), axis=1)
 
@@ -99,13 +99,13 @@ def covers_annual_means(
     count: int,
     interval: float,
     setup: Setup,
-    run: Run,
+    job: Job,
 ) -> NDArray[np.bool_]:
     """For each step, whether the samples' central interval holds the domain's mean of its year."""
     area, totals = cell_areas(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
     draws = [Draw(setup.seed, index) for index in range(count)]
     for band in bands(
-        truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, run
+        truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, job
     ):
         cells = np.arange(band.start, band.stop)
         forecast, values = predictor(cells), gather(truth, cells)

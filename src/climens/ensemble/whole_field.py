@@ -17,7 +17,7 @@ from climens.ensemble.gp import Problem, optimise, regress
 from climens.ensemble.method import Forecast, Method, Parameters, Setup, Training, non_negative
 from climens.ensemble.products import Inputs, Products, products, total
 from climens.ensemble.series import Member, Series, Values, gather
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
 def _training_block(
@@ -39,14 +39,14 @@ def _cross_block(members: Sequence[Member], cycle: Cycle, index: int, cells: sli
     return Inputs(present, past, int(valid.sum()), gaps.sum(axis=1))
 
 
-def _summarise(past: Sequence[Series], setup: Setup, run: Run) -> Iterator[Products]:
-    return products(past, partial(_training_block, past, setup.cycle, True), 0, run)
+def _summarise(past: Sequence[Series], setup: Setup, job: Job) -> Iterator[Products]:
+    return products(past, partial(_training_block, past, setup.cycle, True), 0, job)
 
 
-def _foresee(members: Sequence[Member], _: object, setup: Setup, run: Run) -> Iterator[Products]:
+def _foresee(members: Sequence[Member], _: object, setup: Setup, job: Job) -> Iterator[Products]:
     present = [member.present for member in members]
     return products(
-        present, partial(_cross_block, members, setup.cycle), len(setup.cycle.steps), run
+        present, partial(_cross_block, members, setup.cycle), len(setup.cycle.steps), job
     )
 
 
@@ -67,11 +67,11 @@ def _learn(
     _: object,
     training: Training,
     setup: Setup,
-    run: Run,
+    job: Job,
 ) -> Parameters:
     inputs, means = _pool(summaries)
     (observed,) = products(
-        [training.obs], partial(_training_block, [training.obs], setup.cycle, False), 0, run
+        [training.obs], partial(_training_block, [training.obs], setup.cycle, False), 0, job
     )
     level = observed.left_sums / observed.count
     beta = np.linalg.lstsq(means, level)[0]
@@ -81,7 +81,7 @@ def _learn(
         - np.outer(level, level)
         + np.outer(level - trend, level - trend)
     )
-    found = optimise(Problem(family(setup), self_similarity(inputs.inner), scatter), run)
+    found = optimise(Problem(family(setup), self_similarity(inputs.inner), scatter), job)
     return found | {"beta": beta, "training_trend": trend, "training_products": inputs.inner}
 
 

@@ -13,8 +13,8 @@ from climens.cf.axes import by_preference, find_position, find_time, select_inde
 from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 from climens.storage.chunks import Box
 from climens.storage.files import Dataset, attributes, is_text, open_file, text_attribute
 from climens.storage.variables import Variable, data_variables, describe
@@ -128,7 +128,7 @@ def grids_of(path: Path, dataset: Dataset, names: Sequence[str]) -> dict[str, Gr
 
 
 def read_contents(
-    path: Path, wanted: Sequence[str], select: Mapping[str, object], run: Run
+    path: Path, wanted: Sequence[str], select: Mapping[str, object], job: Job
 ) -> Contents:
     """The `wanted` fields (default: all) with the variables that they need, and all others."""
     with open_file(path) as dataset:
@@ -157,7 +157,7 @@ def read_contents(
             and (is_text(variable) or isinstance(variable.datatype, np.dtype))
         ]
         size = sum(math.prod(v.shape) * max(8, np.dtype(v.dtype).itemsize) for v in others)
-        run.require(2 * size, f"{path}: copying the variables that are not on the grid")
+        job.require(2 * size, f"{path}: copying the variables that are not on the grid")
         copies = {variable.name: _copy(variable, windows) for variable in others}
         if dataset.groups:
             notice(f"{path}: the groups {listing(dataset.groups)} are left out")

@@ -13,7 +13,7 @@ from climens.cf.timeline import MONTH, Timeline
 from climens.cf.units import Units, in_terms_of
 from climens.fields.parts import Part
 from climens.runtime.errors import InputError
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 from climens.storage.variables import Variable
 
 _AVERAGING_BYTES = 16_000_000

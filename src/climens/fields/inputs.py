@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 if TYPE_CHECKING:
     import xarray
@@ -18,7 +18,7 @@ Input: TypeAlias = Union[PathLike, "xarray.Dataset", "xarray.DataArray"]
 Inputs: TypeAlias = Input | Iterable[Input]
 
 
-def resolve(inputs: Inputs, run: Run) -> list[Path]:
+def resolve(inputs: Inputs, job: Job) -> list[Path]:
     """The files meant by `inputs`, each once, in the order given.
 
     A glob is expanded, and a directory stands for the NetCDF files below it. An xarray object is
@@ -29,7 +29,7 @@ def resolve(inputs: Inputs, run: Run) -> list[Path]:
         raise UsageError("no input was given")
     found: dict[Path, Path] = {}
     for number, item in enumerate(items, 1):
-        paths = [_spill(item, number, run)] if hasattr(item, "to_netcdf") else _expand(Path(item))
+        paths = [_spill(item, number, job)] if hasattr(item, "to_netcdf") else _expand(Path(item))
         for path in paths:
             found.setdefault(Path(os.path.realpath(path)), path)
     return list(found.values())
@@ -41,9 +41,9 @@ def as_list(inputs: Inputs) -> list[Any]:
     return [inputs] if single else list(inputs)  # type: ignore[arg-type]
 
 
-def resolve_one(item: Input, run: Run, role: str) -> Path:
+def resolve_one(item: Input, job: Job, role: str) -> Path:
     """Like `resolve`, where one file is expected."""
-    paths = resolve(item, run)
+    paths = resolve(item, job)
     if len(paths) > 1:
         raise UsageError(f"{item} names {len(paths)} files; expected one {role}")
     return paths[0]
@@ -76,9 +76,9 @@ def _files_of(path: Path) -> list[Path]:
     )
 
 
-def _spill(data: Any, number: int, run: Run) -> Path:
+def _spill(data: Any, number: int, job: Job) -> Path:
     name = Path(data.encoding.get("source", f"input{number}.nc")).name
-    path = Path(tempfile.mkdtemp(dir=run.scratch)) / name
+    path = Path(tempfile.mkdtemp(dir=job.scratch)) / name
     dataset = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "field")
     dataset = dataset.copy()
     # The values may have changed since they were read, so their old packing must not be reused.

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.fields.field import Field
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.runtime.workspace import require_space
 from climens.storage.chunks import plain_map, read_box
 
@@ -85,16 +85,16 @@ class ScratchPanel:
 
 @contextmanager
 def blank_panel(
-    shape: tuple[int, int], run: Run, task_bytes: int = 0
+    shape: tuple[int, int], job: Job, task_bytes: int = 0
 ) -> Iterator[MemoryPanel | ScratchPanel]:
     """Room for a panel that tasks fill: in memory if that leaves enough for the tasks."""
     size = 4 * shape[0] * shape[1]
-    if not run.is_distributed and size <= run.memory - max(run.working_bytes, task_bytes):
-        with run.holding(size, "a staged field"):
+    if not job.is_distributed and size <= job.memory - max(job.working_bytes, task_bytes):
+        with job.holding(size, "a staged field"):
             yield MemoryPanel(np.empty(shape, np.float32))
         return
-    require_space(run.scratch, size, "Choose a larger disk with --tmpdir, or raise --memory")
-    path = run.scratch / uuid.uuid4().hex
+    require_space(job.scratch, size, "Choose a larger disk with --tmpdir, or raise --memory")
+    path = job.scratch / uuid.uuid4().hex
     path.touch()
     os.truncate(path, size)
     try:
@@ -123,10 +123,10 @@ def _step_chunks(field: Field) -> NDArray[np.intp]:
     return field.samples.position[first] // together[part] * len(field.parts) + part
 
 
-def tiles(field: Field, run: Run) -> list[tuple[slice, slice]]:
+def tiles(field: Field, job: Job) -> list[tuple[slice, slice]]:
     """Blocks of (steps, cells) that cover a field and follow its chunks."""
     steps, cells = field.shape
-    values = min(run.block_bytes, _TILE_BYTES) // (4 if field.is_sampled else 24)
+    values = min(job.block_bytes, _TILE_BYTES) // (4 if field.is_sampled else 24)
     found = []
     for span in _merged(_step_chunks(field), max(1, values // cells), steps):
         part = field.parts[field.samples.part[field.ranges[span.start, 0]]]
@@ -136,7 +136,7 @@ def tiles(field: Field, run: Run) -> list[tuple[slice, slice]]:
             continue
         native = np.arange(cells) if part.cells is None else part.cells
         rows = native // part.grid.row // part.unit(part.grid.dims[0])
-        longest = run.memory // (4 * _COPIES * depth)
+        longest = job.memory // (4 * _COPIES * depth)
         found += [(span, band) for band in _merged(rows, max(1, values // depth), longest)]
     return found
 
@@ -158,21 +158,21 @@ def _copy_tile(
 
 
 @contextmanager
-def stage(fields: Sequence[Field], run: Run, *, whole_steps: bool = False) -> Iterator[list[Panel]]:
+def stage(fields: Sequence[Field], job: Job, *, whole_steps: bool = False) -> Iterator[list[Panel]]:
     """The fields as panels from which blocks of cells can be read over all steps, cheaply.
 
     With `whole_steps`, the caller will instead read all cells of a few steps at a time. Fields
     that can be read well as they are stored are passed through.
     """
     staged = [k for k, field in enumerate(fields) if not _is_direct(field, whole_steps)]
-    tasks = [(k, tile) for k in staged for tile in tiles(fields[k], run)]
+    tasks = [(k, tile) for k in staged for tile in tiles(fields[k], job)]
     largest = max((_tile_bytes(fields[k], tile) for k, tile in tasks), default=0)
     with ExitStack() as stack:
         blanks = {
-            k: stack.enter_context(blank_panel(fields[k].shape, run, largest)) for k in staged
+            k: stack.enter_context(blank_panel(fields[k].shape, job, largest)) for k in staged
         }
         copy = partial(_copy_tile, {k: (fields[k], blanks[k]) for k in staged})
-        for _ in run.map(copy, tasks, label="reading", task_bytes=largest):
+        for _ in job.map(copy, tasks, label="reading", task_bytes=largest):
             pass
         yield [blanks.get(k, field) for k, field in enumerate(fields)]
 

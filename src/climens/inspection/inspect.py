@@ -19,9 +19,9 @@ from climens.inspection.members import (
     variables_to_show,
 )
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import notice, progress
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 from climens.storage.files import Dataset, is_netcdf, open_file, text_attribute
 from climens.storage.stored import check_format
 from climens.storage.variables import data_variables
@@ -48,15 +48,15 @@ def inspect(
     parts: list[Part] = []
     grids: list[Grid] = []
     samples = {}
-    with Run(options) as run:
-        paths = _paths(files, run, found)
+    with Job(options) as job:
+        paths = _paths(files, job, found)
         for done, path in enumerate(paths, 1):
             with found.attempt():
                 if not is_netcdf(path) and path.suffix.lower() not in (".nc", ".nc4"):
-                    _report_series(path, run, found)
+                    _report_series(path, job, found)
                     continue
                 with open_file(path) as dataset:
-                    for name in _fields_of(path, dataset, reading, run, found):
+                    for name in _fields_of(path, dataset, reading, job, found):
                         with found.attempt():
                             own = read_any_level(path, dataset, name, reading)
                             samples[path, name] = sample_values(dataset, own[0])
@@ -69,14 +69,14 @@ def inspect(
     return Inspection(sorted(found.findings, key=lambda finding: order.index(finding.kind)))
 
 
-def _paths(files: Inputs, run: Run, found: Inspection) -> list[Path]:
+def _paths(files: Inputs, job: Job, found: Inspection) -> list[Path]:
     """The files that exist. A directory without NetCDF files is taken for one of index tables."""
     items = as_list(files)
     paths = []
-    for item in items or resolve(items, run):
+    for item in items or resolve(items, job):
         with found.attempt():
             try:
-                paths += resolve(item, run)
+                paths += resolve(item, job)
             except InputError:
                 if not os.path.isdir(item):
                     raise
@@ -85,7 +85,7 @@ def _paths(files: Inputs, run: Run, found: Inspection) -> list[Path]:
 
 
 def _fields_of(
-    path: Path, dataset: Dataset, reading: Reading, run: Run, found: Inspection
+    path: Path, dataset: Dataset, reading: Reading, job: Job, found: Inspection
 ) -> list[str]:
     """Report a file that climens wrote. Returns the variables to show as members."""
     kind = text_attribute(dataset, "climens_kind")
@@ -93,7 +93,7 @@ def _fields_of(
         found.findings.append(_product(path, dataset, kind))
         check_format(path, dataset, kind)
     if kind == "indices":
-        _report_series(path, run, found)
+        _report_series(path, job, found)
     return variables_to_show(path, dataset, reading) if kind in _FIELD_KINDS else []
 
 
@@ -120,8 +120,8 @@ def _product(path: Path, dataset: Dataset, kind: str) -> Finding:
     )
 
 
-def _report_series(path: Path, run: Run, found: Inspection) -> None:
-    for series in read_series(path, run):
+def _report_series(path: Path, job: Job, found: Inspection) -> None:
+    for series in read_series(path, job):
         is_known = ~np.isnan(series.values)
         if is_known.any() and not np.ptp(series.values[is_known]):
             notice(f"{path}: {series.name} is constant, so dbn-sample cannot use it")

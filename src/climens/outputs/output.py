@@ -17,7 +17,7 @@ _BEST_COMPRESSION = 20
 
 
 class Output:
-    """An unfinished file (see `Target.create`). Use it from one thread.
+    """An unfinished file (see `Destination.create`). Use it from one thread.
 
     Define the large variables before writing to them: going back and forth reopens the file.
     """

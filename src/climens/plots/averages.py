@@ -12,7 +12,7 @@ from climens.cf.grids import Cells, Grid, match
 from climens.fields.field import Field
 from climens.fields.panels import tiles
 from climens.regridding.nearest import nearest_cells, spacing
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 Floats = NDArray[np.float64]
 Weights = NDArray[np.float32]
@@ -100,7 +100,7 @@ def _sum_tile(
 
 
 def means(
-    pairs: Sequence[tuple[Field, Weights]], run: Run, windows: Sequence[slice] = ()
+    pairs: Sequence[tuple[Field, Weights]], job: Job, windows: Sequence[slice] = ()
 ) -> list[Means]:
     """Each field's weighted mean at each step, and its mean over each window of steps.
 
@@ -109,7 +109,7 @@ def means(
     tasks = []
     for k, (field, weights) in enumerate(pairs):
         used = np.flatnonzero(weights) if not windows else np.array([0, weights.size - 1])
-        for steps, cells in tiles(field, run) if used.size else ():
+        for steps, cells in tiles(field, job) if used.size else ():
             first, stop = max(cells.start, int(used[0])), min(cells.stop, int(used[-1]) + 1)
             if first < stop:
                 tasks.append((k, steps, slice(first, stop)))
@@ -121,11 +121,11 @@ def means(
         default=0,
     )
     held = 24 * len(windows) * sum(weights.size for _, weights in pairs)
-    with run.holding(held, "the maps"):
+    with job.holding(held, "the maps"):
         series = [np.zeros((2, len(field.timeline))) for field, _ in pairs]
         totals = [np.zeros((len(windows), weights.size)) for _, weights in pairs]
         counts = [np.zeros(total.shape, np.int32) for total in totals]
-        done = run.map(partial(_sum_tile, pairs, windows), tasks, label="reading", task_bytes=size)
+        done = job.map(partial(_sum_tile, pairs, windows), tasks, label="reading", task_bytes=size)
         for (over_area, over_time), (k, steps, cells) in zip(done, tasks, strict=True):
             series[k][:, steps] += over_area
             for window, total, count in over_time:

@@ -16,7 +16,7 @@ from climens.plots.bars import BAR_ROOM, colour_bar
 from climens.plots.page import Page, panel_width
 from climens.plots.rasters import Raster, searched, zoomed
 from climens.plots.style import COLOURS, GREY, MISSING, Scale
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _LEFT, _GAP, _TICK_ROOM = 0.45, 0.55, 0.3
 _TALLEST = {1: 4.5, 2: 3.8, 3: 3.0}

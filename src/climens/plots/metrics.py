@@ -11,7 +11,7 @@ from climens.plots.averages import Floats
 from climens.plots.bars import BAR_ROOM, colour_bar
 from climens.plots.page import Page, shortened, text_width
 from climens.plots.style import COLOURS, GREY, MARKERS, change_scale, scale_of, with_units
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _COLUMNS = 3
 _LABEL_ROOM, _LABEL_SIZE = 0.4, 7

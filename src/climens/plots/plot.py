@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Unpack
 
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
-from climens.outputs.target import IMAGE_SUFFIXES, plan_output
+from climens.outputs.destination import IMAGE_SUFFIXES, plan_output
 from climens.plots.request import Request
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 from climens.storage.stored import open_stored, stored_kind
 
 if TYPE_CHECKING:
@@ -49,20 +49,20 @@ def plot(
     select = dict(select or {})
     settings = {"compare": list(compare), "var": var, "obs_var": obs_var, "units": units}
     chosen: dict[str, object] = {**settings, "obs_units": obs_units, "select": select}
-    with Run(options, output) as run:
-        path = resolve_one(result, run, "climens file")
+    with Job(options, output) as job:
+        path = resolve_one(result, job, "climens file")
         beside = {
-            role: [] if given is None else resolve(given, run)
+            role: [] if given is None else resolve(given, job)
             for role, given in (("obs", obs), ("models", models))
         }
         _check_options(path, [name for name, value in {**beside, **chosen}.items() if value])
-        target = plan_output(output, run, "plot", {"result": [path], **beside}, chosen)
-        if not target.is_current:
+        destination = plan_output(output, job, "plot", {"result": [path], **beside}, chosen)
+        if not destination.is_current:
             from climens.plots.saving import save
 
             readings = Reading(var, select, units), Reading(obs_var, select, obs_units)
             request = Request(path, beside["obs"], beside["models"], compare, *readings)
-            save(figure_of(request, run), target, run)
+            save(figure_of(request, job), destination, job)
     return Path(output)
 
 
@@ -82,12 +82,12 @@ def _check_options(path: Path, given: Sequence[str]) -> None:
         )
 
 
-def figure_of(request: Request, run: Run) -> "Figure":
+def figure_of(request: Request, job: Job) -> "Figure":
     """The finished figure. Each kind of file is drawn by the module named after it."""
     from climens.plots.page import Page
     from climens.plots.style import house_style
 
     with house_style():
         page = Page()
-        import_module(f"climens.plots.kinds.{stored_kind(request.path)}").draw(page, request, run)
+        import_module(f"climens.plots.kinds.{stored_kind(request.path)}").draw(page, request, job)
         return page.finished()

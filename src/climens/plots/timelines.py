@@ -15,8 +15,8 @@ from climens.fields.field import Field
 from climens.plots.averages import Floats, means, weights_over
 from climens.plots.page import Page
 from climens.plots.style import GREY
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 
 Entry = tuple[Artist, str]
 
@@ -65,7 +65,7 @@ def label_years(axes: Axes) -> None:
 
 
 def draw_members(
-    axes: Axes, members: Sequence[Field], grid: Grid, areas: Floats, is_annual: bool, run: Run
+    axes: Axes, members: Sequence[Field], grid: Grid, areas: Floats, is_annual: bool, job: Job
 ) -> list[Entry]:
     """Their means over the `areas` of a grid, in one colour: a key could not tell dozens apart."""
     on_grid = {member.grid: member for member in members}
@@ -77,7 +77,7 @@ def draw_members(
         return []
     curves = [
         curve(member.timeline, found.series, is_annual)
-        for (member, _), found in zip(pairs, means(pairs, run), strict=True)
+        for (member, _), found in zip(pairs, means(pairs, job), strict=True)
     ]
     points = [np.column_stack(one) for one in curves]
     lines = LineCollection(points, colors=GREY, linewidths=0.6, alpha=0.6, zorder=1)

@@ -13,7 +13,7 @@ from climens.cf.grid_reading import latlon_grid, read_degrees
 from climens.cf.grids import Cells, Degrees, Grid, check_size
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.storage.files import Dataset, open_file, read_numbers, text_attribute
 
 TITLE = "Weights from climens, in the layout of the ESMF Offline Regridding Weight Generator"
@@ -50,7 +50,7 @@ def map_bytes(links: int, cells: int) -> int:
     return _BYTES_PER_LINK * links + _BYTES_PER_CELL * cells
 
 
-def read_map(path: Path, run: Run) -> MapFile:
+def read_map(path: Path, job: Job) -> MapFile:
     """Read either layout. Refuses a map that is not linear, or that lacks its coordinates."""
     with open_file(path) as dataset:
         is_scrip = "remap_matrix" in dataset.variables
@@ -83,7 +83,7 @@ def read_map(path: Path, run: Run) -> MapFile:
                 "values. Make them with gencon, genbil, gennn or gendis"
             )
         cells = sum(dataset[side[0]].size for side in sides)
-        run.require(map_bytes(matrix.size, cells), f"reading the map {path}")
+        job.require(map_bytes(matrix.size, cells), f"reading the map {path}")
         source = flat_grid(path, dataset, sides[0], "src_grid_dims")
         target = flat_grid(path, dataset, sides[1], "dst_grid_dims")
         links = [np.asarray(v[...], np.intp).ravel() - 1 for v in (source_cells, target_cells)]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from climens.cf.grids import Cells, Grid, match
-from climens.outputs.target import Target
+from climens.outputs.destination import Destination
 from climens.regridding.map_files import TITLE, MapFile, map_bytes, write_map
 from climens.regridding.sparse import Sparse, from_entries
 from climens.regridding.weights import Weights
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
 def _matched(grid: Grid, stored: Grid) -> Cells | None:
@@ -47,10 +47,10 @@ def stored_weights(path: Path, stored: MapFile, source: Grid, target: Grid) -> S
 
 
 def save_map(
-    file: Target, source: Grid, target: Grid, method: str, weights: Weights, run: Run
+    file: Destination, source: Grid, target: Grid, method: str, weights: Weights, job: Job
 ) -> None:
     """Write weights as a map file."""
-    run.require(map_bytes(weights.links, source.size + target.size), f"writing the map {file.path}")
+    job.require(map_bytes(weights.links, source.size + target.size), f"writing the map {file.path}")
     matrix = weights if isinstance(weights, Sparse) else weights.take(np.arange(target.size))
     rows, coverage = matrix.entry_rows(), matrix.sums()
     normalised = matrix.weights / coverage[rows]

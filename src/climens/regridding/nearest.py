@@ -15,7 +15,7 @@ from climens.cf.geometry import (
 )
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 from climens.regridding.outlines import discs
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 _POINTS_AT_ONCE = 50_000
 _CANDIDATES = 8

@@ -16,7 +16,7 @@ from climens.cf.geometry import (
 )
 from climens.cf.grids import Cells, Degrees, Grid
 from climens.regridding.sparse import joined_ranges
-from climens.runtime.run import spans
+from climens.runtime.job import spans
 
 # ESMF joins corners by great circles. Over one degree, a parallel strays 0.001 degrees from one.
 _WIDEST, _TALLEST = 1.0, 10.0

@@ -13,8 +13,8 @@ import numpy as np
 from climens.cf.grids import Grid, Region, parse_region
 from climens.fields.contents import Contents, Gridded, read_contents
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.outputs.destination import among_outputs, is_directory, make_directory
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
+from climens.outputs.directories import among_outputs, is_directory, make_directory
 from climens.regridding.copying import field_attributes, global_attributes, write_frame
 from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map
@@ -24,9 +24,9 @@ from climens.regridding.weight_cache import WeightCache
 from climens.regridding.weights import check_method
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice, progress
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 
 
 def regrid(
@@ -62,9 +62,9 @@ def regrid(
         raise UsageError("no target grid was given. Pass --grid, or an existing map as --weights")
     box = None if region is None else parse_region(region)
     names = lists.names(var)
-    with Run(options, among_outputs(output)) as run:
-        paths = resolve(files, run)
-        grid_files, target_grid = _target(grid, box, run)
+    with Job(options, among_outputs(output)) as job:
+        paths = resolve(files, job)
+        grid_files, target_grid = _target(grid, box, job)
         jobs = _jobs(paths, output, [*grid_files, *filter(None, [map_path])])
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
@@ -74,12 +74,12 @@ def regrid(
             "var": names or None,
             "select": dict(select or {}) or None,
         }
-        read = partial(read_contents, wanted=names, select=select or {}, run=run)
+        read = partial(read_contents, wanted=names, select=select or {}, job=job)
 
-        def plan(maps: list[Path]) -> list[Target]:
+        def plan(maps: list[Path]) -> list[Destination]:
             shared = {"grid": grid_files, "weights": maps}
             return [
-                plan_output(path, run, "regrid", {"files": inputs, **shared}, settings)
+                plan_output(path, job, "regrid", {"files": inputs, **shared}, settings)
                 for path, inputs in jobs.items()
             ]
 
@@ -87,21 +87,21 @@ def regrid(
             # The outputs are checked first, so that a refusal does not wait for the weights.
             if not options.get("update"):
                 plan([])
-            file = plan_output(map_path, run, "regrid", {"files": paths[:1]}, settings)
+            file = plan_output(map_path, job, "regrid", {"files": paths[:1]}, settings)
             source = next(iter(read(paths[0]).fields.values()))[0].grid
-            cached, chosen = WeightCache(target_grid(), min_coverage, run), method or "conservative"
+            cached, chosen = WeightCache(target_grid(), min_coverage, job), method or "conservative"
             made = cached.weights(source, chosen)
-            save_map(replace(file, may_replace=True), source, cached.target, chosen, made, run)
+            save_map(replace(file, may_replace=True), source, cached.target, chosen, made, job)
             del made
         stale = [t for t in plan([map_path] if map_path else []) if not t.is_current]
         if stale:
-            cached, method = _weight_cache(grid, target_grid, map_path, method, min_coverage, run)
+            cached, method = _weight_cache(grid, target_grid, map_path, method, min_coverage, job)
             _write_all(stale, lambda path: _gather(jobs[path], read, select), cached, method)
     return list(jobs)
 
 
 def _target(
-    grid: Input | float | None, region: Region | None, run: Run
+    grid: Input | float | None, region: Region | None, job: Job
 ) -> tuple[list[Path], Callable[[], Grid]]:
     """The file that the target grid comes from, if any, and a function that makes the grid."""
     if grid is None and region:
@@ -110,7 +110,7 @@ def _target(
     if grid is None or isinstance(grid, int | float) or is_name:
         name = f"{grid:.12f}" if isinstance(grid, int | float) else str(grid)
         return [], cache(lambda: named_grid(name, region))
-    path = resolve_one(grid, run, "grid")
+    path = resolve_one(grid, job, "grid")
     return [path], cache(lambda: within(file_grid(path), region))
 
 
@@ -138,11 +138,11 @@ def _weight_cache(
     map_path: Path | None,
     method: str | None,
     min_coverage: float,
-    run: Run,
+    job: Job,
 ) -> tuple[WeightCache, str]:
     if map_path is None:
-        return WeightCache(target_grid(), min_coverage, run), method or "conservative"
-    stored = read_map(map_path, run)
+        return WeightCache(target_grid(), min_coverage, job), method or "conservative"
+    stored = read_map(map_path, job)
     if method not in (None, stored.method):
         raise InputError(
             f"the map {map_path} holds {stored.method} weights, but --method is {method}. "
@@ -151,7 +151,7 @@ def _weight_cache(
     if stored.masked:
         notice(f"the map {map_path} masks {stored.masked:,} source cells; they count as missing")
     target = stored.target if grid is None else target_grid()
-    return WeightCache(target, min_coverage, run, (map_path, stored)), stored.method
+    return WeightCache(target, min_coverage, job, (map_path, stored)), stored.method
 
 
 def _gather(
@@ -168,7 +168,7 @@ def _gather(
 
 
 def _write_all(
-    targets: list[Target], gather: Callable[[Path], Contents], cached: WeightCache, method: str
+    targets: list[Destination], gather: Callable[[Path], Contents], cached: WeightCache, method: str
 ) -> None:
     """Write every output that can be written, then report the inputs that were refused."""
     refusals = []
@@ -201,15 +201,15 @@ def _streams(contents: Contents, name: str, cached: WeightCache, method: str) ->
             raise InputError(f"{piece.variable}: {error}") from error
         origin = tuple(steps if dim == contents.time_dim else 0 for dim in piece.dims)
         stream = Stream(piece, found.weights, found.rows, cached.min_coverage, origin, piece.shape)
-        streams.append(in_blocks(stream, cached.run))
+        streams.append(in_blocks(stream, cached.job))
         steps += dict(zip(piece.dims, piece.shape, strict=True)).get(contents.time_dim or "", 0)
     return streams
 
 
 def _write(
-    target: Target, contents: Contents, cached: WeightCache, method: str, alone: bool
+    target: Destination, contents: Contents, cached: WeightCache, method: str, alone: bool
 ) -> None:
-    run = cached.run
+    job = cached.job
     methods = {name: _method_for(pieces[0], method) for name, pieces in contents.fields.items()}
     streams = {name: _streams(contents, name, cached, methods[name]) for name in methods}
     if coded := [name for name in methods if methods[name] != method]:
@@ -218,9 +218,9 @@ def _write(
         notice(f"{target.path}: left out {listing(contents.dropped)}, tied to the old cells")
     kind = "projection" if contents.attrs.get("climens_kind") == "projection" else "regridded"
     title = f"{listing(contents.fields)} on {cached.target}"
-    with run.holding(cached.nbytes, "the weights"):
+    with job.holding(cached.nbytes, "the weights"):
         largest = max(task_bytes(stream) for group in streams.values() for stream in group)
-        run.require(largest, f"regridding one slice onto {cached.target}")
+        job.require(largest, f"regridding one slice onto {cached.target}")
         with target.create(kind, title, global_attributes(contents)) as output:
             place = write_frame(output, contents, cached.target)
             ready = []
@@ -241,5 +241,5 @@ def _write(
                     **attrs | {"regrid_method": methods[name]},
                 )
                 ready += [replace(stream, encoder=encoder) for stream in group]
-            for encoded in regridded(ready, run, "regridding" if alone else ""):
+            for encoded in regridded(ready, job, "regridding" if alone else ""):
                 output.write(encoded)

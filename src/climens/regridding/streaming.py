@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from climens.fields.contents import Gridded
 from climens.regridding.weights import Weights, remap
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 from climens.storage.chunks import Box, Encoded, Encoder
 
 if TYPE_CHECKING:
@@ -71,11 +71,11 @@ def _boxes(shape: Sequence[int], extent: Sequence[int]) -> Iterator[Box]:
     return itertools.product(*map(spans, shape, extent))
 
 
-def in_blocks(stream: Stream, run: Run) -> Stream:
+def in_blocks(stream: Stream, job: Job) -> Stream:
     """With a block size that follows the input's chunks if memory allows."""
     single = (1,) * len(stream.unit)
-    unit = stream.unit if stream.bytes_for(stream.unit) <= run.block_bytes else single
-    count = min(run.block_bytes, _BLOCK_BYTES) // stream.bytes_for(single)
+    unit = stream.unit if stream.bytes_for(stream.unit) <= job.block_bytes else single
+    count = min(job.block_bytes, _BLOCK_BYTES) // stream.bytes_for(single)
     return replace(stream, block=_extent(stream.field.shape, unit, count))
 
 
@@ -116,17 +116,17 @@ def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
 
 
 @contextmanager
-def _staged(stream: Stream, run: Run) -> Iterator[Stream]:
+def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
     """With the field copied chunk by chunk to a plain array, so that each is inflated once."""
     from climens.fields.panels import blank_panel
 
     field, shape = stream.field, stream.field.shape
     row_bytes = field.grid.row * field.dtype.itemsize
-    height, most = field.together[field.grid.dims[0]], max(1, run.memory // 6 // row_bytes)
+    height, most = field.together[field.grid.dims[0]], max(1, job.memory // 6 // row_bytes)
     extent = _extent(
         stream.unit, (1,) * len(shape), max(1, most // min(height, field.grid.shape[0]))
     )
-    height *= max(1, min(run.block_bytes, _BLOCK_BYTES) // (math.prod(extent) * height * row_bytes))
+    height *= max(1, min(job.block_bytes, _BLOCK_BYTES) // (math.prod(extent) * height * row_bytes))
     bands = [
         slice(max(band.start, stream.rows.start), band.stop)
         for band in spans(stream.rows.stop, height)
@@ -137,9 +137,9 @@ def _staged(stream: Stream, run: Run) -> Iterator[Stream]:
         field
     )
     panel_shape = (math.prod(shape), stream.cells * field.dtype.itemsize // 4)
-    with blank_panel(panel_shape, run, size) as panel:
+    with blank_panel(panel_shape, job, size) as panel:
         stream = replace(stream, panel=panel)
-        for _ in run.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
+        for _ in job.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
             pass
         yield stream
 
@@ -167,21 +167,21 @@ def task_bytes(stream: Stream) -> int:
     return 2 * stream.bytes_for(stream.block) + compressed + _decoding_bytes(stream.field)
 
 
-def _blocks(streams: Sequence[Stream], run: Run, label: str) -> Iterator[Encoded]:
+def _blocks(streams: Sequence[Stream], job: Job, label: str) -> Iterator[Encoded]:
     tasks = [(k, box) for k, s in enumerate(streams) for box in _boxes(s.field.shape, s.block)]
     size = max(map(task_bytes, streams), default=0)
     if (
-        len(tasks) == 1 and not run.is_distributed
+        len(tasks) == 1 and not job.is_distributed
     ):  # threads would cost a small file more than it takes
         yield _regrid_block(streams, tasks[0])
     elif tasks:
-        yield from run.map(partial(_regrid_block, streams), tasks, label=label, task_bytes=size)
+        yield from job.map(partial(_regrid_block, streams), tasks, label=label, task_bytes=size)
 
 
-def regridded(streams: Sequence[Stream], run: Run, label: str) -> Iterator[Encoded]:
+def regridded(streams: Sequence[Stream], job: Job, label: str) -> Iterator[Encoded]:
     """The encoded blocks of all streams."""
-    yield from _blocks([stream for stream in streams if not stream.needs_staging], run, label)
+    yield from _blocks([stream for stream in streams if not stream.needs_staging], job, label)
     for stream in streams:
         if stream.needs_staging:
-            with _staged(stream, run) as staged:
-                yield from _blocks([staged], run, label)
+            with _staged(stream, job) as staged:
+                yield from _blocks([staged], job, label)

@@ -13,7 +13,7 @@ from climens.regridding.maps import stored_weights
 from climens.regridding.separable import Separable
 from climens.regridding.weights import Weights, least_coverage, make_weights, making_bytes
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 _KEPT = 4
 _THINNED = 0.9
@@ -34,7 +34,7 @@ class WeightCache:
 
     target: Grid
     min_coverage: float
-    run: Run
+    job: Job
     stored: tuple[Path, MapFile] | None = None
     _known: list[RowWeights] = field(default_factory=list)
 
@@ -50,7 +50,7 @@ class WeightCache:
             weights = stored_weights(*self.stored, source, self.target)
         else:
             size = self.nbytes + making_bytes(source, self.target, method)
-            self.run.require(size, f"making {method} weights onto {self.target}")
+            self.job.require(size, f"making {method} weights onto {self.target}")
             weights = make_weights(source, self.target, method)
         self._check_reach(weights, source)
         return weights

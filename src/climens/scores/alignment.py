@@ -14,8 +14,8 @@ from climens.cf.timeline import Period
 from climens.fields.field import Field, common_step
 from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 from climens.scores.sources import Source
 
 
@@ -44,7 +44,7 @@ def align(
     period: Period,
     region: Region | None,
     regrid: str | None,
-    run: Run,
+    job: Job,
 ) -> Comparison:
     """Refuses inputs whose units, steps or grids cannot be matched."""
     obs, sources = _same_steps(*_same_units(obs, sources), period)
@@ -62,7 +62,7 @@ def align(
             return cells
         if not regrid:
             raise _different_grids(field, obs)
-        run.require(making_bytes(field.grid, obs.grid, regrid), f"making {regrid} weights")
+        job.require(making_bytes(field.grid, obs.grid, regrid), f"making {regrid} weights")
         return make_weights(field.grid, obs.grid, regrid)
 
     def placed(field: Field) -> Field:

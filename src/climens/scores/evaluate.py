@@ -15,12 +15,12 @@ from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.members import open_field
 from climens.fields.parts import Reading, read_parts
 from climens.kernels.scores_sums import COUNT, FIRST_BIN
-from climens.outputs.target import Target, plan_output
+from climens.outputs.destination import Destination, plan_output
 from climens.regridding.weights import check_method
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
-from climens.runtime.run import Run
 from climens.scores.alignment import Comparison, align
 from climens.scores.conditions import parse_conditions, unmet
 from climens.scores.file import MapWriter, read_scores, write_scores
@@ -80,21 +80,23 @@ def evaluate(
     settings |= {"regrid": regrid, "estimator": estimator, "var": var, "obs_var": obs_var}
     settings |= {"units": units, "obs_units": obs_units}
     numbers = {"interval": interval, "ensemble": ensemble, "data_range": data_range}
-    with Run(options, output) as run:
-        files = {"predictions": resolve(predictions, run), "obs": resolve(obs, run)}
+    with Job(options, output) as job:
+        files = {"predictions": resolve(predictions, job), "obs": resolve(obs, job)}
         stated = {**settings, **numbers, "select": select or None}
-        target = None if output is None else plan_output(output, run, "evaluate", files, stated)
-        if target and target.is_current:
-            scores = read_scores(target.path)
+        destination = (
+            None if output is None else plan_output(output, job, "evaluate", files, stated)
+        )
+        if destination and destination.is_current:
+            scores = read_scores(destination.path)
         else:
             truth, sources = _open(files, reading, obs_reading, ensemble)
             if not _SPREAD_METRICS & set(names):
                 sources = [_mean_only(source) for source in sources]
-            comparison = align(truth, sources, span, box, regrid, run)
+            comparison = align(truth, sources, span, box, regrid, job)
             _refuse_averaged_spread(comparison.sources)
-            bins = PIT_BINS if target and _SPREAD_METRICS & set(names) else 0
+            bins = PIT_BINS if destination and _SPREAD_METRICS & set(names) else 0
             scorer = Scorer(comparison.areas, names, interval, None, estimator == "fair", bins)
-            scores = _score(comparison, scorer, by, data_range, target, run)
+            scores = _score(comparison, scorer, by, data_range, destination, job)
     return replace(scores, unmet=unmet(scores, conditions))
 
 
@@ -144,31 +146,33 @@ def _score(
     scorer: Scorer,
     by: str,
     data_range: float | None,
-    target: Target | None,
-    run: Run,
+    destination: Destination | None,
+    job: Job,
 ) -> Scores:
     obs, names = comparison.obs, [source.name for source in comparison.sources]
     periods = group_steps(obs.timeline, by)
     with ExitStack() as stack:
-        stream = stack.enter_context(open_stream(comparison, scorer, bool(target), run))
+        stream = stack.enter_context(open_stream(comparison, scorer, bool(destination), job))
         if "ssim" in scorer.metrics and not has_ssim(obs.grid):
             notice(f"SSIM is missing: it needs rows and columns, and is undefined for {obs.grid}")
         elif "ssim" in scorer.metrics:
-            data_range = data_range or observed_range(stream, run)
+            data_range = data_range or observed_range(stream, job)
             scorer = replace(scorer, window=make_window(obs.grid, data_range))
             if data_range == 0:
                 notice("SSIM is missing: the observations are constant. Pass --data-range")
-        if target:
-            out = stack.enter_context(target.create("scores", f"Scores of {obs.variable.name}"))
+        if destination:
+            out = stack.enter_context(
+                destination.create("scores", f"Scores of {obs.variable.name}")
+            )
             maps = MapWriter(out, obs.grid, scorer, names, obs.units.working, stream.bands[0].stop)
         sums, observed = np.zeros(()), 0
-        for tally in tally_bands(stream, scorer, run):
+        for tally in tally_bands(stream, scorer, job):
             sums, observed = sums + tally.sums, observed + tally.observed
-            if target:
+            if destination:
                 maps.write(tally.cells, tally.maps, tally.counts)
             del tally
         scores = _result(comparison, scorer, periods, sums)
-        if target:
+        if destination:
             write_scores(out, scores)
     if not (scored := int(scores.sample_sizes[-1])):
         notice("all scores are missing: no value is valid in the observations and all predictions")

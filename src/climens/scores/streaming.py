@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from climens.fields.panels import Panel, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
 from climens.scores.distributions import Values
 from climens.scores.metrics import Sums
@@ -96,43 +96,43 @@ class Stream:
 
 @contextmanager
 def open_stream(
-    comparison: Comparison, scorer: Scorer, with_maps: bool, run: Run
+    comparison: Comparison, scorer: Scorer, with_maps: bool, job: Job
 ) -> Iterator[Stream]:
     """Plan blocks that fit the budget, and stage the fields whose chunks lie across them."""
     obs, sources = comparison.obs, comparison.sources
     fields = [obs, *(field for source in sources for field in source.fields)]
     members = max((len(s.fields) for s in sources if s.form == "ensemble"), default=0)
     widest = max(field.grid.size for field in fields)
-    batch = max(1, min(_BATCH_VALUES, run.block_bytes // (16 * len(fields))) // widest)
+    batch = max(1, min(_BATCH_VALUES, job.block_bytes // (16 * len(fields))) // widest)
     # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
     map_bytes = (4 * len(sources) * len(scorer.terms) + 4) * with_maps
     cell_bytes = batch * (4 * len(fields) + 8 * members + 24) + map_bytes
     reading_bytes = 12 * batch * widest
     row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
     held = comparison.held_bytes
-    rows = max(1, ((run.memory - held - reading_bytes) // (4 * cell_bytes) - 2 * halo) // row)
+    rows = max(1, ((job.memory - held - reading_bytes) // (4 * cell_bytes) - 2 * halo) // row)
     bands = spans(obs.grid.size, rows * row)
     task_bytes = reading_bytes + cell_bytes * min(obs.grid.size, rows * row + 2 * halo)
     with ExitStack() as stack:
-        stack.enter_context(run.holding(held, "the cell areas and weights"))
-        spare = run.memory - max(run.working_bytes + _STAGED_BYTES, 3 * task_bytes)
-        with run.holding(max(0, spare), "staging"):
-            truth, *panels = stack.enter_context(stage(fields, run, whole_steps=len(bands) == 1))
+        stack.enter_context(job.holding(held, "the cell areas and weights"))
+        spare = job.memory - max(job.working_bytes + _STAGED_BYTES, 3 * task_bytes)
+        with job.holding(max(0, spare), "staging"):
+            truth, *panels = stack.enter_context(stage(fields, job, whole_steps=len(bands) == 1))
         layers = map(_Layer, panels, comparison.weights)
         readers = tuple(
             _Reader(s.name, s.form, s.distribution, tuple(next(layers) for _ in s.fields))
             for s in sources
         )
         outside = None if comparison.areas.all() else comparison.areas == 0
-        stack.enter_context(run.holding(2 * map_bytes * bands[0].stop, "the maps"))
+        stack.enter_context(job.holding(2 * map_bytes * bands[0].stop, "the maps"))
         yield Stream(truth, outside, readers, bands, halo, batch, task_bytes, with_maps)
 
 
-def observed_range(stream: Stream, run: Run) -> float:
+def observed_range(stream: Stream, job: Job) -> float:
     """SSIM's data range, over the steps and the region that are scored."""
     blocks = [(steps, cells) for cells in stream.bands for steps in stream.tasks]
     task = partial(_extremes, replace(stream, readers=()))
-    return data_range(np.array(list(run.map(task, blocks, task_bytes=stream.task_bytes))))
+    return data_range(np.array(list(job.map(task, blocks, task_bytes=stream.task_bytes))))
 
 
 def _extremes(stream: Stream, block: tuple[slice, slice]) -> Values:
@@ -140,12 +140,12 @@ def _extremes(stream: Stream, block: tuple[slice, slice]) -> Values:
     return extremes(np.array(found))
 
 
-def tally_bands(stream: Stream, scorer: Scorer, run: Run) -> Iterator[Tally]:
+def tally_bands(stream: Stream, scorer: Scorer, job: Job) -> Iterator[Tally]:
     """The tally of each band over all steps."""
     tasks = stream.tasks
     blocks = [(steps, cells) for cells in stream.bands for steps in tasks]
     task = partial(_tally, stream, scorer)
-    results = run.map(task, blocks, label="scoring", task_bytes=stream.task_bytes)
+    results = job.map(task, blocks, label="scoring", task_bytes=stream.task_bytes)
     with closing(cast(Generator[Tally, None, None], results)) as tallies:
         for _ in stream.bands:
             cells, first, observed, maps, counts = next(tallies)

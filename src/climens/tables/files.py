@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from climens.cf.axes import find_position, find_time, labels_along, read_stamps
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run
 from climens.storage.files import (
     Dataset,
     first_bytes,
@@ -38,17 +38,17 @@ _NOT_TEXT = (
 )
 
 
-def read_series(path: Path, run: Run, date_order: str | None = None) -> list[Series]:
+def read_series(path: Path, job: Job, date_order: str | None = None) -> list[Series]:
     """Every index series in a file, with NaN for missing values."""
     start = first_bytes(path).lstrip()
     if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
         raise InputError(f"{path}: this is a spreadsheet; save it as CSV")
     if is_netcdf(path) or path.suffix in (".nc", ".nc4") or start.startswith(_NOT_TEXT):
         with open_file(path) as dataset:
-            return _netcdf_series(path, dataset, run)
+            return _netcdf_series(path, dataset, job)
     if not path.stat().st_size:
         raise InputError(f"{path}: the file is empty; expected index series. Fetch it again")
-    run.require(_BYTES_PER_TEXT_BYTE * path.stat().st_size, f"reading {path}")
+    job.require(_BYTES_PER_TEXT_BYTE * path.stat().st_size, f"reading {path}")
     return parse_series(decode(path.read_bytes(), str(path)), str(path), date_order)
 
 
@@ -64,7 +64,7 @@ def series_files(directory: Path) -> list[Path]:
     return files
 
 
-def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
+def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[Series]:
     kind = text_attribute(dataset, "climens_kind")
     if kind in ("posterior", "ranking", "fit", "scores"):
         raise InputError(f"{path}: this is a climens {kind} file; expected index series")
@@ -87,7 +87,7 @@ def _netcdf_series(path: Path, dataset: Dataset, run: Run) -> list[Series]:
             fields.append(name)
             continue
         held = sum(len(values) for group in groups.values() for _, values in group)
-        run.require(40 * (held + variable.size), f"reading {path}")
+        job.require(40 * (held + variable.size), f"reading {path}")
         values = np.moveaxis(read_numbers(variable), variable.dimensions.index(dim), -1)
         values = values.reshape(len(labels), len(time))
         groups.setdefault(time.name, []).extend(zip(labels, values, strict=True))

@@ -31,7 +31,7 @@ from climens.ensemble.sampling import Draw
 from climens.ensemble.series import Member, Series, Values, gather
 from climens.kernels.seasonal import scale_by_phase
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 DRIZZLE = 0.1  # mm day-1; keeps ratios finite in dry cells
 SAMPLED_VALUES = 40_000
@@ -156,12 +156,12 @@ Outlook = tuple[Reduced, Products | None]
 
 
 def _foresee(
-    members: Sequence[Member], parameters: Parameters | None, setup: Setup, run: Run
+    members: Sequence[Member], parameters: Parameters | None, setup: Setup, job: Job
 ) -> Iterable[Outlook]:
     blocks = blocks_of(members[0].whole.timeline, setup.cycle)
-    reduced = reduce_members([member.whole for member in members], blocks, run)
+    reduced = reduce_members([member.whole for member in members], blocks, job)
     if parameters is None or parameters["nngp_used"]:
-        return zip(reduced, remainder.foresee(members, blocks, run), strict=True)
+        return zip(reduced, remainder.foresee(members, blocks, job), strict=True)
     return zip(reduced, repeat(None), strict=False)
 
 
@@ -179,14 +179,14 @@ def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
 
 
 def _sample(
-    rows: Rows, training: Training, design: Design, run: Run
+    rows: Rows, training: Training, design: Design, job: Job
 ) -> tuple[Values, NDArray[np.float64]]:
     """The rows of all cases at a sample of the cells that members reach, and the cells' areas."""
     grid, cases = training.obs.grid, rows.share.size + 1
     area = cell_areas(grid)
     cells = _sampled_cells(grid, training.observed & (area > 0), SAMPLED_VALUES // rows.share.size)
     shape = (rows.blocks.rows, cases, design.blocks.cycle.size, cells.size)
-    run.require(4 * math.prod(shape) * (1 + _SOLVING_ROWS / shape[0]), "the constraint")
+    job.require(4 * math.prod(shape) * (1 + _SOLVING_ROWS / shape[0]), "the constraint")
     sample = np.empty(shape, np.float32)
     for piece in spans(cells.size, -(-cells.size // _PIECES)):
         observed = design.blocks.reduce(gather(training.obs, cells[piece]))
@@ -204,7 +204,7 @@ def _predictor(
     training: Training,
     parameters: Parameters,
     setup: Setup,
-    run: Run,
+    job: Job,
 ) -> _Predictor:
     reduced, cross = [], None
     for one, products in outlooks:
@@ -220,7 +220,7 @@ def _predictor(
     # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
     doubt = 1 - predictable.skill if predictable else 1
     shrink = 1 - doubt / (model.max() + 2) if setup.is_rain else 1
-    constraint = constrain(*_sample(rows, training, design, run), model, blocks, shrink)
+    constraint = constrain(*_sample(rows, training, design, job), model, blocks, shrink)
     return _Predictor(
         training.obs,
         steps,

@@ -14,7 +14,7 @@ from climens.ensemble.method import Parameters, Setup, Training
 from climens.ensemble.products import Inputs, Products, products, total
 from climens.ensemble.series import Member, Series, Values
 from climens.kernels.seasonal import scale_by_phase
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 LEAST_SKILL = 0.02
 """The share of held-out variance that the NNGP must explain in order to be used."""
@@ -27,32 +27,32 @@ def _training_block(series: Sequence[Series], design: Design, index: int, cells:
     return Inputs(values, values, int(cleaned.valid.sum()))
 
 
-def summarise(past: Sequence[Series], setup: Setup, run: Run) -> Iterator[Products]:
+def summarise(past: Sequence[Series], setup: Setup, job: Job) -> Iterator[Products]:
     """The products of each series' standardised weather."""
-    return products(past, partial(_training_block, past, design_of(setup.cycle)), 0, run)
+    return products(past, partial(_training_block, past, design_of(setup.cycle)), 0, job)
 
 
 def learn(
-    summaries: Iterable[Products], _: object, training: Training, setup: Setup, run: Run
+    summaries: Iterable[Products], _: object, training: Training, setup: Setup, job: Job
 ) -> Parameters:
     """Fit the NNGP, and measure its skill."""
     inner = similarity(total(summaries)).inner
-    scatter = similarity(total(summarise([training.obs], setup, run))).inner
+    scatter = similarity(total(summarise([training.obs], setup, job))).inner
     design = design_of(setup.cycle)
     problem = Problem(Network(setup.depth), self_similarity(inner), scatter, design.columns())
 
     @cache
     def skill_of(*values: float) -> float:
-        return _held_out_skill(problem, dict(zip(names, values, strict=True)), design.blocks, run)
+        return _held_out_skill(problem, dict(zip(names, values, strict=True)), design.blocks, job)
 
     names = (*Network.names, "noise_variance")
-    found = optimise(problem, run, lambda rough: skill_of(*map(rough.get, names)) < LEAST_SKILL / 4)
+    found = optimise(problem, job, lambda rough: skill_of(*map(rough.get, names)) < LEAST_SKILL / 4)
     skill = skill_of(*map(found.get, names))
     found |= {"nngp_skill": skill, "nngp_used": int(skill > LEAST_SKILL)}
     return found | ({"training_products": inner} if found["nngp_used"] else {})
 
 
-def _held_out_skill(problem: Problem, parameters: Parameters, blocks: Blocks, run: Run) -> float:
+def _held_out_skill(problem: Problem, parameters: Parameters, blocks: Blocks, job: Job) -> float:
     """The share of the variance of whole blocks that is predicted from the other blocks.
 
     The likelihood cannot decide this. It also rewards members whose weather merely persists as
@@ -61,7 +61,7 @@ def _held_out_skill(problem: Problem, parameters: Parameters, blocks: Blocks, ru
     if blocks.knots.size < 2 or not np.trace(problem.scatter):
         return 0.0
     fold = blocks.block * min(_FOLDS, blocks.knots.size) // blocks.knots.size
-    errors = run.map(partial(_fold_error, problem, parameters, fold), np.unique(fold))
+    errors = job.map(partial(_fold_error, problem, parameters, fold), np.unique(fold))
     return float(1 - sum(errors) / np.trace(problem.scatter))
 
 
@@ -94,10 +94,10 @@ def _cross_block(
     return Inputs(ahead, design.standardised(weather), int(cleaned.valid.sum()), missing)
 
 
-def foresee(members: Sequence[Member], blocks: Blocks, run: Run) -> Iterator[Products]:
+def foresee(members: Sequence[Member], blocks: Blocks, job: Job) -> Iterator[Products]:
     """The products of each member's weather ahead with its weather in training."""
     prepare = partial(_cross_block, members, design_of(blocks.cycle), blocks)
-    return products([member.present for member in members], prepare, len(blocks.cycle.steps), run)
+    return products([member.present for member in members], prepare, len(blocks.cycle.steps), job)
 
 
 class Predictable(NamedTuple):

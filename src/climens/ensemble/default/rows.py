@@ -15,7 +15,7 @@ from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.regridding.interpolator import Interpolator
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 
 class Reduced(NamedTuple):
@@ -37,14 +37,14 @@ def _reduce_block(
     return np.asarray(~np.isnan(rows[0, 0]))
 
 
-def reduce_members(series: Sequence[Series], blocks: Blocks, run: Run) -> list[Reduced]:
+def reduce_members(series: Sequence[Series], blocks: Blocks, job: Job) -> list[Reduced]:
     """Reduce each member. The rows are kept until the run ends."""
     series = [one.during(blocks.steps) for one in series]
     height = blocks.rows * blocks.cycle.size
-    panels = [run.keep(blank_panel((height, one.shape[1]), run)) for one in series]
+    panels = [job.keep(blank_panel((height, one.shape[1]), job)) for one in series]
     cell_bytes = 2 * (8 * len(blocks.steps) + 40 * height)
-    tasks = band_tasks(series, cell_bytes, run)
-    results = run.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
+    tasks = band_tasks(series, cell_bytes, job)
+    results = job.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
     valid = [np.concatenate(list(parts)) for _, parts in by_series(results, tasks)]
     for one, usable in zip(series, valid, strict=True):
         if not usable.any():

@@ -6,10 +6,10 @@ from climens.ensemble.experiment import CONFIDENCE, read_experiment
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page
 from climens.plots.request import Request
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """A method has the same colour in both halves."""
     found = read_experiment(request.path)
     page.title(

@@ -17,10 +17,10 @@ from climens.plots.timelines import (
     draw_observed,
     label_years,
 )
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """Only the cells that will be projected count."""
     fit = read_fit(request.path)
     obs, quantity, steps = fit.obs, fit.header.quantity, fit.obs.timeline
@@ -30,7 +30,7 @@ def draw(page: Page, request: Request, run: Run) -> None:
         f"{request.path.name}, {len(fit.members)} members, trained on {steps}",
     )
     areas = area_weights(obs.grid) * fit.observed
-    (observed,) = means([(obs, areas.astype(np.float32))], run, [slice(0, len(steps))])
+    (observed,) = means([(obs, areas.astype(np.float32))], job, [slice(0, len(steps))])
     average = np.where(fit.observed, observed.maps[0], np.nan)
     scale = level_scale(average, fit.header.setup.is_rain)
     draw_maps(page, obs.grid, [Layer("Observed mean of the training steps", average, scale, label)])
@@ -38,7 +38,7 @@ def draw(page: Page, request: Request, run: Run) -> None:
     axes, is_annual = area_axes(page, obs.grid, steps, label)
     entries = [
         draw_observed(axes, *curve(steps, observed.series, is_annual)),
-        *draw_members(axes, fit.members, obs.grid, areas, is_annual, run),
+        *draw_members(axes, fit.members, obs.grid, areas, is_annual, job),
     ]
     label_years(axes)
     page.legend(entries)

@@ -8,7 +8,7 @@ from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY, change_scale, units_text, with_units
 from climens.plots.timelines import curve, label_years
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 from climens.storage.files import read_numbers, text_attribute
 from climens.storage.stored import open_stored
 from climens.tables.files import read_series
@@ -17,9 +17,9 @@ _ROWS_A_SCALE = 8
 _MOST_FILLED_STEPS = 20_000
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """Positive values are orange, and negative ones blue."""
-    series, layers = read_series(request.path, run), []
+    series, layers = read_series(request.path, job), []
     with open_stored(request.path, "indices") as dataset:
         member = text_attribute(dataset, "member")
         titles, units = (

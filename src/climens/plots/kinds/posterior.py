@@ -21,13 +21,13 @@ from climens.plots.page import (
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, TEXT_SIZE, Scale
 from climens.plots.timelines import curve, label_years
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 _PROBABILITY = Scale("Blues", 0.0, 1.0)
 _GAP, _LEAST_CELL, _LARGEST_CELL = 0.15, 0.09, 0.35
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """Each regime gets its own heat maps and graph."""
     posterior = read_posterior(request.path)
     names, settings = [shortened(name) for name in posterior.names], posterior.settings

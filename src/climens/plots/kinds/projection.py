@@ -29,7 +29,7 @@ from climens.plots.timelines import (
     label_years,
 )
 from climens.runtime.errors import InputError
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 from climens.storage.stored import open_stored
 
 _WINDOW_YEARS = 20
@@ -37,7 +37,7 @@ _LEAST_SAMPLES = 5
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """Values are in working units, whatever the file's are."""
     mean, sd, samples = _open(request.path)
     observed, members = _companions(request, mean)
@@ -45,11 +45,11 @@ def draw(page: Page, request: Request, run: Run) -> None:
     areas = area_weights(grid)
     weights = areas.astype(np.float32)
     whole, ends = slice(0, len(steps)), _ends(steps)
-    (level,) = means([(mean, weights)], run, [whole, *ends])
+    (level,) = means([(mean, weights)], job, [whole, *ends])
     if not np.isfinite(level.maps[0]).any():
         raise InputError(f"{mean.variable} is missing everywhere; there is nothing to draw")
     areas *= np.isfinite(level.maps[0])
-    spread = means([(sd, weights)], run, [whole])[0] if sd else None
+    spread = means([(sd, weights)], job, [whole])[0] if sd else None
     long_name = str(mean.variable.attrs.get("long_name", name)).removesuffix(": predictive mean")
     page.title(f"Projection: {long_name}", f"{request.path.name}, {steps}")
     draw_maps(page, grid, _layers(mean, level, spread, ends))
@@ -59,7 +59,7 @@ def draw(page: Page, request: Request, run: Run) -> None:
     (line,) = axes.plot(x, y, color=COLOURS[0], marker="." * (len(x) < 3), zorder=3)
     entries: list[Entry] = [(line, "projection")]
     if len(samples) >= _LEAST_SAMPLES:
-        drawn = np.array([one.series for one in means([(s, weights) for s in samples], run)])
+        drawn = np.array([one.series for one in means([(s, weights) for s in samples], job)])
         half = _Z * curve(steps, drawn, is_annual)[1].std(axis=0, ddof=1)
         label = f"95% interval of this mean, from {len(samples)} samples"
         entries += [(_band(axes, x, y, half, mean), label)]
@@ -68,9 +68,9 @@ def draw(page: Page, request: Request, run: Run) -> None:
         label = f"±1 sd of one cell's {steps.frequency} value; not an interval of this mean"
         entries += [(_band(axes, x, y, half, mean), label)]
     for obs in observed:
-        series = _observed_mean(obs, mean, areas, run)
+        series = _observed_mean(obs, mean, areas, job)
         entries += [draw_observed(axes, *curve(obs.timeline, series, is_annual))]
-    entries += draw_members(axes, members, grid, areas, is_annual, run)
+    entries += draw_members(axes, members, grid, areas, is_annual, job)
     label_years(axes)
     page.legend(entries)
 
@@ -88,13 +88,13 @@ def _layers(mean: Field, level: Means, spread: Means | None, ends: Sequence[slic
     return layers
 
 
-def _observed_mean(obs: Field, mean: Field, areas: Floats, run: Run) -> Floats:
+def _observed_mean(obs: Field, mean: Field, areas: Floats, job: Job) -> Floats:
     if (weights := weights_over(obs, mean.grid, areas)) is None:
         raise InputError(
             f"{obs.variable} is on {obs.grid}, which lacks much of the projection's {mean.grid}. "
             "Give --obs that cover it"
         )
-    return means([(obs, weights)], run)[0].series
+    return means([(obs, weights)], job)[0].series
 
 
 def _open(path: Path) -> tuple[Field, Field | None, list[Field]]:

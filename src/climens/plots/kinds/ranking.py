@@ -7,7 +7,7 @@ from climens.dbn.ranking import read_ranking
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY
-from climens.runtime.run import Run, spans
+from climens.runtime.job import Job, spans
 
 _TITLES = {
     "wasserstein": "Wasserstein distance per edge",
@@ -15,7 +15,7 @@ _TITLES = {
 }
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """For each metric, the rows are in the order of the first block, nearest at the top."""
     ranking = read_ranking(request.path)
     page.title(

@@ -14,26 +14,26 @@ from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import change_scale, level_scale, with_units
+from climens.runtime.job import Job, spans
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
-from climens.runtime.run import Run, spans
 from climens.storage.stored import open_stored
 
 _MOST_FIELDS = 9
 _BLOCK_BYTES = 16_000_000
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """In the file's own units. Of any other dimension, the selected entry or else the first."""
     wanted = names(request.reading.var)
-    contents = read_contents(request.path, wanted, request.reading.select, run)
+    contents = read_contents(request.path, wanted, request.reading.select, job)
     fields = [pieces[0] for pieces in contents.fields.values()]
     if left_out := [field.variable.name for field in fields[_MOST_FIELDS:]]:
         notice(f"not drawn: {listing(left_out)}. Choose fields with --var")
     fields, layers = fields[:_MOST_FIELDS], []
-    run.require(8 * (len(fields) + 4) * fields[0].grid.size, "the maps")
+    job.require(8 * (len(fields) + 4) * fields[0].grid.size, "the maps")
     for field in fields:
-        variable, values = field.variable, _time_mean(field, contents.time_dim, run)
+        variable, values = field.variable, _time_mean(field, contents.time_dim, job)
         attrs = variable.attrs
         long_name = str(attrs.get("long_name", variable.name))
         is_signed = any(word in long_name.lower() for word in ("anomal", "ward ", "component"))
@@ -66,8 +66,8 @@ def _sum_block(
     return block.sum(axis=0, dtype=np.float64), valid.sum(axis=0, dtype=np.int32)
 
 
-def _time_mean(field: Gridded, time_dim: str | None, run: Run) -> Floats:
-    grid, most = field.grid, min(run.block_bytes, _BLOCK_BYTES) // 8
+def _time_mean(field: Gridded, time_dim: str | None, job: Job) -> Floats:
+    grid, most = field.grid, min(job.block_bytes, _BLOCK_BYTES) // 8
     steps = dict(zip(field.dims, field.shape, strict=True)).get(time_dim or "", 1)
     together = field.together.get(time_dim or "", 1)
     length = min(steps, together * max(1, most // (together * grid.size)))
@@ -77,7 +77,7 @@ def _time_mean(field: Gridded, time_dim: str | None, run: Run) -> Floats:
         length * min(height, grid.shape[0]) * grid.row + math.prod(field.together.values())
     )
     totals, counts = np.zeros((2, grid.size))
-    done = run.map(partial(_sum_block, field, time_dim), tasks, label="reading", task_bytes=size)
+    done = job.map(partial(_sum_block, field, time_dim), tasks, label="reading", task_bytes=size)
     for (total, count), (_, rows) in zip(done, tasks, strict=True):
         cells = slice(rows.start * grid.row, rows.stop * grid.row)
         totals[cells] += total

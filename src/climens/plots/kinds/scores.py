@@ -12,8 +12,8 @@ from climens.plots.page import Page, shortened
 from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY, change_scale, scale_of
 from climens.runtime.errors import UsageError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing
-from climens.runtime.run import Run
 from climens.scores.file import read_maps, read_scores
 from climens.scores.metrics import metric_units
 from climens.scores.result import Scores
@@ -22,7 +22,7 @@ from climens.storage.stored import open_stored
 _MAPPED = ("rmse", "mae", "mse", "crps", "ssim", "coverage")
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """The maps are of the first two predictions, or of those in `compare`."""
     scores = read_scores(request.path)
     names, chosen = scores.predictions, list(dict.fromkeys(request.compare))
@@ -39,7 +39,7 @@ def draw(page: Page, request: Request, run: Run) -> None:
     ]
     draw_metrics(page, names, scores.periods, metrics)
     with open_stored(request.path, "scores") as dataset:
-        run.require(20 * (len(names) + 8) * dataset["sample_size_map"].size, "the maps")
+        job.require(20 * (len(names) + 8) * dataset["sample_size_map"].size, "the maps")
     known = [
         m for k, m in enumerate(scores.metrics) if np.isfinite(scores.values[rows, -1, k]).any()
     ]

@@ -7,12 +7,12 @@ from climens.plots.page import Page
 from climens.plots.request import Request
 from climens.plots.style import Scale
 from climens.regridding.map_files import read_map
-from climens.runtime.run import Run
+from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, run: Run) -> None:
+def draw(page: Page, request: Request, job: Job) -> None:
     """A target cell that no source cell reaches is drawn as missing."""
-    found = read_map(request.path, run)
+    found = read_map(request.path, job)
     target, cells = found.target, found.target_cells
     page.title(
         f"Weights of {found.method} regridding",

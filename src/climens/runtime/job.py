@@ -26,7 +26,7 @@ SMALLEST_BUDGET = 300_000_000
 LARGEST_BLOCK = 64_000_000
 
 
-class Run:
+class Job:
     """Threads or a cluster, a memory budget, and scratch space, all released on exit.
 
     `memory` is what is left of the budget for arrays. `block_bytes` is a good working size for one
@@ -52,7 +52,7 @@ class Run:
         self._exit = ExitStack()
         self._scopes = [self._exit]
 
-    def __enter__(self) -> "Run":
+    def __enter__(self) -> "Job":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -70,10 +70,10 @@ class Run:
             stack.callback(self._scopes.pop)
             yield
 
-    def nested(self, memory: int) -> "Callable[[], Run]":
+    def nested(self, memory: int) -> "Callable[[], Job]":
         """A way for a task to start its own serial run, with `memory` bytes for arrays."""
         budget = max(INTERPRETER_BYTES + memory, SMALLEST_BUDGET)
-        return partial(_NestedRun, {"threads": 1, "memory": budget, "tmpdir": self.tmpdir})
+        return partial(_TaskJob, {"threads": 1, "memory": budget, "tmpdir": self.tmpdir})
 
     @cached_property
     def scratch(self) -> Path:
@@ -141,7 +141,7 @@ class Run:
                 del result
 
 
-class _NestedRun(Run):
+class _TaskJob(Job):
     def require(self, size: float, purpose: str) -> None:
         """Only the outer run knows the user's budget, so it checks before it starts the task."""
 
