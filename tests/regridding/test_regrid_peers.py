@@ -154,7 +154,7 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
         if "HadGEM2" in path.name and "200512" not in path.name:
             continue
         grid, keywords = file_grid(path), {"grid": "r36x18", "min_coverage": 0}
-        if grid.kind != "latlon" and not has_esmf():
+        if not grid.is_separable and not has_esmf():
             keywords = {"grid": path if "AFR" in path.name else "r36x18", "method": "nearest"}
         elif path.name.startswith(thinned):
             with pytest.raises(InputError, match=r"cover at most.*leave gaps.*bilinear"):

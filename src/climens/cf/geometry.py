@@ -42,9 +42,8 @@ def lat_edges(grid: Grid) -> Degrees:
         return np.clip(grid.lat_bounds, -90, 90)
     lat = grid.positions()[0]
     edges = _midway(lat)
-    for side, (near, row) in enumerate(
-        zip(_near_poles(lat), (lat.argmin(), lat.argmax()), strict=True)
-    ):
+    for side, near in enumerate(_near_poles(lat)):
+        row = lat.argmax() if side else lat.argmin()
         if near and abs(edges[row, side]) > _POLAR:
             edges[row, side] = 90 if side else -90
     return np.clip(edges, -90, 90)
@@ -79,19 +78,12 @@ def lon_edges(grid: Grid) -> Degrees:
 
 def is_periodic(grid: Grid) -> bool:
     """Whether the columns of a `latlon` grid go all the way round."""
-    if grid.kind != "latlon":
+    if not grid.is_separable:
         return False
     if grid.lon_bounds is not None and np.diff(grid.lon_bounds).sum() > 360 - SAME_PLACE:
         return True
     east = eastward(grid.positions()[1])[1]
     return east.size > 2 and bool(360 - east[-1] < 1.5 * max(east[1], east[-1] - east[-2]))
-
-
-def has_cells(grid: Grid) -> bool:
-    """Whether the cells have outlines, stated or inferred. Stations and regions have none."""
-    if grid.kind == "curvilinear" and grid.lat is not None and min(grid.shape) > 1:
-        return True
-    return grid.kind == "latlon" or grid.lat_bounds is not None
 
 
 def gaussian_latitudes(count: int) -> Degrees:
@@ -128,16 +120,16 @@ def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
 
     In a curvilinear grid, corners that cannot be those of their cell are inferred instead.
     """
-    if grid.kind == "latlon":
+    if grid.is_separable:
         lat, lon = lat_edges(grid)[:, [0, 0, 1, 1]], lon_edges(grid)[:, [0, 1, 1, 0]]
         return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
     if grid.lat_bounds is None or grid.lon_bounds is None:
-        return _inferred_corners(grid, np.arange(grid.size)) if has_cells(grid) else None
+        return _inferred_corners(grid, np.arange(grid.size)) if grid.has_cells else None
     lat, lon = (b.reshape(grid.size, -1) for b in (grid.lat_bounds, grid.lon_bounds))
     # A mesh may pad its smaller polygons with missing values.
     padded = np.isnan(lat + lon)
     lat, lon = np.where(padded, lat[:, :1], lat), np.where(padded, lon[:, :1], lon)
-    if grid.kind == "curvilinear" and min(grid.shape) > 1 and lat.shape[1] == 4:
+    if grid.is_curvilinear and lat.shape[1] == 4:
         astray = _astray(grid, lat, lon)
         lat[astray], lon[astray] = _inferred_corners(grid, astray)
     return lat, lon
@@ -186,7 +178,7 @@ def originals(grid: Grid) -> Cells:
     Ocean models repeat cells in their outer columns and last row, and may leave them empty.
     """
     cells = np.arange(grid.size)
-    if grid.kind != "curvilinear":
+    if not grid.is_curvilinear:
         return cells
     outness = np.zeros(grid.shape, np.int8)
     outness[:, [0, -1]] = 2
@@ -194,24 +186,21 @@ def originals(grid: Grid) -> Cells:
     order = np.argsort(outness.ravel(), kind="stable")
     first, which = distinct_points(unit_vectors(*grid.centres(order)))
     cells[order] = order[first[which]]
-    lat = grid.centres()[0]
-    return np.where(np.abs(lat) < 90 - SAME_PLACE, cells, np.arange(grid.size))
+    return np.where(np.abs(grid.centres()[0]) < 90 - SAME_PLACE, cells, np.arange(grid.size))
 
 
 def cell_areas(grid: Grid) -> NDArray[np.float64]:
     """Each cell's area in steradians, flat; 0 where undefined. Stations and regions all get 1."""
-    if grid.kind == "latlon":
+    if grid.is_separable:
         heights = np.diff(np.sin(np.radians(lat_edges(grid))))
         return np.outer(heights, np.radians(np.diff(lon_edges(grid)))).ravel()
     outline = corners(grid)
-    if outline is None:
-        return np.ones(grid.size)
-    return np.abs(signed_areas(unit_vectors(*outline)))
+    return np.abs(signed_areas(unit_vectors(*outline))) if outline else np.ones(grid.size)
 
 
 def area_weights(grid: Grid) -> NDArray[np.float64]:
     """The cells' areas, with 0 for a column that repeats another, as 360 does 0."""
-    if grid.kind != "latlon":
+    if not grid.is_separable:
         return cell_areas(grid)
     is_distinct = np.isin(np.arange(grid.row), eastward(grid.positions()[1])[0])
     return (cell_areas(grid).reshape(grid.shape) * is_distinct).ravel()

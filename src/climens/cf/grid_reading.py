@@ -137,9 +137,8 @@ def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any)
             return replace(latlon_grid(path, y[:, 0], x[0], names=names), dims=dims)
         return Grid("curvilinear", dims, y.shape, y, x, y_bounds, x_bounds, None, extras, names)
     labels, label_name = _labels(dataset, dims[0]) if y_bounds is None else (None, "label")
-    return Grid(
-        "points", dims, y.shape, y, x, y_bounds, x_bounds, labels, (), (*names[:2], label_name)
-    )
+    names = (lat.name, lon.name, label_name)
+    return Grid("points", dims, y.shape, y, x, y_bounds, x_bounds, labels, names=names)
 
 
 def _labels(dataset: Dataset, dim: str) -> tuple[tuple[str, ...] | None, str]:

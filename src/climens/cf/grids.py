@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -63,6 +64,26 @@ class Grid:
     """What the latitude, longitude and label variables are called."""
 
     @property
+    def is_separable(self) -> bool:
+        """Whether each row has one latitude, and each column one longitude."""
+        return self.kind == "latlon"
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether neighbours in the rows and columns of the array are neighbours on the globe."""
+        return self.kind != "points"
+
+    @property
+    def is_curvilinear(self) -> bool:
+        """Whether there are at least two rows and two columns, which bend across the meridians."""
+        return self.kind == "curvilinear" and min(self.shape) > 1
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether the cells have outlines, stated or inferred. Stations and regions have none."""
+        return self.is_separable or self.is_curvilinear or self.lat_bounds is not None
+
+    @property
     def size(self) -> int:
         """The number of cells."""
         return math.prod(self.shape)
@@ -82,9 +103,9 @@ class Grid:
         """The latitude and longitude of the given cells, or of all, flat."""
         lat, lon = self.positions()
         if cells is not None:
-            y, x = np.divmod(cells, lon.size) if self.kind == "latlon" else (cells, cells)
+            y, x = np.divmod(cells, lon.size) if self.is_separable else (cells, cells)
             return lat.ravel()[y], lon.ravel()[x]
-        if self.kind == "latlon":
+        if self.is_separable:
             return np.repeat(lat, lon.size), np.tile(lon, lat.size)
         return lat.ravel(), lon.ravel()
 
@@ -92,25 +113,18 @@ class Grid:
         size = "x".join(map(str, self.shape))
         if self.lat is None or self.lon is None:
             return f"{size} labelled places" if self.labels else f"{size} places without positions"
-        noun = {"latlon": "latitude-longitude cells", "curvilinear": "curvilinear cells"}.get(
-            self.kind, "points" if self.lat_bounds is None else "mesh cells"
-        )
-        south, north, west, east = (
-            f(a) for a in (self.lat, self.lon) for f in (np.nanmin, np.nanmax)
-        )
-        return f"{size} {noun} (lat {south:.6g} to {north:.6g}, lon {west:.6g} to {east:.6g})"
+        layout = {"latlon": "latitude-longitude", "points": "mesh"}.get(self.kind, self.kind)
+        noun = f"{layout} cells" if self.has_rows or self.has_cells else "points"
+        lat, lon = (f"{np.nanmin(a):.6g} to {np.nanmax(a):.6g}" for a in (self.lat, self.lon))
+        return f"{size} {noun} (lat {lat}, lon {lon})"
 
 
 def are_identical(one: Grid, other: Grid) -> bool:
     """Whether two grids have exactly the same cells, in the same order."""
-    if (one.kind, one.shape, one.labels) != (other.kind, other.shape, other.labels):
-        return False
-    pairs = (
-        (getattr(one, k), getattr(other, k)) for k in ("lat", "lon", "lat_bounds", "lon_bounds")
-    )
-    return all(
+    arrays = attrgetter("lat", "lon", "lat_bounds", "lon_bounds")
+    return (one.shape, one.labels) == (other.shape, other.labels) and all(
         a is b or (a is not None and b is not None and np.array_equal(a, b, equal_nan=True))
-        for a, b in pairs
+        for a, b in zip(arrays(one), arrays(other), strict=True)
     )
 
 
@@ -150,7 +164,7 @@ def match(have: Grid, want: Grid) -> Cells | None:
     if have.lat is None or want.lat is None:
         unplaced = have.lat is None and want.lat is None and have.shape == want.shape
         return np.arange(have.size) if unplaced or have.size == 1 else None
-    if have.kind == want.kind == "latlon":
+    if have.is_separable and want.is_separable:
         rows, columns = map(_reorder, have.positions(), want.positions())
         if rows is None or columns is None:
             return None
@@ -210,19 +224,19 @@ def crop(grid: Grid, region: Region) -> tuple[Grid, Cells, NDArray[np.bool_]]:
     """
     lat, lon = grid.positions()
     rows, columns = region.holds_lat(lat), region.holds_lon(lon)
-    inside = np.outer(rows, columns) if grid.kind == "latlon" else rows & columns
+    inside = np.outer(rows, columns) if grid.is_separable else rows & columns
     if not inside.any():
         raise InputError(f"the region {region} holds no cell of the grid: {grid}")
-    if grid.kind == "points":
+    if not grid.has_rows:
         picks = [np.flatnonzero(inside)]
-    elif grid.kind == "latlon":
+    elif grid.is_separable:
         east = (lon - region.west + SAME_PLACE) % 360
         picks = [np.flatnonzero(rows), np.flatnonzero(columns)[np.argsort(east[columns])]]
     else:
         picks = [np.arange(at.min(), at.max() + 1) for at in np.nonzero(inside)]
     cells = np.arange(grid.size).reshape(grid.shape)[np.ix_(*picks)].ravel()
     part = subgrid(grid, picks)
-    if grid.kind == "latlon" and (np.diff(lon[picks[1]]) < 0).any():  # joined across the seam
+    if grid.is_separable and (np.diff(lon[picks[1]]) < 0).any():  # joined across the seam
         turns = np.round((region.west + east[picks[1]] - lon[picks[1]]) / 360) * 360
         bounds = None if part.lon_bounds is None else part.lon_bounds + turns[:, None]
         part = replace(part, lon=lon[picks[1]] + turns, lon_bounds=bounds)
@@ -234,11 +248,9 @@ def subgrid(grid: Grid, picks: list[Cells]) -> Grid:
     along = dict(zip(grid.dims, picks, strict=True))
 
     def take(values: Any, dims: tuple[str, ...]) -> Any:
-        return (
-            values if values is None or not dims else values[np.ix_(*map(along.__getitem__, dims))]
-        )
+        return values[np.ix_(*(along[d] for d in dims))] if dims and values is not None else values
 
-    y, x = (grid.dims[:1], grid.dims[1:]) if grid.kind == "latlon" else (grid.dims, grid.dims)
+    y, x = (grid.dims[:1], grid.dims[1:]) if grid.is_separable else (grid.dims, grid.dims)
     return replace(
         grid,
         shape=tuple(map(len, picks)),

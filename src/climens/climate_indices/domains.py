@@ -134,7 +134,7 @@ def _near(source: Grid, region: Region) -> tuple[Grid, Cells]:
     if source.lat is None:
         raise UnavailableError(f"it is on {source}, and indices need latitudes and longitudes")
     part, cells = source, np.arange(source.size)
-    if source.kind == "latlon":
+    if source.is_separable:
         part = _without_gaps(source)
     else:
         south, north = max(region.south - _MARGIN, -90), min(region.north + _MARGIN, 90)
@@ -146,7 +146,7 @@ def _near(source: Grid, region: Region) -> tuple[Grid, Cells]:
     sines = np.interp(along, (0, 1), np.sin(np.radians(region[2:])))
     probes = np.meshgrid(np.degrees(np.arcsin(sines)), region.west + along * region.width)
     covered = np.mean(nearest_cells(part, probes[0].ravel(), probes[1].ravel()) >= 0)
-    if covered < (_LEAST_COVERED_BY_MESH if source.kind == "points" else _LEAST_COVERED):
+    if covered < (_LEAST_COVERED if source.has_rows else _LEAST_COVERED_BY_MESH):
         raise UnavailableError(
             f"its {source} cover only {covered:.0%} of {region} (W,E,S,N); expected all of it"
         )
@@ -169,7 +169,7 @@ def _area_means(source: Grid, target: Grid, region: Region) -> Sparse:
     takes the nearest. That needs no ESMF, so the result is the same in every installation.
     """
     part, cells = _near(source, region)
-    if part.kind == "latlon":
+    if part.is_separable:
         return conservative(part, target).take(np.arange(target.size))
     (lat, lon), (height, width) = part.centres(), target.shape
     edges, west = lat_edges(target), lon_edges(target)[0, 0]

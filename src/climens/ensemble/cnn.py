@@ -110,7 +110,7 @@ def _training_strips(carried: Carried, obs: Series, job: Job) -> list[_Strip]:
 def _learn(
     _: object, past: Sequence[Series], training: Training, setup: Setup, job: Job
 ) -> Parameters:
-    if training.obs.grid.kind == "points":
+    if not training.obs.grid.has_rows:
         raise InputError(
             f"cnn needs rows and columns, and the observations are on {training.obs.grid}"
         )

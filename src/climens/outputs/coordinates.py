@@ -48,19 +48,18 @@ def write_time(output: Output, timeline: Timeline, name: str = "time") -> str:
 def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
     """Write a grid's coordinates. A `prefix` on every name lets one file hold several grids."""
     lat, lon, label = (prefix + name for name in grid.names)
-    is_latlon = grid.kind == "latlon"
-    dims = (lat, lon) if is_latlon else tuple(prefix + dim for dim in grid.dims)
+    dims = (lat, lon) if grid.is_separable else tuple(prefix + dim for dim in grid.dims)
     for dim, size in zip(dims, grid.shape, strict=True):
         output.dimension(dim, size)
     linked, mapping = [], None
     if grid.lat is not None and grid.lon is not None:
-        y_bounds = lat_edges(grid) if is_latlon else grid.lat_bounds
-        x_bounds = lon_edges(grid) if is_latlon else grid.lon_bounds
+        y_bounds = lat_edges(grid) if grid.is_separable else grid.lat_bounds
+        x_bounds = lon_edges(grid) if grid.is_separable else grid.lon_bounds
         for name, values, bounds, standard, units, axis in (
             (lat, grid.lat, y_bounds, "latitude", "degrees_north", "Y"),
             (lon, grid.lon, x_bounds, "longitude", "degrees_east", "X"),
         ):
-            along = (name,) if is_latlon else dims
+            along = (name,) if grid.is_separable else dims
             output.add(
                 name,
                 along,
@@ -69,13 +68,13 @@ def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
                 standard_name=standard,
                 long_name=standard,
                 units=units,
-                axis=axis if is_latlon else None,
+                axis=axis if grid.is_separable else None,
                 bounds=None if bounds is None else f"{name}_bnds",
             )
             if bounds is not None:
-                corner = "bnds" if is_latlon else f"{prefix}vertices"
+                corner = "bnds" if grid.is_separable else f"{prefix}vertices"
                 output.add(f"{name}_bnds", (*along, corner), bounds, can_miss=False)
-        linked += [] if is_latlon else [lat, lon]
+        linked += [] if grid.is_separable else [lat, lon]
     if grid.labels:
         output.add(label, dims, grid.labels, long_name="name of the place")
         linked.append(label)

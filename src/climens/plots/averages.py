@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import cell_areas, has_cells
+from climens.cf.geometry import cell_areas
 from climens.cf.grids import Cells, Grid, match
 from climens.fields.field import Field
 from climens.fields.panels import tiles
@@ -70,12 +70,12 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
 
 def _nearest(source: Grid, grid: Grid, cells: Cells) -> Cells:
     """The source cell under some cells of a grid; in blocks, unless each would build a tree."""
-    blocks = spans(cells.size, _SEARCHED_CELLS if source.kind == "latlon" else cells.size)
+    blocks = spans(cells.size, _SEARCHED_CELLS if source.is_separable else cells.size)
     return np.concatenate([nearest_cells(source, *grid.centres(cells[at])) for at in blocks])
 
 
 def _is_finer(own: Grid, other: Grid) -> bool:
-    return has_cells(own) and has_cells(other) and spacing(own) < 0.75 * spacing(other)
+    return own.has_cells and other.has_cells and spacing(own) < 0.75 * spacing(other)
 
 
 def _sum_tile(

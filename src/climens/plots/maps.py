@@ -10,7 +10,7 @@ from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from climens.cf.geometry import eastward, has_cells
+from climens.cf.geometry import eastward
 from climens.cf.grids import Grid
 from climens.plots.bars import BAR_ROOM, colour_bar
 from climens.plots.page import Page, panel_width
@@ -34,9 +34,9 @@ class Layer(NamedTuple):
 def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer]) -> None:
     """Rows of up to three maps."""
     columns = 2 if len(layers) == 4 else min(3, len(layers))
-    raster = searched(grid) if grid.kind != "latlon" and has_cells(grid) else None
+    raster = searched(grid) if not grid.is_separable and grid.has_cells else None
     for span in spans(len(layers), columns):
-        if grid.kind == "latlon":
+        if grid.is_separable:
             raster = zoomed(grid, np.any([np.isfinite(one.values) for one in layers[span]], axis=0))
         if grid.lat is None or grid.size == 1:
             _by_name(page, grid, layers[span], columns)

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from climens.cf.geometry import has_cells
 from climens.cf.grids import Grid
 from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
 from climens.fields.field import Field
@@ -32,7 +31,7 @@ def _whole_years(timeline: Timeline) -> tuple[Keys, Keys]:
 def area_axes(page: Page, grid: Grid, timeline: Timeline, label: str) -> tuple[Axes, bool]:
     """Axes for means over an area, and whether there are enough years for annual ones."""
     is_annual = len(_whole_years(timeline)[0]) >= _LEAST_YEARS
-    over = "the area" if has_cells(grid) else "all places, weighted equally"
+    over = "the area" if grid.has_cells else "all places, weighted equally"
     (axes,) = page.row([f"{'Annual mean' if is_annual else 'Mean'} over {over}"], 2.7, below=0.35)
     axes.set_ylabel(label)
     return axes, is_annual

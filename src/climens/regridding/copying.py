@@ -53,7 +53,7 @@ def write_frame(output: Output, contents: Contents, grid: Grid) -> Placement:
     for name, copy in contents.copies.items():
         output.add(name, copy.dims, copy.values, can_miss=False, **_copy_attributes(contents, name))
     taken = {*contents.fields, *contents.copies, *output.sizes}
-    needed = {*grid.names, *(() if grid.kind == "latlon" else grid.dims)}
+    needed = {*grid.names, *(() if grid.is_separable else grid.dims)}
     needed |= {f"{name}_bnds" for name in grid.names} | {extra.name for extra in grid.auxiliaries}
     clash = not taken.isdisjoint(needed) or "vertices" in output.sizes
     return write_grid(output, grid, "target_" if clash else "")

@@ -42,14 +42,14 @@ def has_esmf() -> bool:
 def esmf_weights(source: Grid, target: Grid, method: str) -> Sparse:
     """Conservative, bilinear or patch weights. Rows outside the source are empty."""
     if not has_esmf():
-        works = "bilinear and nearest" if source.kind == "latlon" else "nearest"
+        works = "bilinear and nearest" if source.is_separable else "nearest"
         raise ClimensError(
             f"{method} weights from {source} to {target} need ESMPy, which pip cannot install. "
             'Run `conda install -c conda-forge xesmf "esmf=*=nompi*"`. '
             f"Methods that work without it for these grids: {works}"
         )
     is_closed, make = False, _overlaps if method == "conservative" else _on_mesh
-    if method != "conservative" and source.kind != "points":
+    if method != "conservative" and source.has_rows:
         is_closed, make = _is_closed(source), _on_rows
     with _LOCK, _without_log():
         none = (np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
@@ -62,7 +62,7 @@ def esmf_weights(source: Grid, target: Grid, method: str) -> Sparse:
     # No four centres surround a pole, or the fold of an ocean grid.
     empty = np.flatnonzero(np.diff(weights.indptr) == 0)
     places = target.centres(empty)
-    if source.kind == "latlon":
+    if source.is_separable:
         return weights.filled(empty, bilinear_points(source, *places))
     return weights.filled(empty, picking(nearest_cells(source, *places)))
 
@@ -172,7 +172,7 @@ def _on_mesh(source: Grid, target: Grid, method: str) -> Iterator[Entries]:
 
 def _is_closed(grid: Grid) -> bool:
     """Whether the last column of a grid lies beside its first."""
-    if grid.kind == "latlon" or grid.row < 4:
+    if grid.is_separable or grid.row < 4:
         return is_periodic(grid)
     first, second, last = (unit_vectors(*(a[:, k] for a in grid.positions())) for k in (0, 1, -1))
     gap, step = (np.linalg.norm(other - first, axis=1) for other in (last, second))
@@ -187,7 +187,7 @@ def _on_rows(source: Grid, target: Grid, method: str) -> Iterator[Entries]:
     with an average, whether or not a pole is there.
     """
     cells = originals(source).reshape(source.shape)
-    if source.kind == "latlon":
+    if source.is_separable:
         cells = cells[np.argsort(source.positions()[0])][:, eastward(source.positions()[1])[0]]
     if _is_closed(source):
         cells = np.hstack([cells, cells[:, :1]])

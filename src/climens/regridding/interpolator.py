@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import has_cells
 from climens.cf.grids import Cells, Grid, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
 from climens.regridding.esmf import has_esmf
@@ -78,12 +77,12 @@ def _same_cells(source: Grid, target: Grid) -> Cells | None:
 
 
 def _choose(source: Grid, target: Grid) -> str:
-    if not has_cells(source):
+    if not source.has_cells:
         return "nearest"
-    if source.kind != "latlon" and not has_esmf():
+    if not source.is_separable and not has_esmf():
         notice(f"ESMF is not installed, so the nearest of {source} is used for each observed cell")
         return "nearest"
-    is_finer = has_cells(target) and spacing(source) < _CLEARLY_FINER * spacing(target)
+    is_finer = target.has_cells and spacing(source) < _CLEARLY_FINER * spacing(target)
     possible = not needs_esmf(source, target, "conservative") or has_esmf()
     return "conservative" if is_finer and possible else "bilinear"
 
@@ -105,7 +104,7 @@ def make_interpolator(
     if method == "identical" or not _are_placed(source, target):
         raise InputError(f"the data are on {source}; expected the same cells or labels as {target}")
     method = method or _choose(source, target)
-    if needs_esmf(source, target, method) or (method != "nearest" and target.kind == "latlon"):
+    if needs_esmf(source, target, method) or (method != "nearest" and target.is_separable):
         stored = make_weights(source, target, method)
     return Interpolator(method, source, valid, target, stored)
 

@@ -16,7 +16,7 @@ from climens.runtime.job import Job
 
 def _matched(grid: Grid, stored: Grid) -> Cells | None:
     """`match`, but CDO makes up positions for the cells whose own are undefined."""
-    if grid.kind != "latlon" and (grid.kind, grid.shape) == (stored.kind, stored.shape):
+    if not grid.is_separable and not stored.is_separable and grid.shape == stored.shape:
         pairs = zip(grid.positions(), stored.positions(), strict=True)
         lat, lon = (np.where(np.isnan(own), np.nan, other) for own, other in pairs)
         stored = replace(stored, lat=lat, lon=lon)

@@ -46,7 +46,7 @@ class CellSearch:
 
 def spacing(grid: Grid) -> float:
     """The usual distance between neighbouring cells, in degrees."""
-    if grid.kind == "latlon":
+    if grid.is_separable:
         lat, lon = grid.positions()
         height, width = (
             np.median(np.abs(np.diff(centres if centres.size > 1 else edges)))
@@ -68,7 +68,7 @@ def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
 
     Stations have no outline. Each serves as far out as its fourth neighbour.
     """
-    if source.kind == "latlon":
+    if source.is_separable:
         return _on_axes(source, lat, lon)
     search = CellSearch(source, originals(source) == np.arange(source.size))
     outline, centres = corners(source), source.centres()

@@ -51,7 +51,7 @@ def _cut(edges: Degrees, longest: float) -> tuple[Degrees, Cells]:
 
 def outlines(grid: Grid, *, once: bool = False) -> Outlines:
     """The cells of a grid that has outlines. With `once`, repeated cells are left out."""
-    if grid.kind != "latlon":
+    if not grid.is_separable:
         lat, lon = corners(grid)  # type: ignore[misc]
         usable = ~np.isnan(np.add(*grid.centres()))
         cells = np.flatnonzero(usable & (originals(grid) == np.arange(grid.size) if once else True))

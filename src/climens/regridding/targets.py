@@ -78,7 +78,7 @@ def within(grid: Grid, region: Region | None) -> Grid:
     """The part of a grid in a region. Its cells keep the edges that they had in the whole."""
     if region is None:
         return grid
-    if grid.kind == "latlon":
+    if grid.is_separable:
         grid = replace(grid, lat_bounds=lat_edges(grid), lon_bounds=lon_edges(grid))
     return crop(grid, region)[0]
 

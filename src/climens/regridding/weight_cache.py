@@ -81,7 +81,7 @@ class WeightCache:
 
 
 def _coverage_remedy(source: Grid) -> str:
-    if source.kind != "points" and min(source.shape) > 1:
+    if source.has_rows and min(source.shape) > 1:
         unbounded = replace(source, lat_bounds=None, lon_bounds=None)
         if cell_areas(source).sum() < _THINNED * cell_areas(unbounded).sum():
             return (

@@ -5,7 +5,6 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import has_cells
 from climens.cf.grids import Grid, match
 from climens.kernels.regrid import columns_then_rows, rows_then_columns, sparse_mean
 from climens.regridding import separable
@@ -35,14 +34,14 @@ def check_method(method: str) -> None:
 
 def needs_esmf(source: Grid, target: Grid, method: str) -> bool:
     """Whether only ESMF can make these weights."""
-    by_axes = method == "bilinear" or (method == "conservative" and target.kind == "latlon")
-    return method != "nearest" and not (source.kind == "latlon" and by_axes)
+    by_axes = method == "bilinear" or (method == "conservative" and target.is_separable)
+    return method != "nearest" and not (source.is_separable and by_axes)
 
 
 def make_weights(source: Grid, target: Grid, method: str) -> Weights:
     """Weights for one of `METHODS`. They do not depend on the data, and they pickle."""
     check_method(method)
-    if source.kind == target.kind == "latlon" and method in ("conservative", "bilinear"):
+    if source.is_separable and target.is_separable and method in ("conservative", "bilinear"):
         if method == "conservative":
             return separable.conservative(source, target)
         return separable.bilinear(source, *target.positions())
@@ -51,12 +50,12 @@ def make_weights(source: Grid, target: Grid, method: str) -> Weights:
     source.positions()
     if method == "nearest":
         return picking(nearest_cells(source, *target.centres()))
-    if not has_cells(source):
+    if not source.has_cells:
         raise InputError(
             f"the data are on {source} with no cell bounds, and the {method} method needs cells. "
             "Use the nearest method, or add the bounds with `cdo setgrid`"
         )
-    if method == "conservative" and not has_cells(target):
+    if method == "conservative" and not target.has_cells:
         raise InputError(
             f"the target is {target} with no cell bounds, and the conservative method needs "
             "areas. Use the bilinear or nearest method"
@@ -70,11 +69,11 @@ def making_bytes(source: Grid, target: Grid, method: str) -> int:
     """About the most memory that `make_weights` takes."""
     if needs_esmf(source, target, method):
         return _ESMF_BYTES + _ESMF_CELL_BYTES[method] * (source.size + target.size)
-    if source.kind != "latlon":
+    if not source.is_separable:
         return 250 * source.size + 50 * target.size
     if method == "nearest":
         return 90 * target.size
-    return 0 if target.kind == "latlon" else 170 * target.size
+    return 0 if target.is_separable else 170 * target.size
 
 
 def least_coverage(min_coverage: float) -> float:

@@ -143,7 +143,7 @@ def _projected_box(grid: Grid, sources: Sequence[Source]) -> Region | None:
     """The region of a projection that was made for a part of the observations' grid."""
     parts = [s.fields[0].grid for s in sources if s.is_projection]
     part = min(parts, key=lambda part: part.size, default=grid)
-    if part.kind != "latlon" or _cropped_to(grid, box := _box_of(part), part) is None:
+    if not part.is_separable or _cropped_to(grid, box := _box_of(part), part) is None:
         return None
     notice(f"scoring only the region that was projected: --region {box}")
     return box

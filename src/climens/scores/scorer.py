@@ -145,7 +145,7 @@ def check_interval(interval: float) -> None:
 
 def has_ssim(grid: Grid) -> bool:
     """Whether cells have neighbours in rows and columns, as stations, regions and meshes do not."""
-    return grid.kind != "points" and grid.size > 1
+    return grid.has_rows and grid.size > 1
 
 
 def extremes(values: Values) -> Values:
@@ -185,7 +185,7 @@ def _contiguous(values: Values) -> Values:
 
 def _column_order(grid: Grid) -> Cells | None:
     """West to east, for a grid whose neighbours in storage are not those on the globe."""
-    if grid.kind != "latlon":
+    if not grid.is_separable:
         return None
     order = eastward(grid.positions()[1])[0]
     jumps = np.abs(np.diff(order))
