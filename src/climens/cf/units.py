@@ -1,24 +1,29 @@
 """Units: temperature is worked on in degC and precipitation in mm day-1, whatever files hold."""
 
 import re
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
-from cf_units import Unit, suppress_errors
 from numpy.typing import NDArray
 
+from climens.cf.conversion import (
+    conversion,
+    conversion_as_water,
+    is_temperature,
+    scale_between,
+    water_scale,
+)
+from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
+from climens.cf.recognition import recognise
 from climens.cf.timeline import DAY, MONTH
 from climens.runtime.errors import InputError
 from climens.storage.spelling import spelled
 from climens.storage.variables import Variable
 
-CELSIUS, MM_PER_DAY = "degC", "mm day-1"
-_RAIN_NAMES = (
-    r"prc?|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*"
-)
-_DIFFERENCES = r"anomal|difference|standard.(error|deviation)|spread|temperature.range"
+__all__ = ["CELSIUS", "MM_PER_DAY", "conversion", "conversion_as_water", "is_temperature"]
+
 _WETTEST = 5000.0  # mm day-1: no field of rain averages this
 _DRIEST = 0.005  # mm day-1: a flux in kg m-2 s-1 that is taken for mm day-1 stays under this
 
@@ -39,11 +44,28 @@ class Units:
     option: str = "--units"
     may_be_flux: bool = False
     """The file claims a flux per second, and was overruled."""
+    quantity: Quantity = UNKNOWN
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Where the quantity's distribution ends, in working units; infinite where it does not."""
+        return self._as_working(self.quantity.bounds)
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The quantity's physical range, in working units."""
+        return self._as_working(self.quantity.possible)
+
+    def _as_working(self, ends: tuple[float, float]) -> tuple[float, float]:
+        found = scale_between(self.quantity.units, self.working) if self.working else None
+        # In units that say nothing, only zero keeps its meaning.
+        low = ends[0] * found[0] if found else 0.0 if ends[0] == 0 else -np.inf
+        return low, ends[1] * found[0] if found else np.inf
 
     @property
     def written(self) -> str:
         """The units for an output in the file's own terms. ERA5's `m` has no such form."""
-        is_amount = self.kind == "precipitation" and _water(self.original, "")
+        is_amount = self.kind == "precipitation" and water_scale(self.original, "")
         return self.working if is_amount else self.original
 
     def check(self, values: NDArray[np.floating], where: object) -> None:
@@ -63,56 +85,9 @@ class Units:
             )
 
 
-@cache
-def conversion(source: str, target: str) -> tuple[float, float] | None:
-    """The scale and offset from one unit to another, or None if they measure different things."""
-    if source == target:
-        return 1.0, 0.0
-    try:
-        with suppress_errors():
-            zero, one = Unit(source).convert(np.array([0.0, 1.0]), Unit(target))
-            scale = Unit(source).convert(1e9, Unit(target)) / 1e9 - zero / 1e9
-    except ValueError:
-        return None
-    # UDUNITS also converts between reciprocals, which is not a change of scale.
-    return (float(f"{scale:.15g}"), float(zero)) if np.isclose(one - zero, scale) else None
-
-
-def conversion_as_water(source: str, target: str) -> tuple[float, float] | None:
-    """`conversion`, also between a flux of mass and the rate at which it adds depth."""
-    for mass, depth in (("kg m-2 day-1", MM_PER_DAY), (MM_PER_DAY, "kg m-2 day-1")):
-        first, second = conversion(source, mass), conversion(depth, target)
-        if first and second:
-            return first[0] * second[0], 0.0
-    return conversion(source, target)
-
-
-def is_temperature(units: str) -> bool:
-    """Whether units are those of a temperature, or of its square."""
-    return bool(units) and any(conversion(units, other) for other in ("K", "K2"))
-
-
-def _water(source: str, per: str) -> float | None:
-    """The scale to mm of water `per` some time. A kilogram on a square metre is a millimetre."""
-    found = conversion(source, f"mm {per}") or conversion(source, f"kg m-2 {per}")
-    return found[0] if found else None
-
-
 def is_rain(variable: Variable) -> bool:
     """Whether a variable is named as precipitation."""
-    names = f"{variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}".lower()
-    named = re.fullmatch(_RAIN_NAMES, variable.name.lower()) or re.search(
-        "precipitation|rainfall", names
-    )
-    return bool(named) and not re.search("anomal|change|minus|difference", names)
-
-
-def _is_difference(variable: Variable) -> bool:
-    """Whether a temperature is a spread, an error or an anomaly, which no offset applies to."""
-    if metadata := re.search("difference|on_scale", str(variable.attrs.get("units_metadata"))):
-        return metadata[0] == "difference"
-    names = f"{variable.attrs.get('standard_name')} {variable.attrs.get('long_name')}"
-    return bool(re.search(_DIFFERENCES, f"{variable.name} {names}".lower()))
+    return recognise(variable.name, variable.attrs).is_precipitation
 
 
 def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
@@ -128,7 +103,7 @@ def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
 def has_plain_units(variable: Variable) -> bool:
     """Whether a variable's own units are those of a temperature or of a rate of water."""
     return bool(variable.units) and bool(
-        conversion(variable.units, CELSIUS) or _water(variable.units, "day-1")
+        conversion(variable.units, CELSIUS) or water_scale(variable.units, "day-1")
     )
 
 
@@ -136,23 +111,25 @@ def understand(variable: Variable, step: int, stated: str | None, option: str) -
     """The units of a variable with time steps of `step`; `stated` overrides the file's."""
     text = spelled(stated) if stated else variable.units
     # What is stated for many files may be wrong for some, so it is checked unless they agree.
-    units = partial(Units, text, is_stated=bool(stated) and text == variable.units, option=option)
+    is_stated = bool(stated) and text == variable.units
+    quantity = recognise(variable.name, {**variable.attrs, "units": text})
+    units = partial(Units, text, is_stated=is_stated, option=option, quantity=quantity)
     if text and (found := conversion(text, CELSIUS)):
-        if _is_difference(variable):
+        if quantity.is_difference or quantity.key == "tasrange":
             return units(CELSIUS, "temperature", found[0], is_stated=False)
         return units(CELSIUS, "temperature", *found)
-    if not text or not is_rain(variable):
+    if not text or not quantity.is_precipitation:
         return units(text)
     total = re.fullmatch(
         r"(.+?)\s*(?:(?:/|per )\s*(mon|month|year|yr)| (mon|month|year|yr)\^?-1)", text
     )
     if total and step == MONTH * (1 if "mon" in (total[2] or total[3]) else 12):
-        if scale := _water(total[1], ""):
+        if scale := water_scale(total[1], ""):
             return units(MM_PER_DAY, "precipitation", scale, per_step=True)
-    elif scale := _water(text, "day-1"):
-        claimed = variable.units and _water(variable.units, "day-1")
+    elif scale := water_scale(text, "day-1"):
+        claimed = variable.units and water_scale(variable.units, "day-1")
         return units(MM_PER_DAY, "precipitation", scale, may_be_flux=(claimed or 0) > 1e4 * scale)
-    if scale := _water(text, ""):
+    if scale := water_scale(text, ""):
         if _is_daily_amount(variable, text, step):
             return units(MM_PER_DAY, "precipitation", scale)
         raise InputError(
@@ -182,6 +159,11 @@ def in_terms_of(units: Units, reference: Units, where: object, other: object) ->
             f"--obs-var, or state the true units with {units.option}"
         )
     scale, offset = units.scale * found[0], units.offset * found[0] + found[1]
-    return Units(
-        units.original, reference.working, reference.kind, scale, offset, units.per_step, True
+    return replace(
+        units,
+        working=reference.working,
+        kind=reference.kind,
+        scale=scale,
+        offset=offset,
+        is_stated=True,
     )

@@ -1,0 +1,176 @@
+"""The table of physical quantities. `recognition.recognise` finds a variable's row."""
+
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from typing import Literal
+
+CELSIUS, MM_PER_DAY = "degC", "mm day-1"
+FREEZING_SEA = -1.9
+"""Sea water of ordinary salinity freezes at about this, in degC."""
+
+Support = Literal["real", "amount", "fraction", "count", "freezing"]
+Direction = Literal["", "up", "down"]
+Component = Literal["", "east", "north", "x", "y"]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a variable measures. The three `names` are patterns, in lower case."""
+
+    key: str
+    """CMIP's name where it has one; empty for a variable that is not recognised."""
+    description: str
+    names: str = ""
+    standard_names: str = ""
+    long_names: str = ""
+    units: str = ""
+    """Those of `possible` and `bounds`. `Units` has both in a field's working units."""
+    possible: tuple[float, float] = (-inf, inf)
+    """No real value lies outside, at any place, height or step, nor in a model's noise."""
+    support: Support = "real"
+    bounds: tuple[float, float] = (-inf, inf)
+    """Where a distribution ends: `support` says why."""
+    changes_in_proportion: bool = False
+    """Change is a ratio, as of rain, and not a difference, as of temperature."""
+    accumulates: bool = False
+    """A rate, which files may hold as an amount over some time."""
+    direction: Direction = ""
+    """In which a flux counts as positive."""
+    turned_names: str = ""
+    """Variables that count the other way, whatever their attributes say."""
+    component: Component = ""
+    """Of a horizontal vector. `x` and `y` lie along the grid's own axes."""
+    is_circular: bool = False
+    """An angle, which must be averaged as a unit vector."""
+    is_category: bool = False
+    is_difference: bool = False
+    """An anomaly, a change, an error or a spread: it has no offset and no bounds."""
+    family: str = ""
+    """Quantities of one family may stand in for each other."""
+
+    @property
+    def is_precipitation(self) -> bool:
+        """Whether it is rain or snow that falls, and not an anomaly of it."""
+        return self.key in ("pr", "prsn") and not self.is_difference
+
+
+_amount = partial(Quantity, support="amount", bounds=(0, inf), changes_in_proportion=True)
+_fraction = partial(Quantity, units="1", possible=(-0.1, 1.3), support="fraction", bounds=(0, 1))
+_temperature = partial(Quantity, units=CELSIUS, possible=(-98.9, 75), family="temperature")
+# The wettest minute on record brought 38 mm. Spectral models and splines undershoot zero.
+_water = partial(_amount, units=MM_PER_DAY, possible=(-8.9, 60_000), accumulates=True)
+_flux = partial(Quantity, units="W m-2", possible=(-4000, 6000), accumulates=True)
+_radiation = partial(_flux, possible=(-60, 2200), support="amount", bounds=(0, inf))
+_velocity = partial(Quantity, units="m s-1", possible=(-900, 900))
+_surface_wind = partial(_velocity, possible=(-98.9, 98.9))
+_AIR = "air_temperature"
+
+# Of rows with one standard name, the last is for variables that no other name identifies.
+# fmt: off
+_ROWS = (
+    _temperature("tasmax", "daily maximum temperature",
+        r"tasmax|tmax|tmx|tx|mx2t\d*|t2m_?max|tmmx|trefhtmx|trefmxav", _AIR,
+        r".*\bmax(imum)?\b.*temperature.*", family="maximum temperature"),
+    _temperature("tasmin", "daily minimum temperature",
+        r"tasmin|tmin|tmn|tn|mn2t\d*|t2m_?min|tmmn|trefhtmn|trefmnav", _AIR,
+        r".*\bmin(imum)?\b.*temperature.*", family="minimum temperature"),
+    _amount("tasrange", "daily range of temperature", "tasrange|dtr", "",
+        ".*(diurnal|daily).*temperature.range.*", units=CELSIUS, possible=(-8.9, 80)),
+    _fraction("tasskew", "place of the mean in the daily range", "tasskew", possible=(-inf, inf)),
+    _temperature("tdps", "dew point", "tdps|d2m|2d|tdew", "dew_point_temperature",
+        possible=(-200, 60), family="dew point"),
+    _temperature("tas", "near-surface air temperature",
+        "tas|t2m?|2t|tg|tmean|tavg|tave|trefht|temp2", _AIR,
+        r".*(\b2 ?m\b|\b2 met(re|er)|surface air).*temperature.*"),
+    _temperature("ta", "air temperature", "ta|air", _AIR, possible=(-190, 2500)),
+    _temperature("tos", "sea surface temperature", "tos|sst|ssta|sosstsst|analysed_sst",
+        "sea_surface_(foundation_)?temperature", ".*sea.surface.temperature.*",
+        possible=(-80, 60), support="freezing", bounds=(FREEZING_SEA, inf)),
+    _temperature("ts", "surface temperature", "ts|skt", "surface_temperature",
+        possible=(-98.9, 98.9)),
+    _temperature("thetao", "sea water temperature", "thetao|votemper",
+        "sea_water_(potential_|conservative_)?temperature", possible=(-8.9, 60)),
+    _water("prsn", "snowfall", "prsn|sf|snowfall",
+        "(lwe_(thickness_of_)?)?snowfall_(flux|rate|amount)"),
+    _water("pr", "precipitation",
+        r"prc?|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*",
+        "(?!tendency).*(precipitation|rainfall)_(flux|rate|amount)",
+        ".*(precipitation|rainfall).*"),
+    Quantity("evspsbl", "evaporation", "evspsbl|evap",
+        "(lwe_thickness_of_)?water_evapo(transpi)?ration_(flux|amount)", units=MM_PER_DAY,
+        possible=(-500, 500), accumulates=True, direction="up", turned_names="e|mer|avg_ie"),
+    _water("mrro", "runoff", "mrros?|ro|sro|runoff", "(surface_)?runoff_(flux|amount)",
+        possible=(-900, 60_000)),
+    _amount("snw", "snow amount", "snw|swe", "(lwe_thickness_of_)?surface_snow_amount",
+        units="kg m-2", possible=(-8.9, inf)),
+    _amount("snd", "snow depth", "snd|sde|snod", "surface_snow_thickness", units="m",
+        possible=(-0.9, inf)),
+    _amount("sithick", "sea-ice thickness", "sithick|sit|sivol", "sea_ice_thickness", units="m",
+        possible=(-0.9, inf)),
+    _amount("mrso", "soil moisture", "mrsos?|mrsol", "mass_content_of_water_in_soil(_layer)?",
+        units="kg m-2", possible=(-8.9, inf)),
+    _amount("prw", "water vapour path", "prw|tcwv|pr_wtr", "atmosphere_mass_content_of_water_vapor",
+        units="kg m-2", possible=(-8.9, 300)),
+    # Models are supersaturated over Antarctica and aloft, since they measure against water or ice.
+    _fraction("hurs", "relative humidity", "hurs?|hurs(min|max)|rh|rh2m?|rhum|relhum",
+        "relative_humidity", ".*relative humidity.*", possible=(-0.5, 9.8)),
+    _amount("huss", "specific humidity", "huss?|shum|q2m?|qv2m|sh2", "specific_humidity",
+        ".*specific humidity.*", units="1", possible=(-0.01, 0.1)),
+    _fraction("clt", "cloud cover", "clt|tcc|tcdc|cld|cldtot", "cloud_area_fraction",
+        ".*cloud (cover|fraction|amount).*"),
+    _fraction("siconc", "sea-ice concentration", "siconca?|sic|ci|icec|aice|ice_conc|icefrac",
+        "sea_ice_area_fraction", ".*ice.(concentration|area fraction|cover).*"),
+    _fraction("snc", "snow cover", "snc|snowc", "surface_snow_area_fraction"),
+    _fraction("prsnratio", "share of snow in precipitation", "prsnratio"),
+    _fraction("fraction", "a fraction", "sftlf|sftof|lsm",
+        "(?!tendency).*(area_fraction(_in_atmosphere_layer)?|albedo)"),
+    Quantity("psl", "sea-level pressure", "psl|msl|slp|mslp|prmsl",
+        "air_pressure_at_(mean_)?sea_level", ".*sea.level.pressure.*", units="hPa",
+        possible=(800, 1200)),
+    Quantity("ps", "surface pressure", "ps|sp|psfc|psurf", "surface_air_pressure", units="hPa",
+        possible=(250, 1200)),
+    Quantity("zg", "geopotential height", r"(zg|z|hgt|gh|z3|geopot|geopotential(_height)?)",
+        "geopotential(_height)?", units="m", possible=(-3000, 1e6)),
+    _amount("sfcWind", "wind speed", "sfcwind(max)?|si10|10si|wspd|ws(10m?)?|wind_?speed",
+        "wind_speed(_of_gust)?", ".*wind speed.*", units="m s-1", possible=(-0.9, 900)),
+    _surface_wind("uas", "eastward surface wind", "uas|u10|10u|u10m", "eastward_wind",
+        component="east", family="eastward wind"),
+    _surface_wind("vas", "northward surface wind", "vas|v10|10v|v10m", "northward_wind",
+        component="north", family="northward wind"),
+    _velocity("ua", "eastward wind", "ua|u|uwnd|ugrd", "(eastward|x|grid_eastward)_wind",
+        component="east", family="eastward wind"),
+    _velocity("va", "northward wind", "va|v|vwnd|vgrd", "(northward|y|grid_northward)_wind",
+        component="north", family="northward wind"),
+    Quantity("direction", "a direction", "wd|wdir|wind_?dir(ection)?|mwd|mdts|mdww|dd",
+        ".*_(from|to)_direction|direction_of_.*", r".*\bdirection\b.*", units="degree",
+        possible=(-360, 720), is_circular=True),
+    _radiation("rsds", "downwelling shortwave radiation", "rsds|ssrd|msdwswrf|avg_sdswrf|fsds|qq",
+        "surface_downwelling_shortwave_flux(_in_air)?", changes_in_proportion=True),
+    _radiation("rlds", "downwelling longwave radiation", "rlds|strd|msdwlwrf|avg_sdlwrf|flds",
+        "surface_downwelling_longwave_flux(_in_air)?", possible=(-60, 900)),
+    _radiation("rlut", "outgoing longwave radiation", "rlut|olr|flut|ulwrf",
+        "toa_outgoing_longwave_flux|toa_net_(up|down)ward_longwave_flux", possible=(-60, 900),
+        direction="up", turned_names="ttr|mtnlwrf|avg_tnlwrf"),
+    _radiation("radiation", "radiation", "rsus|rlus|rsdt|rsut",
+        "(surface_upwelling|toa_(incoming|outgoing))_(short|long)wave_flux(_in_air)?"),
+    _flux("hfls", "latent heat flux", "hfls|lhtfl|lhflx", "surface_(up|down)ward_latent_heat_flux",
+        direction="up", turned_names="slhf|mslhf|avg_slhtf"),
+    _flux("hfss", "sensible heat flux", "hfss|shtfl|shflx",
+        "surface_(up|down)ward_sensible_heat_flux", direction="up",
+        turned_names="sshf|msshf|avg_ishf"),
+    Quantity("so", "salinity", "sos?|sss|salt|salinity|psal|sosaline|vosaline",
+        "sea_(surface|water)_(practical_|absolute_|reference_)?salinity", ".*salinity.*",
+        units="0.001", possible=(-8.9, 450), support="amount", bounds=(0, inf)),
+    Quantity("count", "a count", r"(fd|su|id|tr|cdd|cwd|r\d+mm)etccdi|r\d+mm|wet|frs",
+        "number_of_.*|spell_length_of_.*", r"(.*\b)?number of .*", possible=(-0.9, inf),
+        support="count", bounds=(0, inf)),
+    Quantity("category", "a category", "slt|tvh|tvl|ptype|lccs_class|basin",
+        "area_type|soil_type|region|land_cover(_lccs)?|.*status_flag|quality_flag",
+        is_category=True),
+)
+# fmt: on
+QUANTITIES = {row.key: row for row in _ROWS}
+TEMPERATURE = _temperature("temperature", "temperature", possible=(-273.15, 5000))
+"""Whatever else is in units of temperature."""
+UNKNOWN = Quantity("", "an unrecognised quantity")

@@ -1,0 +1,174 @@
+"""Which row of the table of quantities a variable is, from its name and attributes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from math import inf
+from typing import Any, NamedTuple
+
+from climens.cf.conversion import conversion, is_known, scale_between
+from climens.cf.quantities import (
+    CELSIUS,
+    QUANTITIES,
+    TEMPERATURE,
+    UNKNOWN,
+    Component,
+    Direction,
+    Quantity,
+)
+from climens.storage.spelling import spelled
+
+_DIFFERENCES = (
+    r"anomal|\bssta\b|_anom\b|difference|standard.(error|deviation)|spread|\bchange\b|_change\b"
+    r"|\bminus\b|temperature.range"
+)
+_COMPONENTS: dict[Component, str] = {
+    "x": r"(.*_)?(x|grid_eastward)(_.*)?",
+    "y": r"(.*_)?(y|grid_northward)(_.*)?",
+    "east": r"(.*_)?eastward(_.*)?",
+    "north": r"(.*_)?northward(_.*)?",
+}
+_COMPONENT_NAMES: dict[Component, str] = {
+    "east": r"uo|tauuo?|siu|usi|u100|100u|u\d+m|ewss|uflx",
+    "north": r"vo|tauvo?|siv|vsi|v100|100v|v\d+m|nsss|vflx",
+}
+
+
+class _Labels(NamedTuple):
+    """What a file says of a variable. All but the units are in lower case."""
+
+    name: str
+    units: str
+    standard_name: str
+    long_name: str
+    cell_methods: str
+    positive: str
+    units_metadata: str
+    has_flags: bool
+
+
+def recognise(name: str, attrs: Mapping[str, Any]) -> Quantity:
+    """What a variable measures: its row of the table, adapted to what its attributes add."""
+    texts = (str(attrs.get(key) or "").strip().lower() for key in _Labels._fields[2:-1])
+    units = spelled(str(attrs.get("units", "")))
+    is_measured = units not in ("", "1") or "scale_factor" in attrs
+    has_flags = bool(attrs.keys() & {"flag_values", "flag_masks"}) and not is_measured
+    return _recognise(_Labels(name.lower(), units, *texts, has_flags))  # type: ignore[call-arg]
+
+
+@cache
+def _recognise(labels: _Labels) -> Quantity:
+    quantity = _row(labels)
+    if labels.has_flags and not quantity.key:
+        return QUANTITIES["category"]
+    quantity = replace(quantity, component=_component(labels) or quantity.component)
+    quantity = _directed(quantity, _direction(quantity, labels))
+    if not _is_difference(labels, quantity):
+        return quantity
+    low, high = quantity.possible
+    return replace(
+        quantity,
+        possible=(low - high, high - low),
+        support="real",
+        bounds=(-inf, inf),
+        changes_in_proportion=False,
+        is_difference=True,
+    )
+
+
+def _row(labels: _Labels) -> Quantity:
+    """ECMWF's turned names count most, then the standard name, the name and the long name."""
+    rows = [row for row in QUANTITIES.values() if _can_be_in(row, labels.units)]
+    name = re.sub(r"(_?anom(aly)?|_change|(?<=[a-z])_?\d{3,4})$", "", labels.name)
+    standard = re.sub(r"_anomaly$| .*", "", labels.standard_name)
+    is_standard = "_" in standard  # ERA5 has "unknown"
+    by_standard = [row for row in rows if standard and re.fullmatch(row.standard_names, standard)]
+    allowed = by_standard or ([] if is_standard else rows)
+    described = [
+        r for r in allowed if r.long_names and re.fullmatch(r.long_names, labels.long_name)
+    ]
+    named = [row for row in allowed if re.fullmatch(row.names, name)]
+    if "speed" in labels.long_name and name == "u10":  # CESM's
+        named = []
+    turned = [row for row in rows if re.fullmatch(row.turned_names, name)]
+    # Some files have a standard name that is not CF's.
+    last = [row for row in rows if not row.component and re.fullmatch(row.names, name)]
+    is_temperature = labels.units and conversion(labels.units, CELSIUS)
+    found = [*turned, *named, *described, *by_standard[-1:], *(last if len(name) > 2 else [])]
+    row = found[0] if found else TEMPERATURE if is_temperature else UNKNOWN
+    extreme = re.match(r"[^(]*?\btime: (max|min)imum", labels.cell_methods)
+    return QUANTITIES[f"tas{extreme[1]}"] if extreme and row.key in ("tas", "ta") else row
+
+
+def _can_be_in(row: Quantity, units: str) -> bool:
+    """False only if the units are surely those of something else."""
+    if not row.units or not is_known(units):
+        return True
+    if row.is_circular:  # to UDUNITS, an angle is a plain number
+        return units.lower().startswith(("deg", "rad"))
+    forms = [units, f"({units}) s-1"] if row.accumulates else [units]
+    if row.key == "zg":
+        forms.append(f"({units}) m-1 s2")
+    return any(scale_between(form, row.units) for form in forms)
+
+
+def _component(labels: _Labels) -> Component:
+    for component, pattern in _COMPONENTS.items():
+        if re.fullmatch(pattern, labels.standard_name) and "coordinate" not in labels.standard_name:
+            return component
+    named = (c for c, names in _COMPONENT_NAMES.items() if re.fullmatch(names, labels.name))
+    return "" if "_" in labels.standard_name or "speed" in labels.long_name else next(named, "")
+
+
+def _direction(row: Quantity, labels: _Labels) -> Direction:
+    if re.fullmatch(row.turned_names, labels.name):
+        return "down"
+    if row.key and not row.direction:
+        return ""
+    if found := re.search(r"(?:^|_)(up|down)ward_", labels.standard_name):
+        return "up" if found[1] == "up" else "down"
+    if labels.positive in ("up", "down"):
+        return "up" if labels.positive == "up" else "down"
+    return row.direction
+
+
+def _directed(row: Quantity, direction: Direction) -> Quantity:
+    if row.direction in ("", direction):
+        return replace(row, direction=direction)
+    low, high = row.possible
+    return replace(
+        row, direction=direction, possible=(-high, -low), support="real", bounds=(-inf, inf)
+    )
+
+
+def _is_difference(labels: _Labels, row: Quantity) -> bool:
+    if row.key == "tasrange":
+        return "anomal" in f"{labels.name} {labels.long_name}"
+    if metadata := re.search("difference|on_scale", labels.units_metadata):
+        return metadata[0] == "difference"
+    return bool(re.search(_DIFFERENCES, f"{labels.name} {labels.standard_name} {labels.long_name}"))
+
+
+def vector_pairs(variables: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """The names of the (eastward or x, northward or y) components among names and attributes."""
+    components = {name: recognise(name, attrs).component for name, attrs in variables.items()}
+    pairs = []
+    for first in (name for name, part in components.items() if part in ("east", "x")):
+        wanted = "north" if components[first] == "east" else "y"
+        others = [name for name, part in components.items() if part == wanted]
+        by_name = [name for name in others if _neutral(name) == _neutral(first)]
+        standard = _neutral(str(variables[first].get("standard_name", "")))
+        by_standard = [
+            name
+            for name in others
+            if _neutral(variables[name].get("standard_name", "?")) == standard
+        ]
+        if len(found := by_name or by_standard) == 1:
+            pairs.append((first, found[0]))
+    return pairs
+
+
+def _neutral(name: str) -> str:
+    """A component's name without what tells it from its partner's."""
+    return re.sub(r"east|north|^ew|^ns|[uvxy]", "*", name.lower())
