@@ -4,6 +4,8 @@ Each function fills rows of `terms`. The probability integral transform (PIT) is
 wider than a point where the distribution has mass at the observation itself.
 """
 
+from enum import IntEnum, auto
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,8 +13,17 @@ from climens.kernels.jit import kernel
 from climens.kernels.rain import fill_parameters, rain_crps
 from climens.kernels.special import INVERSE_ROOT_PI, below, density
 
-ERROR, ABSOLUTE, SQUARED, CRPS, COVERED, SSIM, PIT_LOW, PIT_HIGH = range(8)
-ROWS = 8
+
+class Row(IntEnum):
+    """The rows of `terms`."""
+
+    ERROR = 0
+    ABSOLUTE = auto()
+    SQUARED = auto()
+    CRPS = auto()
+    COVERED = auto()
+    PIT_LOW = auto()
+    PIT_HIGH = auto()
 
 
 @kernel(fast=True)
@@ -20,7 +31,7 @@ def error_terms(
     truth: NDArray[np.float32], mean: NDArray[np.float32], terms: NDArray[np.float64]
 ) -> None:
     """The error of the mean, its size and its square."""
-    error, absolute, squared = terms[ERROR], terms[ABSOLUTE], terms[SQUARED]
+    error, absolute, squared = terms[Row.ERROR], terms[Row.ABSOLUTE], terms[Row.SQUARED]
     for i in range(truth.size):
         e = np.float64(mean[i]) - np.float64(truth[i])
         error[i], absolute[i], squared[i] = e, abs(e), e * e
@@ -29,8 +40,8 @@ def error_terms(
 @kernel(fast=True)
 def normal_terms(sd: NDArray[np.float32], reach: float, terms: NDArray[np.float64]) -> None:
     """Follows `error_terms`. The interval is `reach` standard deviations either side."""
-    error, crps, covered = terms[ERROR], terms[CRPS], terms[COVERED]
-    low, high = terms[PIT_LOW], terms[PIT_HIGH]
+    error, crps, covered = terms[Row.ERROR], terms[Row.CRPS], terms[Row.COVERED]
+    low, high = terms[Row.PIT_LOW], terms[Row.PIT_HIGH]
     for i in range(sd.size):
         e, s = -error[i], np.float64(sd[i])
         z = e / (s + 1e-100)
@@ -52,7 +63,12 @@ def rain_terms(
     terms: NDArray[np.float64],
 ) -> None:
     """A negative observation, which packing leaves behind, is dry and adds its size to the CRPS."""
-    crps, covered, low, high = terms[CRPS], terms[COVERED], terms[PIT_LOW], terms[PIT_HIGH]
+    crps, covered, low, high = (
+        terms[Row.CRPS],
+        terms[Row.COVERED],
+        terms[Row.PIT_LOW],
+        terms[Row.PIT_HIGH],
+    )
     fill_parameters(mean, sd, table, low, high)  # held there until the PIT replaces them
     for i in range(truth.size):
         y, mu, sigma = np.float64(truth[i]), low[i], high[i]
@@ -97,8 +113,11 @@ def ensemble_terms(
             pairs += (2 * m + 1 - count) * e  # the sum of |x_m - x_k| over k < m, rearranged
             under += e < 0.0
             up_to += e <= 0.0
-        terms[CRPS, i] = (distance - pairs / (max(count - 1, 1) if fair else count)) / count
+        terms[Row.CRPS, i] = (distance - pairs / (max(count - 1, 1) if fair else count)) / count
         lower = _quantile(ranked, count, 0.5 - interval / 2)
         upper = _quantile(ranked, count, 0.5 + interval / 2)
-        terms[COVERED, i] = 1.0 if lower <= y <= upper else 0.0
-        terms[PIT_LOW, i], terms[PIT_HIGH, i] = under / (count + 1), (up_to + 1) / (count + 1)
+        terms[Row.COVERED, i] = 1.0 if lower <= y <= upper else 0.0
+        terms[Row.PIT_LOW, i], terms[Row.PIT_HIGH, i] = (
+            under / (count + 1),
+            (up_to + 1) / (count + 1),
+        )

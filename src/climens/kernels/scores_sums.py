@@ -4,21 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
-from climens.kernels.scores_cells import (
-    ABSOLUTE,
-    COVERED,
-    CRPS,
-    PIT_HIGH,
-    PIT_LOW,
-    ROWS,
-    ensemble_terms,
-    error_terms,
-    normal_terms,
-    rain_terms,
-)
+from climens.kernels.scores_cells import Row, ensemble_terms, error_terms, normal_terms, rain_terms
 
-# The columns of a row of sums: the terms up to SSIM, then these.
-WEIGHT, COUNT, FIRST_BIN = 6, 7, 8
+_ROWS = len(Row)
 _PIECE = 512  # cells whose terms fit in the first-level cache
 
 
@@ -47,26 +35,24 @@ def weighted_sum(
 
 @kernel
 def add_to_map(
-    truth: NDArray[np.float32], values: NDArray[np.float64], totals: NDArray[np.float32]
+    truth: NDArray[np.float32], values: NDArray[np.float64], totals: NDArray[np.floating]
 ) -> None:
     """Add `values` to `totals` where `truth` is valid."""
     for i in range(truth.size):
-        value = np.float32(values[i])
-        totals[i] += value if truth[i] == truth[i] else np.float32(0)
+        value = values[i]
+        totals[i] += value if truth[i] == truth[i] else 0.0
 
 
 @kernel(fast=True)
-def _add_sample(
-    truth: NDArray[np.float32], weights: NDArray[np.float64], sums: NDArray[np.float64]
-) -> None:
+def _sample_size(truth: NDArray[np.float32], weights: NDArray[np.float64]) -> tuple[float, int]:
+    """The weight and the number of the valid cells."""
     total, count = 0.0, 0
     for i in range(truth.size):
         weight = weights[i]
         valid = (truth[i] == truth[i]) & (weight > 0.0)
         total += weight if valid else 0.0
         count += valid
-    sums[WEIGHT] += total
-    sums[COUNT] += count
+    return total, count
 
 
 @kernel(fast=True)
@@ -79,7 +65,7 @@ def _add_to_histogram(
     """Spread each cell's weight evenly over its range of the PIT."""
     for i in range(truth.size):
         if truth[i] == truth[i]:
-            low, high = terms[PIT_LOW, i] * bins.size, terms[PIT_HIGH, i] * bins.size
+            low, high = terms[Row.PIT_LOW, i] * bins.size, terms[Row.PIT_HIGH, i] * bins.size
             first, last = min(int(low), bins.size - 1), min(int(high), bins.size - 1)
             if first == last:
                 bins[first] += weights[i]
@@ -99,8 +85,10 @@ def add_scores(
     members: NDArray[np.float32] | None,
     settings: tuple[float, float, bool],
     wanted: NDArray[np.intp],
+    sizes: NDArray[np.float64],
     sums: NDArray[np.float64],
-    maps: NDArray[np.float32],
+    bins: NDArray[np.float64],
+    maps: NDArray[np.floating],
 ) -> None:
     """Score one prediction (steps, cells) wherever `truth` is not NaN.
 
@@ -108,11 +96,12 @@ def add_scores(
     (steps, cells, members), and otherwise a plain field. Only the case in use is compiled.
     `settings` are the interval, its half-width for a standard normal, and whether to be fair.
 
-    The `wanted` terms are added to `sums` (steps, columns) and, unless it is empty, unweighted to
-    `maps` (wanted, cells). Columns from FIRST_BIN on take the PIT histogram.
+    The `wanted` rows are added to `sums` (steps, wanted) and, unless it is empty, unweighted to
+    `maps` (wanted, cells). `sizes` (steps, 2) takes the weight and the number of the valid cells,
+    and `bins` (steps, bins) the PIT histogram.
     """
     interval, reach, fair = settings
-    terms = np.empty((ROWS, _PIECE))
+    terms = np.empty((_ROWS, _PIECE))
     for step in range(truth.shape[0]):
         for start in range(0, truth.shape[1], _PIECE):
             piece = slice(start, start + _PIECE)
@@ -122,15 +111,17 @@ def add_scores(
                 ensemble_terms(y, members[step, piece], interval, fair, terms)
             elif sd is None:
                 for i in range(y.size):
-                    terms[CRPS, i], terms[COVERED, i] = terms[ABSOLUTE, i], np.nan
+                    terms[Row.CRPS, i], terms[Row.COVERED, i] = terms[Row.ABSOLUTE, i], np.nan
             elif rain_table is None:
                 normal_terms(sd[step, piece], reach, terms)
             else:
                 rain_terms(y, mean[step, piece], sd[step, piece], rain_table, reach, terms)
-            _add_sample(y, w, sums[step])
+            weight, count = _sample_size(y, w)
+            sizes[step, 0] += weight
+            sizes[step, 1] += count
             for k in range(wanted.size):
-                sums[step, wanted[k]] += weighted_sum(y, w, terms[wanted[k]])
+                sums[step, k] += weighted_sum(y, w, terms[wanted[k]])
                 if maps.size:
                     add_to_map(y, terms[wanted[k]], maps[k, piece])
-            if sums.shape[1] > FIRST_BIN and (sd is not None or members is not None):
-                _add_to_histogram(y, w, terms, sums[step, FIRST_BIN:])
+            if bins.size and (sd is not None or members is not None):
+                _add_to_histogram(y, w, terms, bins[step])

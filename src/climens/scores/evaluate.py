@@ -14,7 +14,6 @@ from climens.fields.field import Field
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.members import open_field
 from climens.fields.parts import Reading, read_parts
-from climens.kernels.scores_sums import COUNT, FIRST_BIN
 from climens.outputs.destination import Destination, plan_output
 from climens.regridding.weights import check_method
 from climens.runtime.errors import InputError, UsageError
@@ -24,7 +23,7 @@ from climens.runtime.options import Options
 from climens.scores.alignment import Comparison, align
 from climens.scores.conditions import parse_conditions, unmet
 from climens.scores.file import MapWriter, read_scores, write_scores
-from climens.scores.metrics import Sums, metric_values, parse_metrics
+from climens.scores.metrics import COUNT, Sums, columns, metric_values, parse_metrics
 from climens.scores.periods import Periods, check_grouping, group_steps, period_sums
 from climens.scores.result import Scores
 from climens.scores.scorer import Scorer, check_interval, has_ssim, make_window
@@ -186,7 +185,8 @@ def _score(
 
 def _result(comparison: Comparison, scorer: Scorer, periods: Periods, sums: Sums) -> Scores:
     totals = period_sums(sums, periods)
-    histogram = totals[:, -1, FIRST_BIN:]
+    names = columns(scorer.metrics)
+    histogram = totals[:, -1, len(names) :]
     mass = histogram.sum(axis=1, keepdims=True)
     methods = {"plain": "absolute error", "ensemble": "fair" if scorer.fair else "ecdf"}
     return Scores(
@@ -199,7 +199,7 @@ def _result(comparison: Comparison, scorer: Scorer, periods: Periods, sums: Sums
         values=metric_values(totals, scorer.metrics),
         timeline=comparison.obs.timeline,
         series=metric_values(sums, scorer.metrics),
-        sample_sizes=totals[0, :, COUNT].astype(np.int64),
+        sample_sizes=totals[0, :, names.index(COUNT)].astype(np.int64),
         interval=scorer.interval,
         data_range=scorer.window.data_range if scorer.window else np.nan,
         pit=histogram / np.where(mass > 0, mass, np.nan),

@@ -16,7 +16,7 @@ from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
-from climens.scores.metrics import METRICS, metric_mean, metric_units
+from climens.scores.metrics import METRICS, finished, metric_units
 from climens.scores.result import Scores
 from climens.scores.scorer import Scorer
 from climens.storage.files import read_labels, read_numbers, text_attribute
@@ -60,8 +60,8 @@ class MapWriter:
         origin = (cells.start // self._grid.row, *[0] * (len(shape) - 1))
         self._out.write(self._counts.encode(origin, counts.reshape(shape).astype(np.float32)))
         for metric, encoder in self._maps.items():
-            for row, totals in enumerate(maps[:, self._terms.index(METRICS[metric].term)]):
-                values = metric_mean(metric, totals, counts).reshape(1, *shape)
+            for row, totals in enumerate(maps):
+                values = finished(metric, self._terms, totals, counts).reshape(1, *shape)
                 self._out.write(encoder.encode((row, *origin), values))
 
 

@@ -1,38 +1,44 @@
-"""The metrics: their names, their units, and how sums become their values."""
+"""The metrics that compare dates: the terms that each averages, and how it finishes them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.kernels import scores_cells as cells
-from climens.kernels.scores_sums import WEIGHT
+from climens.kernels.scores_cells import Row
 from climens.runtime.errors import UsageError
 from climens.runtime.messages import listing
 
-Sums: TypeAlias = NDArray[np.float64]
-"""Weighted sums in the last axis. They add across steps, cells and blocks."""
+Floats: TypeAlias = NDArray[np.float64]
+Sums: TypeAlias = Floats
+"""Weighted sums, with the `columns` of the metrics in the last axis. They add across blocks."""
+
+Term: TypeAlias = Row | str | Callable[[Floats, Floats], Floats]
+"""A number for each cell and step: a row of the compiled pass, `SSIM`, or any function of the
+prediction's mean and the observation."""
+
+SSIM, WEIGHT, COUNT = "ssim", "weight", "count"
 
 
 class Metric(NamedTuple):
-    """The mean of one `term`, or its `root`, in the variable's units to a `power`."""
+    """`finish` takes the weighted mean of each term. The result has the units to a `power`."""
 
     title: str
-    term: int
+    terms: tuple[Term, ...]
     power: int
-    root: bool = False
+    finish: Callable[..., Floats] = np.asarray
 
 
 METRICS = {
-    "mse": Metric("mean squared error", cells.SQUARED, 2),
-    "rmse": Metric("root mean squared error", cells.SQUARED, 1, root=True),
-    "bias": Metric("mean of prediction minus observation", cells.ERROR, 1),
-    "mae": Metric("mean absolute error", cells.ABSOLUTE, 1),
-    "ssim": Metric("structural similarity index", cells.SSIM, 0),
-    "crps": Metric("continuous ranked probability score", cells.CRPS, 1),
-    "coverage": Metric("fraction of observations in the central interval", cells.COVERED, 0),
+    "mse": Metric("mean squared error", (Row.SQUARED,), power=2),
+    "rmse": Metric("root mean squared error", (Row.SQUARED,), power=1, finish=np.sqrt),
+    "bias": Metric("mean of prediction minus observation", (Row.ERROR,), power=1),
+    "mae": Metric("mean absolute error", (Row.ABSOLUTE,), power=1),
+    "ssim": Metric("structural similarity index", (SSIM,), power=0),
+    "crps": Metric("continuous ranked probability score", (Row.CRPS,), power=1),
+    "coverage": Metric("fraction of observations in the central interval", (Row.COVERED,), power=0),
 }
 DEFAULT_METRICS = ("mse", "rmse", "bias", "ssim", "crps", "coverage")
 
@@ -61,15 +67,26 @@ def metric_units(metric: str, units: str) -> str:
     return " ".join(f"{factor[1]}{2 * int(factor[2] or 1)}" for factor in factors if factor)
 
 
-def metric_mean(
-    metric: str, total: NDArray[np.floating], weight: NDArray[np.number]
-) -> NDArray[np.float64]:
-    """A metric from the total of its term; NaN where nothing was valid."""
-    mean: NDArray[np.float64] = total / np.where(weight > 0, weight, np.nan)
-    return np.sqrt(mean) if METRICS[metric].root else mean
+def terms_of(metrics: Iterable[str]) -> list[Term]:
+    """The terms that the metrics need, each once, with those of the compiled pass first."""
+    terms = dict.fromkeys(term for metric in metrics for term in METRICS[metric].terms)
+    return sorted(terms, key=lambda term: not isinstance(term, Row))
 
 
-def metric_values(sums: Sums, metrics: Sequence[str]) -> NDArray[np.float64]:
+def columns(metrics: Iterable[str]) -> list[Term]:
+    """What the sums of these metrics hold. Any bins of a PIT histogram follow."""
+    return [*terms_of(metrics), WEIGHT, COUNT]
+
+
+def finished(metric: str, terms: Sequence[Term], totals: Floats, weight: Floats) -> Floats:
+    """A metric from the `totals` (terms, ...) over a `weight` (...); NaN where that is 0."""
+    weight = np.where(weight > 0, weight, np.nan)
+    means = [totals[terms.index(term)] / weight for term in METRICS[metric].terms]
+    return METRICS[metric].finish(*means)
+
+
+def metric_values(sums: Sums, metrics: Sequence[str]) -> Floats:
     """Replace the last axis of `sums` with one value for each metric; NaN where it is missing."""
-    values = [metric_mean(m, sums[..., METRICS[m].term], sums[..., WEIGHT]) for m in metrics]
-    return np.stack(values, axis=-1)
+    terms, totals = columns(metrics), np.moveaxis(sums, -1, 0)
+    weight = totals[terms.index(WEIGHT)]
+    return np.stack([finished(metric, terms, totals, weight) for metric in metrics], axis=-1)

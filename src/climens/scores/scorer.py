@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from climens.cf.geometry import area_weights, eastward, is_periodic
 from climens.cf.grids import Cells, Grid
 from climens.kernels.rain import parameter_table
-from climens.kernels.scores_cells import COVERED, CRPS, SSIM
-from climens.kernels.scores_sums import FIRST_BIN, add_scores, drop_missing
+from climens.kernels.scores_cells import Row
+from climens.kernels.scores_sums import add_scores, drop_missing
 from climens.kernels.ssim import add_ssim
 from climens.runtime.errors import InputError, UsageError
 from climens.scores.distributions import NORMAL, RAIN, Values
-from climens.scores.metrics import METRICS, Sums
+from climens.scores.metrics import SSIM, WEIGHT, Sums, Term, columns, terms_of
 
 
 class Prediction(NamedTuple):
@@ -74,9 +74,9 @@ class Scorer:
     """How many bins of a PIT histogram follow the other sums."""
 
     @property
-    def terms(self) -> list[int]:
-        """The columns of the sums that the metrics need, which are also the rows of the maps."""
-        return sorted({METRICS[metric].term for metric in self.metrics})
+    def terms(self) -> list[Term]:
+        """The first columns of the sums, which are also the rows of the maps."""
+        return terms_of(self.metrics)
 
     def over(self, cells: slice) -> "Scorer":
         """The scorer of a block of cells. SSIM needs whole rows, and sees none outside them."""
@@ -95,29 +95,43 @@ class Scorer:
         """`sums` over a `shared_sample`. Also adds to `maps` (predictions, terms, cells)."""
         if sample.shape[1:] != self.weights.shape:
             raise ValueError(f"expected (steps, {self.weights.size}) values, not {sample.shape}")
-        sums = np.zeros((len(predictions), len(sample), FIRST_BIN + self.pit_bins))
+        terms = self.terms
+        sums = np.zeros((len(predictions), len(sample), len(columns(self.metrics)) + self.pit_bins))
         if maps is None:
-            maps = np.empty((len(predictions), len(self.terms), 0), np.float32)
-        wanted = np.array([term for term in self.terms if term != SSIM], np.intp)
-        settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
-        spread_matters = CRPS in wanted or COVERED in wanted
+            maps = np.empty((len(predictions), len(terms), 0), np.float32)
         for prediction, total, totals in zip(predictions, sums, maps, strict=True):
             mean = _contiguous(prediction.mean)
-            sd = (
-                _contiguous(prediction.sd) if spread_matters and prediction.sd is not None else None
-            )
-            table = (
-                parameter_table() if sd is not None and prediction.distribution == RAIN else None
-            )
-            members = prediction.members if spread_matters else None
-            add_scores(
-                sample, self.weights, mean, sd, table, members, settings, wanted, total, totals
-            )
-            if self.window:
-                total[:, SSIM] = _ssim(self.window, sample, self.weights, mean, totals[-1])
-            elif SSIM in self.terms:
-                total[:, SSIM] = totals[-1] = np.nan
+            self._add_compiled(sample, prediction._replace(mean=mean), total, totals)
+            for k, term in enumerate(terms):
+                if term == SSIM and self.window:
+                    total[:, k] = _ssim(self.window, sample, self.weights, mean, totals[k])
+                elif term == SSIM:
+                    total[:, k] = totals[k] = np.nan
+                elif callable(term):
+                    values = term(mean.astype(np.float64), sample.astype(np.float64))
+                    values[np.isnan(sample)] = 0
+                    total[:, k] = values @ self.weights
+                    totals[k] += values[:, : totals.shape[1]].sum(axis=0)
         return sums
+
+    def _add_compiled(
+        self, sample: Values, prediction: Prediction, sums: Sums, maps: Values
+    ) -> None:
+        """Add the terms of the compiled pass, the size of the sample and the PIT histogram."""
+        rows = [term for term in self.terms if isinstance(term, Row)]
+        sd = members = table = None
+        if Row.CRPS in rows or Row.COVERED in rows:
+            members = prediction.members
+            sd = None if prediction.sd is None else _contiguous(prediction.sd)
+        if sd is not None and prediction.distribution == RAIN:
+            table = parameter_table()
+        settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
+        names = columns(self.metrics)
+        terms, sizes, bins = np.split(sums, [names.index(WEIGHT), len(names)], axis=1)
+        parts = [np.zeros(part.shape) for part in (sizes, terms, bins)]  # contiguous
+        fields = (sample, self.weights, prediction.mean, sd, table, members)
+        add_scores(*fields, settings, np.array(rows, np.intp), *parts, maps)
+        sizes[:], terms[:], bins[:] = parts
 
 
 def make_scorer(
