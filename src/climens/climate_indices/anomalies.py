@@ -7,7 +7,7 @@ import numpy as np
 
 from climens.cf.calendars import day_numbers
 from climens.cf.timeline import MONTH, YEAR, Timeline
-from climens.climate_indices.domains import Box, Domain, Map
+from climens.climate_indices.domains import BoxCells, Domain, Map
 from climens.climate_indices.index import Floats, Mask, UnavailableError
 from climens.climate_indices.reduction import Sums
 from climens.runtime.job import spans
@@ -22,7 +22,7 @@ _DAYS_AT_ONCE = 2000
 class Anomalies:
     """`values` are (steps, cells), NaN where missing; `base` marks the steps of the base period.
 
-    On a `Map` they are weighted by the root of area. For a `Box`, `areas` is the valid share of
+    On a `Map` they are weighted by the root of area. For a box, `areas` is the valid share of
     it that each value stands for.
     """
 
@@ -75,7 +75,7 @@ def anomalies_of(
     np.divide(values, cover, out=values, where=is_valid)
     values[~is_valid] = np.nan
     observed = is_valid[base].mean(axis=0)
-    if isinstance(domain, Box):
+    if isinstance(domain, BoxCells):
         valid = float(cover[base].max(axis=0).sum())
     else:
         values[:, observed < _LEAST_OBSERVED] = np.nan
@@ -91,12 +91,12 @@ def anomalies_of(
         remove_means(values, timeline.phases, base)
     else:
         _remove_harmonics(values, timeline, base)
-    if not isinstance(domain, Box) and np.nanmax(values[base]) <= _ROUNDING * level:
+    if not isinstance(domain, BoxCells) and np.nanmax(values[base]) <= _ROUNDING * level:
         raise UnavailableError(
             "it is the same in every year of the base period, so it has no modes"
         )
     values *= factor * domain.root_area if isinstance(domain, Map) else factor
-    return Anomalies(values, timeline, base, units, cover if isinstance(domain, Box) else None)
+    return Anomalies(values, timeline, base, units, cover if isinstance(domain, BoxCells) else None)
 
 
 def valid_mean(values: Floats) -> Floats:

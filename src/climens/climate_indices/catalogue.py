@@ -9,7 +9,7 @@ from climens.cf.grids import Region, parse_region
 from climens.climate_indices import modes
 from climens.climate_indices.anomalies import Anomalies
 from climens.climate_indices.boxes import box_index
-from climens.climate_indices.domains import STANDARD_GRID, Box, Domain, Map
+from climens.climate_indices.domains import STANDARD_GRID, BoxCells, Domain, Map
 from climens.climate_indices.index import Index
 from climens.climate_indices.matching import Guide
 from climens.climate_indices.mei import NINO34, PACIFIC, multivariate_enso
@@ -46,19 +46,19 @@ _SST, _OLR = ("sst", "skin"), ("olr", "ttr")
 _HEIGHT, _CIRCULATION = ("z500", "height"), ("z500", "slp", "height")
 
 
-def _sea_boxes(name: str, title: str, *boxes: Box) -> Family:
+def _sea_boxes(name: str, title: str, *boxes: BoxCells) -> Family:
     return Family({name: title}, tuple(Need(_SST, box) for box in boxes), box_index)
 
 
 FAMILIES = (
-    _sea_boxes("nino34", "Nino 3.4 SST anomaly", Box(NINO34)),
-    _sea_boxes("nino3", "Nino 3 SST anomaly", Box(Region(-150, -90, -5, 5))),
-    _sea_boxes("nino4", "Nino 4 SST anomaly", Box(Region(160, -150, -5, 5))),
+    _sea_boxes("nino34", "Nino 3.4 SST anomaly", BoxCells(NINO34)),
+    _sea_boxes("nino3", "Nino 3 SST anomaly", BoxCells(Region(-150, -90, -5, 5))),
+    _sea_boxes("nino4", "Nino 4 SST anomaly", BoxCells(Region(160, -150, -5, 5))),
     _sea_boxes(
         "dmi",
         "Indian Ocean dipole mode index",
-        Box(Region(50, 70, -10, 10), least_valid=0.7),
-        Box(Region(90, 110, -10, 0), least_valid=0.4),
+        BoxCells(Region(50, 70, -10, 10), least_valid=0.7),
+        BoxCells(Region(90, 110, -10, 0), least_valid=0.4),
     ),
     Family(
         {"mei": "multivariate ENSO index"},
@@ -99,7 +99,7 @@ FAMILIES = (
 BUILT_IN = tuple(name for family in FAMILIES for name in family.titles)
 
 
-class Request(NamedTuple):
+class WantedIndices(NamedTuple):
     """The indices wanted of a family. If `is_required`, failing to make one is an error."""
 
     family: Family
@@ -109,7 +109,7 @@ class Request(NamedTuple):
 
 def requests(
     index: Sequence[str], boxes: Regions, eofs: Regions, count: int, projects: bool
-) -> list[Request]:
+) -> list[WantedIndices]:
     """The built-in indices named in `index` (default: all), and then the user's own."""
     wanted = {index_key(name): name for name in index}
     own = _own_families(boxes, eofs, count)
@@ -123,8 +123,8 @@ def requests(
                 needs=tuple(n for n in family.needs if n.steps != "winter days")
             )
         if names := tuple(name for name in family.titles if name in wanted or not wanted):
-            found.append(Request(family, names, bool(wanted)))
-    return found + [Request(family, tuple(family.titles), True) for family in own]
+            found.append(WantedIndices(family, names, bool(wanted)))
+    return found + [WantedIndices(family, tuple(family.titles), True) for family in own]
 
 
 def _own_families(boxes: Regions, eofs: Regions, count: int) -> list[Family]:
@@ -134,7 +134,7 @@ def _own_families(boxes: Regions, eofs: Regions, count: int) -> list[Family]:
         raise UsageError(f"--box and --eof may define at most {MOST_OWN_INDICES} indices")
     families = []
     for name, text in boxes.items():
-        box = Box(parse_region(text, f"--box {name}"), least_valid=0)
+        box = BoxCells(parse_region(text, f"--box {name}"), least_valid=0)
         title = f"mean anomaly in {box.region} (W,E,S,N)"
         families.append(Family({name: title}, (Need((OWN,), box),), box_index))
     for name, text in eofs.items():

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from climens.cf.timeline import parse_period
-from climens.climate_indices.catalogue import BUILT_IN, Regions, Request, requests
+from climens.climate_indices.catalogue import BUILT_IN, Regions, WantedIndices, requests
 from climens.climate_indices.matching import Guide
 from climens.climate_indices.member import Periods, member_indices
-from climens.climate_indices.sources import Member, find_members
+from climens.climate_indices.sources import MemberFields, find_members
 from climens.climate_indices.storage import read_modes, read_summary, write_indices
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.batch import run_each
@@ -92,7 +92,7 @@ def indices(
             )
         left_out: dict[tuple[str, ...], list[str]] = {}
 
-        def write(member: Member, destination: Destination) -> None:
+        def write(member: MemberFields, destination: Destination) -> None:
             if not destination.is_current:
                 found, reasons = member_indices(member, wanted, periods, guide, job)
                 write_indices(destination, found, member.attributes)
@@ -105,7 +105,7 @@ def indices(
     return [record for destination in targets for record in read_summary(destination.path)]
 
 
-def _guide(path: Path, wanted: Sequence[Request], projects: bool, seed: int) -> Guide:
+def _guide(path: Path, wanted: Sequence[WantedIndices], projects: bool, seed: int) -> Guide:
     modes, titles = read_modes(path)
     for request in wanted:
         for name, title in request.family.titles.items():
@@ -117,7 +117,7 @@ def _guide(path: Path, wanted: Sequence[Request], projects: bool, seed: int) -> 
     return Guide(modes, str(path), projects, seed)
 
 
-def _member_files(members: Sequence[Member], directory: Path) -> list[Path]:
+def _member_files(members: Sequence[MemberFields], directory: Path) -> list[Path]:
     """The output of each member, in a directory that is made if need be."""
     files: dict[Path, str] = {}
     for member in members:

@@ -95,7 +95,7 @@ class Belt:
 
 
 @dataclass(frozen=True)
-class Box:
+class BoxCells:
     """The source cells whose centres lie in a region, edges included.
 
     Cells of a very fine grid are gathered into tiles. Each tile has its own climatology, so that
@@ -126,7 +126,7 @@ class Box:
         )
 
 
-Domain: TypeAlias = Map | Belt | Box
+Domain: TypeAlias = Map | Belt | BoxCells
 
 
 def _near(source: Grid, region: Region) -> tuple[Grid, Cells]:

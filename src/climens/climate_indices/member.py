@@ -13,14 +13,14 @@ from climens.cf.steps import shared_steps
 from climens.cf.timeline import DAY, Period, Timeline
 from climens.cf.units import conversion
 from climens.climate_indices.anomalies import Anomalies, anomalies_of, require_years
-from climens.climate_indices.catalogue import Need, Request, Steps
-from climens.climate_indices.domains import Box, Domain
+from climens.climate_indices.catalogue import Need, Steps, WantedIndices
+from climens.climate_indices.domains import BoxCells, Domain
 from climens.climate_indices.eof import eof_bytes
 from climens.climate_indices.index import Index, UnavailableError
 from climens.climate_indices.matching import Guide
 from climens.climate_indices.quantities import OWN, QUANTITIES
 from climens.climate_indices.reduction import sum_field
-from climens.climate_indices.sources import Member
+from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
 from climens.regridding.sparse import Sparse
 from climens.runtime.errors import InputError
@@ -61,14 +61,14 @@ class _Stream:
 
 
 def member_indices(
-    member: Member, wanted: Sequence[Request], periods: Periods, guide: Guide, job: Job
+    member: MemberFields, wanted: Sequence[WantedIndices], periods: Periods, guide: Guide, job: Job
 ) -> tuple[list[Described], list[str]]:
     """Compute what is `wanted`, and say why the rest is left out. A required index is refused."""
     streams: dict[tuple[str, Steps], _Stream | None] = {}
     plans = []
     skipped: dict[str, list[str]] = defaultdict(list)
 
-    def skip(request: Request, names: Sequence[str], reason: object) -> None:
+    def skip(request: WantedIndices, names: Sequence[str], reason: object) -> None:
         if request.is_required:
             raise InputError(f"{listing(names)} cannot be computed for {member.name}: {reason}")
         skipped[str(reason)].extend(names)
@@ -99,7 +99,7 @@ def member_indices(
 
 
 def _plan(
-    member: Member,
+    member: MemberFields,
     needs: Sequence[Need],
     periods: Periods,
     streams: dict[tuple[str, Steps], _Stream | None],
@@ -135,7 +135,7 @@ def _described(keys: Sequence[str], steps: Steps) -> str:
     return options if steps == "months" else f"daily {options}"
 
 
-def _open(member: Member, key: str, steps: Steps, periods: Periods) -> _Stream | None:
+def _open(member: MemberFields, key: str, steps: Steps, periods: Periods) -> _Stream | None:
     """A quantity in the steps of the two periods; None if the member lacks it."""
     field = member.field(key, daily=steps != "months")
     if field is None:
@@ -164,7 +164,7 @@ def _read(
         domains[stream][domain] = stream.weights[domain]
     # A box keeps the valid area of each value beside it.
     kept = sum(
-        (8 if isinstance(domain, Box) else 4) * len(stream.field.timeline) * matrix.size
+        (8 if isinstance(domain, BoxCells) else 4) * len(stream.field.timeline) * matrix.size
         for stream, weights in domains.items()
         for domain, matrix in weights.items()
     )
@@ -201,7 +201,7 @@ def _anomalies(
 
 
 def _compute(
-    request: Request,
+    request: WantedIndices,
     plan: Sequence[tuple[_Stream, Domain]],
     read: dict[tuple[_Stream, Domain], Anomalies | UnavailableError],
     guide: Guide,

@@ -9,7 +9,7 @@ from pathlib import Path
 from climens.cf.grids import Grid
 from climens.cf.steps import step_keys
 from climens.cf.timeline import DAY, MONTH, YEAR
-from climens.climate_indices.catalogue import Request
+from climens.climate_indices.catalogue import WantedIndices
 from climens.climate_indices.quantities import OWN, QUANTITIES, read_quantities
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -30,7 +30,7 @@ _VARIABLE_WORDS = "|".join(
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class MemberFields:
     """One run of a model, or one observed data set."""
 
     name: str
@@ -117,11 +117,11 @@ def _step(part: Part) -> int:
 
 def find_members(
     paths: Sequence[Path],
-    wanted: Sequence[Request],
+    wanted: Sequence[WantedIndices],
     var: Sequence[str],
     select: Mapping[str, object],
     units: str | None,
-) -> list[Member]:
+) -> list[MemberFields]:
     """Group the files into members, sorted by name. `var` holds `NAME` or `QUANTITY=NAME`."""
     needed = {key for one in wanted for need in one.family.needs for key in need.quantities}
     stated, only = _stated(var, wanted)
@@ -153,14 +153,16 @@ def find_members(
     if unused := [path.name for path in paths if path not in used]:
         notice(f"left out {len(unused)} files with no variable that is needed: {listing(unused)}")
     refuse_mixed_scenarios([part for _, part in found])
-    return [Member(name, parts, units) for name, parts in sorted(_grouped(found).items())]
+    return [MemberFields(name, parts, units) for name, parts in sorted(_grouped(found).items())]
 
 
 def _is_main(key: str) -> bool:
     return not QUANTITIES[key].caveat and key != "ttr"
 
 
-def _stated(var: Sequence[str], wanted: Sequence[Request]) -> tuple[dict[str, str], str | None]:
+def _stated(
+    var: Sequence[str], wanted: Sequence[WantedIndices]
+) -> tuple[dict[str, str], str | None]:
     """The variable of each quantity that the user named, and the only one to read, if any.
 
     A bare name serves the user's own indices, and those in `--index` if one quantity makes them.

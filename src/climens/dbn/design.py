@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.dbn.settings import Model
-from climens.dbn.table import Table
+from climens.dbn.table import IndexTable
 from climens.runtime.errors import InputError
 from climens.runtime.messages import notice
 
-Rows = NDArray[np.int64]
+RowNumbers = NDArray[np.int64]
 _DUPLICATE_CORRELATION = 0.99999
 
 
-def anomalies(table: Table) -> Table:
+def anomalies(table: IndexTable) -> IndexTable:
     """Each series less its calendar-month means and linear trend, at unit variance. NaN stays."""
     values = table.values.copy()
     for series, column in zip(table.series, values.T, strict=True):
@@ -41,7 +41,7 @@ def fewest_rows(model: Model, indices: int) -> int:
     return 2 * (min(model.max_parents, indices * model.max_lag) + 1)
 
 
-def usable_rows(table: Table, model: Model, months: tuple[int, ...]) -> Rows:
+def usable_rows(table: IndexTable, model: Model, months: tuple[int, ...]) -> RowNumbers:
     """The steps in the season at which every series is known, and at every lag before."""
     lag, is_valid = model.max_lag, np.isfinite(table.values)
     rows = np.arange(lag, len(is_valid))
@@ -64,7 +64,7 @@ def usable_rows(table: Table, model: Model, months: tuple[int, ...]) -> Rows:
     return rows[is_whole]
 
 
-def check_distinct(table: Table, rows: Rows) -> None:
+def check_distinct(table: IndexTable, rows: RowNumbers) -> None:
     """Refuse a series that is constant on these rows, or a copy of another but for its units."""
     values = table.values[rows]
     for series, column in zip(table.series, values.T, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from climens.dbn.design import Rows
+from climens.dbn.design import RowNumbers
 from climens.dbn.settings import Model
 from climens.kernels.dbn_score import Child, Floats
 from climens.runtime.job import spans
@@ -62,7 +62,7 @@ def working_bytes(indices: int, model: Model) -> int:
     return 8 * width * (3 * width + 4 * _ROWS_AT_ONCE)
 
 
-def moments(values: Floats, rows: Rows, model: Model) -> Moments:
+def moments(values: Floats, rows: RowNumbers, model: Model) -> Moments:
     """Accumulate over `rows` of `values` (step, index). Those rows and their lags must be valid."""
     lags, indices = np.arange(1, model.max_lag + 1), values.shape[1]
     count = indices * model.max_lag

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from climens.cf.timeline import MONTH, Period, parse_period
-from climens.dbn.design import Rows, anomalies, check_distinct, usable_rows
+from climens.dbn.design import RowNumbers, anomalies, check_distinct, usable_rows
 from climens.dbn.selection import select
 from climens.dbn.settings import Model, season_months
-from climens.dbn.table import STEPS, Table, join
+from climens.dbn.table import STEPS, IndexTable, join
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
@@ -57,7 +57,9 @@ class Preparation:
         )
 
 
-def prepare(files: Sequence[Path], how: Preparation, model: Model, job: Job) -> tuple[Table, Rows]:
+def prepare(
+    files: Sequence[Path], how: Preparation, model: Model, job: Job
+) -> tuple[IndexTable, RowNumbers]:
     """Read, join and check a data set. Every child is scored on the rows returned."""
     contents, held = [], 0
     for path in files:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.dbn.design import Rows, fewest_rows
+from climens.dbn.design import RowNumbers, fewest_rows
 from climens.dbn.moments import Moments, moments, working_bytes
 from climens.dbn.settings import MOST_SWITCHES, Model
 from climens.dbn.summary import best_set, by_candidate
@@ -40,7 +40,7 @@ class Regimes:
 @dataclass(frozen=True)
 class _Problem:
     values: Floats
-    rows: Rows
+    rows: RowNumbers
     model: Model
     switches: int
     seed: int
@@ -48,7 +48,7 @@ class _Problem:
 
 def find_regimes(
     values: Floats,
-    rows: Rows,
+    rows: RowNumbers,
     model: Model,
     counts: range,
     switches: int | None,
@@ -158,7 +158,7 @@ def _pruned(problem: _Problem, undivided: float, loss: float, path: Path) -> _Fi
     return (shorter, sparing) if shorter < min(length, undivided) else (length, path)
 
 
-def _alternate(problem: _Problem, members: list[Rows], price: float) -> _Fit:
+def _alternate(problem: _Problem, members: list[RowNumbers], price: float) -> _Fit:
     """Fit networks to each regime's rows and reassign the rows, in turn, until nothing changes.
 
     Returns the least cost reached and its path; inf if a regime was always left with too few rows.
@@ -183,7 +183,7 @@ def _alternate(problem: _Problem, members: list[Rows], price: float) -> _Fit:
     return best
 
 
-def _errors(problem: _Problem, members: Rows, slots: NDArray[np.int64]) -> Floats:
+def _errors(problem: _Problem, members: RowNumbers, slots: NDArray[np.int64]) -> Floats:
     """Fit a regime's most probable network, from and into `slots`; its squared error by row."""
     data = moments(problem.values, members, problem.model)
     errors = np.zeros(len(problem.rows))

@@ -142,7 +142,7 @@ def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, jo
             "preprocessing": "none" if wanted.preparation.raw else "standardised anomalies",
             "sampler": sampling.sampler,
             "chains": sampling.chains,
-            "precision": sampling.destination if np.isfinite(sampling.destination) else None,
+            "precision": sampling.target if np.isfinite(sampling.target) else None,
             "seed": sampling.seed,
             "switches": division.switches,
         },

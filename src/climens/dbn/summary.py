@@ -7,7 +7,16 @@ from climens.dbn import diagnostics
 from climens.dbn.chains import History
 from climens.dbn.moments import Moments
 from climens.kernels.dbn_moves import ACCEPTED, TRIED
-from climens.kernels.dbn_score import EMPTY, RESIDUAL, SCORE, SLOT, Fit, Floats, climb, new_fit
+from climens.kernels.dbn_score import (
+    EMPTY,
+    RESIDUAL,
+    SCORE,
+    SLOT,
+    Floats,
+    Regression,
+    climb,
+    new_regression,
+)
 
 Summary = dict[str, Floats]
 """The variables of a posterior file, for one child: each is (candidate,) or a scalar."""
@@ -45,15 +54,17 @@ def summarise(data: Moments, item: tuple[int, History]) -> Summary:
     return {name: np.asarray(value, float) for name, value in summary.items()}
 
 
-def best_set(data: Moments, index: int, start: NDArray[np.integer], penalty: float = 0.0) -> Fit:
+def best_set(
+    data: Moments, index: int, start: NDArray[np.integer], penalty: float = 0.0
+) -> Regression:
     """The fit that greedy moves reach from the slots `start`, paying `penalty` for each parent."""
-    fit = new_fit(data.slots, len(data.gram))
+    fit = new_regression(data.slots, len(data.gram))
     fit.slots[:] = start
     climb(data.child(index), fit, float(penalty))
     return fit
 
 
-def by_candidate(fit: Fit, by_slot: Floats, candidates: int) -> Floats:
+def by_candidate(fit: Regression, by_slot: Floats, candidates: int) -> Floats:
     """Spread values (slot,) over the candidates, with zero for those outside the set."""
     values = np.zeros(candidates)
     values[fit.slots[fit.slots != EMPTY]] = by_slot[fit.slots != EMPTY]

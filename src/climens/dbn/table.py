@@ -17,7 +17,7 @@ MOST_MISSING = 0.2
 
 
 @dataclass(frozen=True)
-class Table:
+class IndexTable:
     """`values` (step, index), NaN where missing. Steps with no value at all are absent.
 
     `positions` (step,) counts steps of time, absent ones included, so lags never cross a gap.
@@ -34,7 +34,7 @@ class Table:
         return tuple(series.name for series in self.series)
 
 
-def join(series: Sequence[Series], period: Period, step: int | None, by_name: bool) -> Table:
+def join(series: Sequence[Series], period: Period, step: int | None, by_name: bool) -> IndexTable:
     """Average the series to `step` (None: the longest of their own) and put them side by side.
 
     Series that were asked for `by_name` are kept whatever they lack.
@@ -69,7 +69,7 @@ def join(series: Sequence[Series], period: Period, step: int | None, by_name: bo
         notice(f"--period is {period}, but the series start only in {timeline.label(0)}")
     elif period.last is not None and timeline.months[-1] <= period.last - max(1, step // MONTH):
         notice(f"--period is {period}, but the series end in {timeline.label(-1)}")
-    return Table(tuple(series), timeline, _positions(series, timeline), values)
+    return IndexTable(tuple(series), timeline, _positions(series, timeline), values)
 
 
 def _extent(series: Series) -> str:

@@ -13,8 +13,8 @@ from climens.kernels.dbn_score import (
     RESIDUAL,
     SCORE,
     Child,
-    Fit,
     Floats,
+    Regression,
     coefficient,
     inverse,
     rebuild,
@@ -42,7 +42,7 @@ class Ladder(NamedTuple):
     ordinary chain is a ladder of one rung.
     """
 
-    fits: Fit  # stacked
+    fits: Regression  # stacked
     order: NDArray[np.int64]  # (rung,): which fit is on it
     powers: Floats  # (rung,): starts at 1
 
@@ -102,9 +102,9 @@ def advance(
 
 
 @kernel(inline=True)
-def _on(ladder: Ladder, rung: int) -> Fit:
+def _on(ladder: Ladder, rung: int) -> Regression:
     fits, at = ladder.fits, ladder.order[rung]
-    return Fit(fits.slots[at], fits.table[at], fits.state[at], fits.beta)
+    return Regression(fits.slots[at], fits.table[at], fits.state[at], fits.beta)
 
 
 @kernel
@@ -118,7 +118,9 @@ def _exchange(ladder: Ladder, rng: Generator, first: int) -> None:
 
 
 @kernel
-def _draw_coefficients(fit: Fit, rng: Generator, factor: Floats, out: NDArray[np.float32]) -> None:
+def _draw_coefficients(
+    fit: Regression, rng: Generator, factor: Floats, out: NDArray[np.float32]
+) -> None:
     """Draw from N(beta, inverse / precision), through a Cholesky factor built in `factor`."""
     noise = factor[-1]
     for i in range(len(fit.slots)):

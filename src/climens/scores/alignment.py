@@ -16,7 +16,7 @@ from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.scores.sources import Source
+from climens.scores.sources import PredictionInput
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Comparison:
     obs: Field
     areas: NDArray[np.float64]
     """Of the observations' cells; 0 for those outside the region."""
-    sources: tuple[Source, ...]
+    sources: tuple[PredictionInput, ...]
     weights: tuple[Weights | None, ...]
     """For each field of each source in turn: None if it is on the observations' cells."""
 
@@ -40,7 +40,7 @@ class Comparison:
 
 def align(
     obs: Field,
-    sources: Sequence[Source],
+    sources: Sequence[PredictionInput],
     period: Period,
     region: Region | None,
     regrid: str | None,
@@ -54,10 +54,10 @@ def align(
         obs, areas = obs.on(grid, cells), areas[cells] * inside
     if (shared := _shared_places(obs.grid, sources)) is not None:
         obs, areas = obs.on(subgrid(obs.grid, [shared]), shared), areas[shared]
-    placings: dict[int, Cells | Weights] = {}
+    cell_maps: dict[int, Cells | Weights] = {}
     weights: list[Weights | None] = []
 
-    def placing_of(field: Field) -> Cells | Weights:
+    def cell_map_of(field: Field) -> Cells | Weights:
         if (cells := _cells_of(field.grid, obs.grid, box)) is not None:
             return cells
         if not regrid:
@@ -66,11 +66,11 @@ def align(
         return make_weights(field.grid, obs.grid, regrid)
 
     def placed(field: Field) -> Field:
-        if id(field.grid) not in placings:
-            placings[id(field.grid)] = placing_of(field)
-        placing = placings[id(field.grid)]
-        weights.append(None if isinstance(placing, np.ndarray) else placing)
-        return field.on(obs.grid, placing) if isinstance(placing, np.ndarray) else field
+        if id(field.grid) not in cell_maps:
+            cell_maps[id(field.grid)] = cell_map_of(field)
+        cell_map = cell_maps[id(field.grid)]
+        weights.append(None if isinstance(cell_map, np.ndarray) else cell_map)
+        return field.on(obs.grid, cell_map) if isinstance(cell_map, np.ndarray) else field
 
     placed_sources = _each_field(sources, placed)
     for source in placed_sources:
@@ -79,11 +79,15 @@ def align(
     return Comparison(obs, areas, placed_sources, tuple(weights))
 
 
-def _each_field(sources: Sequence[Source], change: Callable[[Field], Field]) -> tuple[Source, ...]:
+def _each_field(
+    sources: Sequence[PredictionInput], change: Callable[[Field], Field]
+) -> tuple[PredictionInput, ...]:
     return tuple(replace(source, fields=tuple(map(change, source.fields))) for source in sources)
 
 
-def _same_units(obs: Field, sources: Sequence[Source]) -> tuple[Field, list[Source]]:
+def _same_units(
+    obs: Field, sources: Sequence[PredictionInput]
+) -> tuple[Field, list[PredictionInput]]:
     # One input that is known to be precipitation is enough for all to be scored in mm day-1.
     fields = [obs, *(source.fields[0] for source in sources)]
     known = (field for field in fields if field.units.kind == "precipitation")
@@ -103,8 +107,8 @@ def _same_units(obs: Field, sources: Sequence[Source]) -> tuple[Field, list[Sour
 
 
 def _same_steps(
-    obs: Field, sources: Sequence[Source], period: Period
-) -> tuple[Field, tuple[Source, ...]]:
+    obs: Field, sources: Sequence[PredictionInput], period: Period
+) -> tuple[Field, tuple[PredictionInput, ...]]:
     fields = [obs, *(field for source in sources for field in source.fields)]
     averaged = dict(zip(fields, common_step(fields), strict=True))
     obs, sources = averaged[obs], _each_field(sources, averaged.__getitem__)
@@ -139,7 +143,7 @@ def _cropped_to(grid: Grid, box: Region, part: Grid) -> Cells | None:
     return None if order is None else cells[order]
 
 
-def _projected_box(grid: Grid, sources: Sequence[Source]) -> Region | None:
+def _projected_box(grid: Grid, sources: Sequence[PredictionInput]) -> Region | None:
     """The region of a projection that was made for a part of the observations' grid."""
     parts = [s.fields[0].grid for s in sources if s.is_projection]
     part = min(parts, key=lambda part: part.size, default=grid)
@@ -149,7 +153,7 @@ def _projected_box(grid: Grid, sources: Sequence[Source]) -> Region | None:
     return box
 
 
-def _shared_places(grid: Grid, sources: Sequence[Source]) -> Cells | None:
+def _shared_places(grid: Grid, sources: Sequence[PredictionInput]) -> Cells | None:
     """The labelled places to keep, if a prediction has only some of those observed."""
     observed = set(grid.labels or ())
     lists = [set(field.grid.labels or ()) for source in sources for field in source.fields]

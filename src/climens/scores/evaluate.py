@@ -27,8 +27,8 @@ from climens.scores.metrics import COUNT, Sums, columns, metric_values, parse_me
 from climens.scores.periods import Periods, check_grouping, group_steps, period_sums
 from climens.scores.result import Scores
 from climens.scores.scorer import Scorer, check_interval, has_ssim, make_window
-from climens.scores.sources import Source, check_kinds, open_sources
-from climens.scores.streaming import observed_range, open_stream, tally_bands
+from climens.scores.sources import PredictionInput, check_kinds, open_sources
+from climens.scores.streaming import observed_range, plan_scoring, tally_bands
 
 ESTIMATORS = ("fair", "ecdf")
 PIT_BINS = 20
@@ -114,7 +114,7 @@ def _check_options(
 
 def _open(
     files: Mapping[str, Sequence[Path]], reading: Reading, obs_reading: Reading, ensemble: bool
-) -> tuple[Field, list[Source]]:
+) -> tuple[Field, list[PredictionInput]]:
     """Where one side's files hold several variables, the other side's tells which is meant."""
     check_kinds([*files["predictions"], *files["obs"]])
     with suppress(InputError):
@@ -125,12 +125,12 @@ def _open(
     ), sources
 
 
-def _mean_only(source: Source) -> Source:
+def _mean_only(source: PredictionInput) -> PredictionInput:
     is_distribution = source.form == "distribution"
     return replace(source, form="plain", fields=source.fields[:1]) if is_distribution else source
 
 
-def _refuse_averaged_spread(sources: Iterable[Source]) -> None:
+def _refuse_averaged_spread(sources: Iterable[PredictionInput]) -> None:
     for source in sources:
         if source.form == "distribution" and not (mean := source.fields[0]).is_sampled:
             raise InputError(
@@ -151,11 +151,11 @@ def _score(
     obs, names = comparison.obs, [source.name for source in comparison.sources]
     periods = group_steps(obs.timeline, by)
     with ExitStack() as stack:
-        stream = stack.enter_context(open_stream(comparison, scorer, bool(destination), job))
+        plan = stack.enter_context(plan_scoring(comparison, scorer, bool(destination), job))
         if "ssim" in scorer.metrics and not has_ssim(obs.grid):
             notice(f"SSIM is missing: it needs rows and columns, and is undefined for {obs.grid}")
         elif "ssim" in scorer.metrics:
-            data_range = data_range or observed_range(stream, job)
+            data_range = data_range or observed_range(plan, job)
             scorer = replace(scorer, window=make_window(obs.grid, data_range))
             if data_range == 0:
                 notice("SSIM is missing: the observations are constant. Pass --data-range")
@@ -163,9 +163,9 @@ def _score(
             out = stack.enter_context(
                 destination.create("scores", f"Scores of {obs.variable.name}")
             )
-            maps = MapWriter(out, obs.grid, scorer, names, obs.units.working, stream.bands[0].stop)
+            maps = MapWriter(out, obs.grid, scorer, names, obs.units.working, plan.bands[0].stop)
         sums, observed = np.zeros(()), 0
-        for tally in tally_bands(stream, scorer, job):
+        for tally in tally_bands(plan, scorer, job):
             sums, observed = sums + tally.sums, observed + tally.observed
             if destination:
                 maps.write(tally.cells, tally.maps, tally.counts)

@@ -24,7 +24,7 @@ _FIELD_KINDS = ("", "regridded", "indices")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class PredictionInput:
     """One prediction. `fields` are its mean and sd, its members, or just itself."""
 
     name: str
@@ -42,7 +42,9 @@ def check_kinds(paths: Sequence[Path]) -> None:
                 pass
 
 
-def open_sources(paths: Sequence[Path], reading: Reading, as_ensemble: bool) -> list[Source]:
+def open_sources(
+    paths: Sequence[Path], reading: Reading, as_ensemble: bool
+) -> list[PredictionInput]:
     """The predictions in the order of their files, each with a name of its own.
 
     A projection, or any file with NAME and NAME_sd, is one prediction. Other files are grouped
@@ -64,16 +66,16 @@ def open_sources(paths: Sequence[Path], reading: Reading, as_ensemble: bool) -> 
         members = tuple(field for source in grouped for field in source.fields)
         if len(members) < 2:
             raise UsageError(f"--ensemble needs two or more model runs; found {len(members)}")
-        grouped = [Source("ensemble", "ensemble", members)]
+        grouped = [PredictionInput("ensemble", "ensemble", members)]
     place = {path: k for k, path in enumerate(files)}
     return _told_apart(sorted(sources + grouped, key=lambda source: place[_path(source)]))
 
 
-def _path(source: Source) -> Path:
+def _path(source: PredictionInput) -> Path:
     return source.fields[0].variable.path
 
 
-def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | None:
+def _single_file(path: Path, parts: list[Part], reading: Reading) -> PredictionInput | None:
     variable = parts[0].variable
     is_projection = parts[0].attrs.get("climens_kind") == "projection"
     with open_file(path) as dataset:
@@ -104,7 +106,9 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> Source | No
             f"expected those of {variable.name}: {listing(variable.dims)}"
         )
     sd = join([_named_like(sd_part, parent)], reading, f"the sd of {path.stem}", path.stem)
-    return Source(path.stem, "distribution", (*source.fields, sd), distribution, is_projection)
+    return PredictionInput(
+        path.stem, "distribution", (*source.fields, sd), distribution, is_projection
+    )
 
 
 def _named_like(part: Part, mean: Variable) -> Part:
@@ -151,7 +155,7 @@ def _spans(one: Part, other: Part) -> bool:
     return bool(outer.min() <= inner.min() and inner.max() <= outer.max())
 
 
-def _joined(name: str, parts: list[Part], reading: Reading) -> Source:
+def _joined(name: str, parts: list[Part], reading: Reading) -> PredictionInput:
     variables = {part.variable.name: part.variable.path for part in parts}
     if len(variables) > 1 and not reading.var:
         found = listing(f"{variable} ({path})" for variable, path in variables.items())
@@ -162,10 +166,10 @@ def _joined(name: str, parts: list[Part], reading: Reading) -> Source:
     for part in parts:
         members[part.member].append(part)
     fields = [join(group, reading, f"{name} {k}".strip(), name) for k, group in members.items()]
-    return Source(name, "ensemble" if len(fields) > 1 else "plain", tuple(fields))
+    return PredictionInput(name, "ensemble" if len(fields) > 1 else "plain", tuple(fields))
 
 
-def _told_apart(sources: list[Source]) -> list[Source]:
+def _told_apart(sources: list[PredictionInput]) -> list[PredictionInput]:
     """Predictions of the same name are named by their paths, less the directories they share."""
     renamed = []
     for source in sources:

@@ -63,7 +63,7 @@ class _Reader(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class ScoringPlan:
     """The inputs, ready to be read in `bands` of cells and batches of steps."""
 
     obs: Panel
@@ -95,9 +95,9 @@ class Stream:
 
 
 @contextmanager
-def open_stream(
+def plan_scoring(
     comparison: Comparison, scorer: Scorer, with_maps: bool, job: Job
-) -> Iterator[Stream]:
+) -> Iterator[ScoringPlan]:
     """Plan blocks that fit the budget, and stage the fields whose chunks lie across them."""
     obs, sources = comparison.obs, comparison.sources
     fields = [obs, *(field for source in sources for field in source.fields)]
@@ -125,29 +125,29 @@ def open_stream(
         )
         outside = None if comparison.areas.all() else comparison.areas == 0
         stack.enter_context(job.holding(2 * map_bytes * bands[0].stop, "the maps"))
-        yield Stream(truth, outside, readers, bands, halo, batch, task_bytes, with_maps)
+        yield ScoringPlan(truth, outside, readers, bands, halo, batch, task_bytes, with_maps)
 
 
-def observed_range(stream: Stream, job: Job) -> float:
+def observed_range(plan: ScoringPlan, job: Job) -> float:
     """SSIM's data range, over the steps and the region that are scored."""
-    blocks = [(steps, cells) for cells in stream.bands for steps in stream.tasks]
-    task = partial(_extremes, replace(stream, readers=()))
-    return data_range(np.array(list(job.map(task, blocks, task_bytes=stream.task_bytes))))
+    blocks = [(steps, cells) for cells in plan.bands for steps in plan.tasks]
+    task = partial(_extremes, replace(plan, readers=()))
+    return data_range(np.array(list(job.map(task, blocks, task_bytes=plan.task_bytes))))
 
 
-def _extremes(stream: Stream, block: tuple[slice, slice]) -> Values:
-    found = [extremes(stream.truth(steps, block[1])) for steps in stream.batches(block[0])]
+def _extremes(plan: ScoringPlan, block: tuple[slice, slice]) -> Values:
+    found = [extremes(plan.truth(steps, block[1])) for steps in plan.batches(block[0])]
     return extremes(np.array(found))
 
 
-def tally_bands(stream: Stream, scorer: Scorer, job: Job) -> Iterator[Tally]:
+def tally_bands(plan: ScoringPlan, scorer: Scorer, job: Job) -> Iterator[Tally]:
     """The tally of each band over all steps."""
-    tasks = stream.tasks
-    blocks = [(steps, cells) for cells in stream.bands for steps in tasks]
-    task = partial(_tally, stream, scorer)
-    results = job.map(task, blocks, label="scoring", task_bytes=stream.task_bytes)
+    tasks = plan.tasks
+    blocks = [(steps, cells) for cells in plan.bands for steps in tasks]
+    task = partial(_tally, plan, scorer)
+    results = job.map(task, blocks, label="scoring", task_bytes=plan.task_bytes)
     with closing(cast(Generator[Tally, None, None], results)) as tallies:
-        for _ in stream.bands:
+        for _ in plan.bands:
             cells, first, observed, maps, counts = next(tallies)
             sums = [first]
             for tally in islice(tallies, len(tasks) - 1):
@@ -159,26 +159,24 @@ def tally_bands(stream: Stream, scorer: Scorer, job: Job) -> Iterator[Tally]:
             yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts)
 
 
-def _tally(stream: Stream, scorer: Scorer, block: tuple[slice, slice]) -> Tally:
+def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tally:
     steps, cells = block
-    wide = slice(
-        max(0, cells.start - stream.halo), min(stream.obs.shape[1], cells.stop + stream.halo)
-    )
+    wide = slice(max(0, cells.start - plan.halo), min(plan.obs.shape[1], cells.stop + plan.halo))
     own = slice(cells.start - wide.start, cells.stop - wide.start)
     width = wide.stop - wide.start
-    if len(stream.bands) > 1:
+    if len(plan.bands) > 1:
         weights = np.zeros(width)
         weights[own] = scorer.weights[cells]
         scorer = replace(scorer, weights=weights)
-    maps = np.zeros((len(stream.readers), len(scorer.terms), width * stream.with_maps), np.float32)
+    maps = np.zeros((len(plan.readers), len(scorer.terms), width * plan.with_maps), np.float32)
     counts, sums, observed = np.zeros(maps.shape[2], np.int32), [], 0
-    for batch in stream.batches(steps):
-        truth = stream.truth(batch, wide)
-        predictions = [reader.read(batch, wide) for reader in stream.readers]
+    for batch in plan.batches(steps):
+        truth = plan.truth(batch, wide)
+        predictions = [reader.read(batch, wide) for reader in plan.readers]
         observed += truth[:, own].size - int(np.count_nonzero(np.isnan(truth[:, own])))
         sample = shared_sample(truth, predictions)
         sums.append(scorer.add(sample, predictions, maps))
-        if stream.with_maps:
+        if plan.with_maps:
             counts += (sample == sample).sum(axis=0, dtype=np.int32)
         del truth, predictions, sample  # before the next batch is read
     return Tally(cells, np.concatenate(sums, axis=1), observed, maps[..., own], counts[own])
