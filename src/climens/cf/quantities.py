@@ -130,7 +130,7 @@ _ROWS = (
         possible=(800, 1200)),
     Quantity("ps", "surface pressure", "ps|sp|psfc|psurf", "surface_air_pressure", units="hPa",
         possible=(250, 1200)),
-    Quantity("zg", "geopotential height", r"(zg|z|hgt|gh|z3|geopot|geopotential(_height)?)",
+    Quantity("zg", "height", "zg|z|hgt|gh|z3|geopot|geopotential(_height)?",
         "geopotential(_height)?", units="m", possible=(-3000, 1e6)),
     _amount("sfcWind", "wind speed", "sfcwind(max)?|si10|10si|wspd|ws(10m?)?|wind_?speed",
         "wind_speed(_of_gust)?", ".*wind speed.*", units="m s-1", possible=(-0.9, 900)),

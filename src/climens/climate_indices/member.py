@@ -18,7 +18,7 @@ from climens.climate_indices.domains import BoxCells, Domain
 from climens.climate_indices.eof import eof_bytes
 from climens.climate_indices.index import Index, UnavailableError
 from climens.climate_indices.matching import Guide
-from climens.climate_indices.quantities import OWN, QUANTITIES
+from climens.climate_indices.quantities import INGREDIENTS, OWN
 from climens.climate_indices.reduction import sum_field
 from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
@@ -130,8 +130,8 @@ def _plan(
 def _described(keys: Sequence[str], steps: Steps) -> str:
     if OWN in keys:
         return "the variable given by --var"
-    main = [QUANTITIES[key] for key in keys if key == keys[0] or key == "slp"]
-    options = " or ".join(f"{one.description} ({one.names.split('|')[0]})" for one in main)
+    main = [INGREDIENTS[key] for key in keys if key == keys[0] or key == "slp"]
+    options = " or ".join(f"{one.description} ({one.quantity.names.split('|')[0]})" for one in main)
     return options if steps == "months" else f"daily {options}"
 
 
@@ -180,7 +180,7 @@ def _anomalies(
     stream: _Stream, weights: dict[Domain, Sparse], job: Job
 ) -> dict[Domain, Anomalies | UnavailableError]:
     field = stream.field
-    if stream.key != OWN and (caveat := QUANTITIES[stream.key].caveat):
+    if stream.key != OWN and (caveat := INGREDIENTS[stream.key].caveat):
         notice(f"{stream} {caveat}")
     units, factor = field.units.working, -1.0 if stream.key == "ttr" else 1.0
     if stream.key != OWN and units and (geopotential := conversion(units, "m2 s-2")):
@@ -224,7 +224,7 @@ def _compute(
 
 def _source(stream: _Stream) -> str:
     name = stream.field.variable.name
-    stands_in = stream.key != OWN and QUANTITIES[stream.key].caveat
+    stands_in = stream.key != OWN and INGREDIENTS[stream.key].caveat
     return f"{name} ({stream.key})" if stands_in else name
 
 

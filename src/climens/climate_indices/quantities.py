@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from climens.cf.axes import coordinate, is_level_dim
-from climens.cf.units import conversion, spelled
+from climens.cf.conversion import conversion
+from climens.cf.quantities import QUANTITIES, Quantity
+from climens.cf.recognition import recognise
+from climens.cf.units import spelled
 from climens.fields.parts import Part, field_variables, parts_of
 from climens.storage.files import (
     Dataset,
+    attributes,
     is_text,
     open_file,
     read_labels,
@@ -20,47 +25,35 @@ from climens.storage.files import (
 )
 
 
-class Quantity(NamedTuple):
-    """`names` is a pattern for variable names, and `level` is in hPa.
+class Ingredient(NamedTuple):
+    """A quantity at a `level` in hPa. One with a `caveat` only stands in for another."""
 
-    A quantity with a `caveat` only stands in for another.
-    """
-
-    description: str
-    names: str
-    standard_names: str = ""
+    quantity: Quantity
     level: float | None = None
     caveat: str = ""
 
+    @property
+    def description(self) -> str:
+        """For messages."""
+        level = f"{self.level:g} hPa " if self.level else ""
+        return level + self.quantity.description
 
-_HEIGHT = ("zg|z|hgt|gh|z3|geopot|geopotential(_height)?", "geopotential(_height)?")
-_EASTWARD = ("ua|u|uwnd|ugrd", "eastward_wind")
-QUANTITIES = {
-    "sst": Quantity(
-        "sea surface temperature",
-        "tos|sst|ssta|sosstsst|analysed_sst",
-        "sea_surface_(foundation_)?temperature",
+
+INGREDIENTS = {
+    "sst": Ingredient(QUANTITIES["tos"]),
+    "skin": Ingredient(
+        QUANTITIES["ts"], caveat="stands in for sea surface temperature, land included"
     ),
-    "skin": Quantity(
-        "surface temperature",
-        "ts|skt",
-        "surface_temperature",
-        caveat="stands in for sea surface temperature, land included",
-    ),
-    "z500": Quantity("500 hPa height", *_HEIGHT, 500),
-    "height": Quantity("height", *_HEIGHT, caveat="has no level, and is taken to be at 500 hPa"),
-    "slp": Quantity(
-        "sea-level pressure", "psl|msl|slp|mslp|prmsl", "air_pressure_at_(mean_)?sea_level"
-    ),
-    "olr": Quantity(
-        "outgoing longwave radiation", "rlut|olr|flut|ulwrf", "toa_outgoing_longwave_flux"
-    ),
-    "ttr": Quantity("net downward longwave radiation", "ttr|mtnlwrf|avg_tnlwrf"),
-    "uas": Quantity("eastward surface wind", "uas|u10|10u|u10m"),
-    "vas": Quantity("northward surface wind", "vas|v10|10v|v10m"),
-    "u850": Quantity("850 hPa eastward wind", *_EASTWARD, 850),
-    "u200": Quantity("200 hPa eastward wind", *_EASTWARD, 200),
-    "u250": Quantity("250 hPa eastward wind", *_EASTWARD, 250, "at 250 hPa stands in for 200 hPa"),
+    "z500": Ingredient(QUANTITIES["zg"], 500),
+    "height": Ingredient(QUANTITIES["zg"], caveat="has no level, and is taken to be at 500 hPa"),
+    "slp": Ingredient(QUANTITIES["psl"]),
+    "olr": Ingredient(QUANTITIES["rlut"]),
+    "ttr": Ingredient(replace(QUANTITIES["rlut"], names=QUANTITIES["rlut"].turned_names)),
+    "uas": Ingredient(QUANTITIES["uas"]),
+    "vas": Ingredient(QUANTITIES["vas"]),
+    "u850": Ingredient(QUANTITIES["ua"], 850),
+    "u200": Ingredient(QUANTITIES["ua"], 200),
+    "u250": Ingredient(QUANTITIES["ua"], 250, "at 250 hPa stands in for 200 hPa"),
 }
 OWN = "own"
 """The key of a variable that is read for the user's own indices, whatever it measures."""
@@ -85,7 +78,7 @@ def read_quantities(
     select: Mapping[str, object],
     only: str | None = None,
 ) -> tuple[list[tuple[str, Part]], list[str]]:
-    """The parts in a file whose keys in `QUANTITIES` are `needed`, and the names of all its fields.
+    """The parts in a file whose keys in `INGREDIENTS` are `needed`, and all its fields' names.
 
     `stated` gives the variable for some keys. With `only`, other variables are passed over.
     """
@@ -110,36 +103,42 @@ def _meanings(
     """The quantities that a variable holds, each with the entry of its level."""
     levels = _levels(dataset, name)
     is_selected = levels is not None and levels.dim in select
-    for key, quantity in QUANTITIES.items():
+    for key, ingredient in INGREDIENTS.items():
         if stated.get(key, name) != name:
             continue
         if key not in stated and not _is_named(dataset[name], key):
             continue
-        entry = _entry(levels, quantity.level)
+        entry = _entry(levels, ingredient.level)
         if key in stated or (key == "z500" and is_selected):
             yield key, entry or {}
         elif entry is not None and not is_selected:
             yield key, entry
     if stated.get(OWN) == name:
-        height = QUANTITIES["z500"].level if _is_named(dataset[name], "z500") else None
+        height = INGREDIENTS["z500"].level if _is_named(dataset[name], "z500") else None
         yield OWN, _entry(levels, height) or {}
 
 
 def _is_named(variable: Any, key: str) -> bool:
-    quantity, name = QUANTITIES[key], variable.name.lower()
+    ingredient, name = INGREDIENTS[key], variable.name.lower()
     described = " ".join(text_attribute(variable, a) for a in ("long_name", "level_desc")).lower()
     if key in _SURFACE_WINDS:
         if "speed" in described:  # CESM's U10
             return False
         if re.fullmatch(_SURFACE_WINDS[key], name):
             return bool(re.search(r"\b10 ?m|surface", described))
+        return bool(re.fullmatch(ingredient.quantity.names, name))
     if name == "ulwrf" and "surface" in described:
         return False
-    suffix = r"(_?\d{3,4})?" if quantity.level else ""
-    standard = text_attribute(variable, "standard_name")
+    if key in ("olr", "ttr"):
+        is_downward = recognise(name, attributes(variable)).direction == "down"
+        if is_downward != (key == "ttr"):
+            return False
+    suffix = r"(_?\d{3,4})?" if ingredient.level else ""
     return bool(
-        re.fullmatch(f"({quantity.names}){suffix}", name)
-        or (standard and re.fullmatch(quantity.standard_names, standard))
+        re.fullmatch(f"({ingredient.quantity.names}){suffix}", name)
+        or re.fullmatch(
+            ingredient.quantity.standard_names, text_attribute(variable, "standard_name")
+        )
     )
 
 

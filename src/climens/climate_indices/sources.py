@@ -10,7 +10,7 @@ from climens.cf.grids import Grid
 from climens.cf.steps import step_keys
 from climens.cf.timeline import DAY, MONTH, YEAR
 from climens.climate_indices.catalogue import WantedIndices
-from climens.climate_indices.quantities import OWN, QUANTITIES, read_quantities
+from climens.climate_indices.quantities import INGREDIENTS, OWN, read_quantities
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join
@@ -24,7 +24,7 @@ _ATTRIBUTES = ("source_id", "variant_label", "institution_id", "model_id", "lice
 _VARIABLE_WORDS = "|".join(
     [
         r"[AO]?(mon|day)|monthly|daily|mean|g[nr]\d?|\d{3,4}(hpa|mb)|10m",
-        *(rf"({quantity.names})(\d{{3,4}})?" for quantity in QUANTITIES.values()),
+        *(rf"({one.quantity.names})(\d{{3,4}})?" for one in INGREDIENTS.values()),
     ]
 )
 
@@ -141,7 +141,7 @@ def find_members(
     if not found:
         asked = [n for one in wanted for n in one.names if one.is_required] or ["any index"]
         sought = [
-            QUANTITIES[key].description for key in QUANTITIES if key in needed and _is_main(key)
+            INGREDIENTS[key].description for key in INGREDIENTS if key in needed and _is_main(key)
         ]
         raise InputError(
             f"{listing(paths, 3)}: found {listing(names) or 'no field'}, but nothing from which "
@@ -157,7 +157,7 @@ def find_members(
 
 
 def _is_main(key: str) -> bool:
-    return not QUANTITIES[key].caveat and key != "ttr"
+    return not INGREDIENTS[key].caveat and key != "ttr"
 
 
 def _stated(
@@ -170,8 +170,8 @@ def _stated(
     stated, bare = {}, []
     for item in var:
         key, equals, name = (text.strip() for text in item.rpartition("="))
-        if equals and (key not in QUANTITIES or not name):
-            keys = listing((name for name in QUANTITIES if _is_main(name)), 20)
+        if equals and (key not in INGREDIENTS or not name):
+            keys = listing((name for name in INGREDIENTS if _is_main(name)), 20)
             raise UsageError(
                 f"--var is {item!r}; expected NAME, or QUANTITY=NAME with one of {keys}"
             )
@@ -185,7 +185,9 @@ def _stated(
         return stated, None
     needs = [need for one in wanted if one.is_required for need in one.family.needs]
     firsts = {need.quantities[0] for need in needs} - {OWN}
-    known = {key for key in QUANTITIES if re.fullmatch(QUANTITIES[key].names, bare[0].lower())}
+    known = {
+        key for key in INGREDIENTS if re.fullmatch(INGREDIENTS[key].quantity.names, bare[0].lower())
+    }
     served = all(known & set(need.quantities) - {"z500", "height"} for need in needs)
     if len(firsts) == 1 and not served:
         stated[firsts.pop()] = bare[0]

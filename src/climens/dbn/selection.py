@@ -9,15 +9,17 @@ import numpy as np
 from climens.climate_indices.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
-from climens.tables.series import Series, index_key
+from climens.tables.series import IndexSeries, index_key
 
 
-def select(files: Sequence[Sequence[Series]], wanted: Sequence[str] | None) -> list[Series]:
+def select(
+    files: Sequence[Sequence[IndexSeries]], wanted: Sequence[str] | None
+) -> list[IndexSeries]:
     """One series for each index, from the series of each file.
 
     `wanted` picks indices and gives their order; an entry `NEW=OLD` also renames one.
     """
-    copies: dict[str, list[Series]] = {}
+    copies: dict[str, list[IndexSeries]] = {}
     for file in files:
         for series in file:
             copies.setdefault(index_key(series.name), []).append(series)
@@ -40,7 +42,7 @@ def select(files: Sequence[Sequence[Series]], wanted: Sequence[str] | None) -> l
     return chosen
 
 
-def _single(copies: list[Series], alone: set[str]) -> Series:
+def _single(copies: list[IndexSeries], alone: set[str]) -> IndexSeries:
     """One series from several of one name: pieces of a record are joined, true doubles refused."""
     if len(copies) == 1:
         return copies[0]
@@ -68,7 +70,7 @@ def _single(copies: list[Series], alone: set[str]) -> Series:
     raise InputError(f"the series {copies[0].name} is duplicated, in {listing(sources)}. {remedy}")
 
 
-def _check_patterns(pieces: Sequence[Series]) -> None:
+def _check_patterns(pieces: Sequence[IndexSeries]) -> None:
     """Refuse pieces of a record whose EOFs, found apart, are not the same mode."""
     modes = [(piece.source, piece.pattern) for piece in pieces if piece.pattern is not None]
     for (early, one), (late, other) in pairwise(modes):

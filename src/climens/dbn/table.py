@@ -10,7 +10,7 @@ from climens.cf.calendars import day_numbers
 from climens.cf.timeline import DAY, MONTH, Period, Timeline
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
-from climens.tables.series import MOST_ROWS, Series
+from climens.tables.series import MOST_ROWS, IndexSeries
 
 STEPS = {"day": DAY, "month": MONTH}
 MOST_MISSING = 0.2
@@ -23,7 +23,7 @@ class IndexTable:
     `positions` (step,) counts steps of time, absent ones included, so lags never cross a gap.
     """
 
-    series: tuple[Series, ...]
+    series: tuple[IndexSeries, ...]
     timeline: Timeline
     positions: NDArray[np.int64]
     values: NDArray[np.float64]
@@ -34,7 +34,9 @@ class IndexTable:
         return tuple(series.name for series in self.series)
 
 
-def join(series: Sequence[Series], period: Period, step: int | None, by_name: bool) -> IndexTable:
+def join(
+    series: Sequence[IndexSeries], period: Period, step: int | None, by_name: bool
+) -> IndexTable:
     """Average the series to `step` (None: the longest of their own) and put them side by side.
 
     Series that were asked for `by_name` are kept whatever they lack.
@@ -72,12 +74,12 @@ def join(series: Sequence[Series], period: Period, step: int | None, by_name: bo
     return IndexTable(tuple(series), timeline, _positions(series, timeline), values)
 
 
-def _extent(series: Series) -> str:
+def _extent(series: IndexSeries) -> str:
     line = series.timeline
     return f"{line.label(0)}:{line.label(-1)}" if len(line) else "no value"
 
 
-def _common_step(series: Sequence[Series], asked: int | None) -> int:
+def _common_step(series: Sequence[IndexSeries], asked: int | None) -> int:
     steps = {one.timeline.step for one in series}
     longest = max(series, key=lambda one: one.timeline.step)
     most = longest.timeline.step
@@ -93,7 +95,7 @@ def _common_step(series: Sequence[Series], asked: int | None) -> int:
     return step
 
 
-def _averaged(series: Series, step: int) -> Series:
+def _averaged(series: IndexSeries, step: int) -> IndexSeries:
     """The valid values, at `step`. A mean needs half of the values that a full step has."""
     is_valid = np.isfinite(series.values)
     timeline, values = series.timeline[is_valid], series.values[is_valid]
@@ -109,7 +111,7 @@ def _averaged(series: Series, step: int) -> Series:
     return replace(series, timeline=timeline, values=values)
 
 
-def _span(series: Sequence[Series], period: Period) -> tuple[float, float]:
+def _span(series: Sequence[IndexSeries], period: Period) -> tuple[float, float]:
     """First and last key. An end that `period` leaves open goes as far as every file does."""
     ends: dict[str, list[int]] = {}
     for one in series:
@@ -121,7 +123,7 @@ def _span(series: Sequence[Series], period: Period) -> tuple[float, float]:
 
 
 def _usable(
-    series: Sequence[Series], timeline: Timeline, values: NDArray[np.float64], by_name: bool
+    series: Sequence[IndexSeries], timeline: Timeline, values: NDArray[np.float64], by_name: bool
 ) -> list[int]:
     """The columns to keep."""
     is_valid, months = np.isfinite(values), timeline.months % 12
@@ -154,7 +156,7 @@ def _usable(
     return kept
 
 
-def _positions(series: Sequence[Series], timeline: Timeline) -> NDArray[np.int64]:
+def _positions(series: Sequence[IndexSeries], timeline: Timeline) -> NDArray[np.int64]:
     if len(timeline) > MOST_ROWS:
         raise InputError(
             f"there are {len(timeline):,} steps; the limit is {MOST_ROWS:,}. Use --period"

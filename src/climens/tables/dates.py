@@ -9,20 +9,8 @@ from numpy.typing import NDArray
 from climens.cf.calendars import Stamps
 from climens.cf.timeline import DAY, MONTH
 
-MONTH_NAMES = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_IN_ORDER = "january february march april may june july august september october november december"
+MONTH_NAMES = _IN_ORDER.split()
 _MONTHS = {
     name[:length]: number
     for number, name in enumerate(MONTH_NAMES, 1)

@@ -21,24 +21,15 @@ from climens.storage.files import (
 from climens.storage.stored import check_format
 from climens.storage.variables import data_variables
 from climens.tables.layout import time_role
-from climens.tables.series import MOST_COLUMNS, MOST_ROWS, Series, dated_series
+from climens.tables.series import MOST_COLUMNS, MOST_ROWS, IndexSeries, dated_series
 from climens.tables.text import decode, parse_series
 
 _BYTES_PER_TEXT_BYTE = 25  # each cell is a Python string while it is parsed
-_NOT_TEXT = (
-    b"PK\x03\x04",
-    b"GRIB",
-    b"\x1f\x8b",
-    b"BZh",
-    b"<!",
-    b"<h",
-    b"<H",
-    b"<?xml",
-    b"version https",
-)
+_WEB_PAGES = (b"<!", b"<h", b"<H", b"<?xml", b"version https")
+_NOT_TEXT = (b"PK\x03\x04", b"GRIB", b"\x1f\x8b", b"BZh", *_WEB_PAGES)
 
 
-def read_series(path: Path, job: Job, date_order: str | None = None) -> list[Series]:
+def read_series(path: Path, job: Job, date_order: str | None = None) -> list[IndexSeries]:
     """Every index series in a file, with NaN for missing values."""
     start = first_bytes(path).lstrip()
     if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
@@ -64,7 +55,7 @@ def series_files(directory: Path) -> list[Path]:
     return files
 
 
-def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[Series]:
+def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[IndexSeries]:
     kind = text_attribute(dataset, "climens_kind")
     if kind in ("posterior", "ranking", "fit", "scores"):
         raise InputError(f"{path}: this is a climens {kind} file; expected index series")

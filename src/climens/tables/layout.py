@@ -28,7 +28,7 @@ _MOST_PREAMBLE = 2000  # lines
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Cells by column, with the file's line number for each row. `header` is None if absent."""
 
     header: list[str] | None
@@ -52,7 +52,7 @@ def split_cells(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def find_table(lines: Sequence[str], source: str) -> Table:
+def find_table(lines: Sequence[str], source: str) -> TextTable:
     """The table in `lines`. Titles, comments, units, blank rows and footnotes are passed over."""
     delimiter, first = _first_data_line(lines, source)
     width = len(split_cells(lines[first], delimiter))
@@ -76,7 +76,7 @@ def find_table(lines: Sequence[str], source: str) -> Table:
         raise _no_table(source)
     if inside := [number for number in skipped if number < numbers[-1]]:
         notice(f"{source}: passed over lines that are not rows of data: {listing(inside)}")
-    return Table(header, list(zip(*rows, strict=True)), numbers, delimiter)
+    return TextTable(header, list(zip(*rows, strict=True)), numbers, delimiter)
 
 
 def _rows(lines: Sequence[str], start: int, delimiter: str | None) -> Iterator[tuple[int, list]]:
@@ -139,17 +139,15 @@ def _header(
         is_titles = len(names) == width and len(named) >= width - 1 and any(names[1:])
         if nearest[0] is None and is_titles and not _is_comment(lines[number]):
             nearest = names, number + 1
-    if (
-        nearest[0] is None
-        and width > 2
-        and looks_like_date(split_cells(lines[first], delimiter)[0])
-    ):
+    if nearest[0] is not None:
+        return nearest
+    if width > 2 and looks_like_date(split_cells(lines[first], delimiter)[0]):
         # R and pandas can leave out the name above the dates, or put it on a line of its own.
         for line in reversed(lines[max(0, first - 2) : first]):
             names = split_cells(line, delimiter)
             if len(names) == width - 1 and all(names) and not _is_comment(line):
                 return ["date", *names], first
-    if nearest[0] is None and width == 13:
+    if width == 13:
         # Year-by-month tables often leave the corner blank.
         above = _names(lines[first - 1], delimiter, 12)
         if [month_number(name) for name in above] == list(range(1, 13)):

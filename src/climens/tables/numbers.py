@@ -8,27 +8,8 @@ from numpy.typing import NDArray
 
 from climens.tables.dates import BadCell
 
-_BLANKS = frozenset(
-    [
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "-nan",
-        "null",
-        "none",
-        "missing",
-        "-",
-        "--",
-        "\N{EN DASH}",
-        "\N{EM DASH}",
-        ".",
-        "?",
-    ]
-)
+_BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "missing"}
+_BLANKS |= {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
 _NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ",."}
 _NINES = sorted(

@@ -23,7 +23,7 @@ _NOT_NAMES = re.compile(r"[\d_-]*|daily|monthly|mon|day|index|anom|long|data|csv
 
 
 @dataclass(frozen=True)
-class Series:
+class IndexSeries:
     """Values (step,), NaN where missing, at ascending steps.
 
     `source` names the file in messages. `pattern` is the loading pattern of an EOF index.
@@ -38,7 +38,7 @@ class Series:
 
 def dated_series(
     source: str, stamps: Stamps, columns: Iterable[tuple[str, NDArray[np.float64]]]
-) -> list[Series]:
+) -> list[IndexSeries]:
     """Named columns of one file, put in order of time. A step may repeat only with equal values.
 
     Undeclared missing-value codes become NaN, with a notice.
@@ -53,15 +53,17 @@ def dated_series(
         codes.update(f"{code:g}" for code in np.unique(stored[is_code]))
         values = np.where(is_code, np.nan, stored)
         kept = values[first][step_of_row]
-        if (differs := (kept != values) & ~(np.isnan(kept) & np.isnan(values))).any():
-            row = int(differs.argmax())
-            if timeline.keys[row] >= 0:
-                raise InputError(
-                    f"{source}: {name} has two values for {timeline.label(row)}, {kept[row]:g} and "
-                    f"{values[row]:g}. Expected one row a step and one column an index; "
-                    "remove the extra rows"
-                )
-        series.append(Series(name, source, timeline.at(keys[is_whole]), values[first][is_whole]))
+        agrees = (kept == values) | (np.isnan(kept) & np.isnan(values)) | (timeline.keys < 0)
+        if not agrees.all():
+            row = int(agrees.argmin())
+            raise InputError(
+                f"{source}: {name} has two values for {timeline.label(row)}, {kept[row]:g} and "
+                f"{values[row]:g}. Expected one row a step and one column an index; "
+                "remove the extra rows"
+            )
+        series.append(
+            IndexSeries(name, source, timeline.at(keys[is_whole]), values[first][is_whole])
+        )
     if codes:
         notice(f"{source}: took {listing(sorted(codes))} as missing")
     return series

@@ -18,26 +18,27 @@ from climens.tables.dates import (
     month_number,
     parse_dates,
 )
-from climens.tables.layout import Table, time_role
+from climens.tables.layout import TextTable, time_role
 from climens.tables.numbers import (
     decimal_mark,
     is_blank,
     looks_like_number,
     parse_numbers,
 )
-from climens.tables.series import MOST_COLUMNS, Series, dated_series, name_from_file
+from climens.tables.series import MOST_COLUMNS, IndexSeries, dated_series, name_from_file
 
 _NAMELESS = re.compile(r"values?|index|data|anom|anomaly|", re.IGNORECASE)
 _LABELS = re.compile(r"(index|series|variable)([ _]?name)?|name", re.IGNORECASE)
 _NOT_AN_INDEX = re.compile(r"expl(\.|ained)?[ _.]*var.*|unnamed: \d+", re.IGNORECASE)
 
 
-def table_series(table: Table, source: str, date_order: str | None) -> list[Series]:
+def table_series(table: TextTable, source: str, date_order: str | None) -> list[IndexSeries]:
     """A series for each column of numbers, or one series from a table of years by months."""
     header = table.header or _implied_header(table, source)
-    roles = {
-        role: at for at, name in reversed(list(enumerate(header))) if (role := time_role(name))
-    }
+    roles: dict[str, int] = {}
+    for at, name in enumerate(header):
+        if role := time_role(name):
+            roles.setdefault(role, at)
     months = {month_number(name): at for at, name in enumerate(header) if month_number(name)}
     if len(months) == 12:
         return [_by_month(table, source, roles.get("year", 0), [months[m] for m in range(1, 13)])]
@@ -66,7 +67,7 @@ def monthly_stamps(years: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 @contextmanager
-def _located(table: Table, source: str, column: int) -> Iterator[None]:
+def _located(table: TextTable, source: str, column: int) -> Iterator[None]:
     try:
         yield
     except BadCell as error:
@@ -76,7 +77,7 @@ def _located(table: Table, source: str, column: int) -> Iterator[None]:
         raise InputError(f"{where}: {cell!r} {error}") from None
 
 
-def _implied_header(table: Table, source: str) -> list[str]:
+def _implied_header(table: TextTable, source: str) -> list[str]:
     """Names for the layouts that need none."""
     width = len(table.columns)
     years = {cell for cell in table.columns[0] if re.fullmatch(r"\d{4}", cell)}
@@ -91,15 +92,15 @@ def _implied_header(table: Table, source: str) -> list[str]:
     )
 
 
-def _by_month(table: Table, source: str, year: int, months: list[int]) -> Series:
+def _by_month(table: TextTable, source: str, year: int, months: list[int]) -> IndexSeries:
     stamps = monthly_stamps(_whole(table, source, year, "year"))
     values = np.column_stack(_numbers(table, source, months)).ravel()
     return dated_series(source, as_stamps(stamps), [(name_from_file(source), values)])[0]
 
 
 def _stacked(
-    table: Table, source: str, stamps: NDArray[np.int64], label: int, value: int
-) -> list[Series]:
+    table: TextTable, source: str, stamps: NDArray[np.int64], label: int, value: int
+) -> list[IndexSeries]:
     """The series of a long table, in which one column names the index of each row."""
     (values,) = _numbers(table, source, [value])
     rows: dict[str, list[int]] = {}
@@ -119,7 +120,7 @@ def _stacked(
 
 
 def _stamps(
-    table: Table, source: str, roles: dict[str, int], date_order: str | None
+    table: TextTable, source: str, roles: dict[str, int], date_order: str | None
 ) -> tuple[NDArray[np.int64], int]:
     """The time of each row, and the column that it chiefly came from."""
     if "year" in roles and "month" in roles and ("day" in roles or "date" not in roles):
@@ -129,16 +130,25 @@ def _stamps(
                 stamps[:, at] = _whole(table, source, roles[role], role) * (3600 if at == 3 else 1)
         with _located(table, source, roles.get("day", roles["month"])):
             return checked(stamps), roles["year"]
-    named = [roles[role] for role in ("date", "time", "day", "month", "year") if role in roles]
-    firsts = [cells[0] for cells in table.columns]
-    dated = [at for at, c in enumerate(firsts) if looks_like_date(c) and not looks_like_number(c)]
-    dated += [at for at, c in enumerate(firsts) if c.count(".") == 2 and looks_like_date(c)]
-    column = next(iter([at for at in named if at in dated] or dated or named), 0)
+    column = _date_column(table, roles)
     with _located(table, source, column):
         return parse_dates(table.columns[column], date_order), column
 
 
-def _whole(table: Table, source: str, column: int, role: str) -> NDArray[np.int64]:
+def _date_column(table: TextTable, roles: dict[str, int]) -> int:
+    """The column that is named as dates and looks so; else one that does either; else the first."""
+    named = [roles[role] for role in ("date", "time", "day", "month", "year") if role in roles]
+    dated = [at for at, cells in enumerate(table.columns) if _is_surely_date(cells[0])]
+    both = [at for at in named if at in dated]
+    return (both or dated or named or [0])[0]
+
+
+def _is_surely_date(cell: str) -> bool:
+    """`1.2` may be a number, but `1.2.1960` is not."""
+    return looks_like_date(cell) and (cell.count(".") == 2 or not looks_like_number(cell))
+
+
+def _whole(table: TextTable, source: str, column: int, role: str) -> NDArray[np.int64]:
     numbers = []
     with _located(table, source, column):
         for row, cell in enumerate(table.columns[column]):
@@ -154,7 +164,7 @@ def _whole(table: Table, source: str, column: int, role: str) -> NDArray[np.int6
     return np.array(numbers, np.int64)
 
 
-def _numbers(table: Table, source: str, columns: list[int]) -> list[NDArray[np.float64]]:
+def _numbers(table: TextTable, source: str, columns: list[int]) -> list[NDArray[np.float64]]:
     mark = decimal_mark([table.columns[at] for at in columns], table.delimiter)
     values = []
     for at in columns:

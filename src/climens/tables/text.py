@@ -9,7 +9,7 @@ import numpy as np
 from climens.runtime.errors import InputError
 from climens.tables.dates import as_stamps
 from climens.tables.layout import find_table, split_cells
-from climens.tables.series import MOST_ROWS, Series, dated_series, name_from_file
+from climens.tables.series import MOST_ROWS, IndexSeries, dated_series, name_from_file
 from climens.tables.table import monthly_stamps, table_series
 
 _YEARS = re.compile(r"\s*([0-9]{1,4})\s+([0-9]{1,4})\s*")
@@ -29,7 +29,7 @@ def decode(content: bytes, source: str) -> str:
     return str(text)
 
 
-def parse_series(text: str, source: str, date_order: str | None = None) -> list[Series]:
+def parse_series(text: str, source: str, date_order: str | None = None) -> list[IndexSeries]:
     """The series in a file's text, with NaN for missing values."""
     lines = text.splitlines()
     if len(lines) > MOST_ROWS + 1000:
@@ -45,7 +45,7 @@ def parse_series(text: str, source: str, date_order: str | None = None) -> list[
     return table_series(find_table(lines, source), source, date_order)
 
 
-def _psl(lines: Sequence[str], start: int, first: int, last: int, source: str) -> list[Series]:
+def _psl(lines: Sequence[str], start: int, first: int, last: int, source: str) -> list[IndexSeries]:
     """A line for each year from `first` to `last`, then the missing value, then free text."""
     rows = ((n + 1, split_cells(line, None)) for n, line in enumerate(lines) if n >= start)
     rows = ((number, cells) for number, cells in rows if cells)
