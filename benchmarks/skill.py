@@ -5,7 +5,6 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 from harness import CLIMENS, WORK, header, measure, row
 
@@ -89,7 +88,8 @@ def _held_out(models, obs, train: str, test: str, method: str) -> str:
     climens.downscale(
         models, obs, train=train, period=test, method=method, output=output, overwrite=True
     )
-    return _cell(np.ravel(climens.evaluate(output, obs, metrics="mse,crps,coverage").values))
+    scores = climens.evaluate(output, obs, metrics="mse,crps,coverage")
+    return _cell([record["value"] for record in scores.records()])
 
 
 def observations() -> None:

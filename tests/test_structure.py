@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src" / "climens"
 LAYERS = [
     "cli",
+    "api",
     "sample",
     "plots",
     "inspection",

@@ -136,6 +136,8 @@ def test_every_real_file_is_understood(data):
 
 def test_it_loads_neither_numba_nor_xarray(tmp_path):
     path = write(tmp_path / "a.nc", X, compression="zlib")
-    code = "import sys, climens; climens.inspect(sys.argv[1]); print(*sys.modules)"
+    code = (
+        "import sys, climens.inspection.inspect as i; i.inspect(sys.argv[1]); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert not {"numba", "xarray", "scipy", "pandas"} & set(loaded)

@@ -10,6 +10,7 @@ from support.builders import run
 from support.worlds import FUTURE, TRAIN, save_member
 
 import climens
+from climens.ensemble.perfect_model import perfect_model
 
 METHODS = ("nngp", "nngp-published", "lm", "wea")
 METRICS = ("mse", "bias", "crps", "coverage")
@@ -17,7 +18,7 @@ METRICS = ("mse", "bias", "crps", "coverage")
 
 def experiment_on(models, **keywords):
     keywords = {"methods": METHODS, "metrics": METRICS, **keywords}
-    return climens.perfect_model(models, train=TRAIN, test=FUTURE, **keywords)
+    return perfect_model(models, train=TRAIN, test=FUTURE, **keywords)
 
 
 def scores_of(world, fit, period, metrics):

@@ -100,7 +100,7 @@ def copy(source, path, chunk=(7, 10, 30), dtype="f4", settings=None, **options):
 @pytest.mark.parametrize(("chunk", "dtype"), [((1, 23, 30), "f4"), ((7, 10, 13), "f8")])
 def test_the_library_reads_what_was_written(tmp_path, compression, chunk, dtype):
     source = halves(tmp_path, None)
-    copy(source, tmp_path / "out.nc", chunk, dtype, compression=compression)
+    copy(source, tmp_path / "out.nc", chunk, dtype, compress=compression)
     with netCDF4.Dataset(tmp_path / "out.nc") as file:
         np.testing.assert_array_equal(file["x"][:].filled(np.nan), X)
         assert file["x"][:].mask.sum() == np.isnan(X).sum()
@@ -135,9 +135,7 @@ def test_update_notices_each_kind_of_change(tmp_path):
         return not copy(source, path, update=True, **options).is_current
 
     assert [rebuilt(), rebuilt(), rebuilt(threads=1, memory="1GB")] == [True, False, False]
-    assert [rebuilt(settings={"a": 1}), rebuilt(), rebuilt(compression="zip"), rebuilt()] == [
-        True
-    ] * 4
+    assert [rebuilt(settings={"a": 1}), rebuilt(), rebuilt(compress="zip"), rebuilt()] == [True] * 4
     source = halves(tmp_path, None)
     assert [rebuilt(), rebuilt()] == [True, False]
     path.write_bytes(path.read_bytes()[:-100])

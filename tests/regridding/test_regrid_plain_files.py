@@ -110,7 +110,7 @@ def test_attributes_that_break_cf_are_set_aside_and_read_back(to, tmp_path, asse
     assert (found.pr.units, found.pr.non_cf_standard_name) == ("mm/day", "precipitation_flux")
     assert (found.cl.units, found.cl.standard_name) == ("1", "cloud_area_fraction")
     scores = climens.evaluate(output, source, var="so", metrics="mse", output=tmp_path / "s.nc")
-    assert (scores.units, scores.values.item()) == ("psu", 0)
+    assert (scores.units, scores.records()[0]["value"]) == ("psu", 0)
     assert_cf(tmp_path / "s.nc")
 
 
@@ -118,7 +118,7 @@ def test_zonal_means_are_scored_by_area():
     one, other = (field(year).assign_coords(time=field().time).mean("lon") for year in (2000, 2001))
     exact = ((one.tas - other.tas) ** 2).weighted(np.cos(np.radians(one.lat))).mean()
     scores = climens.evaluate(one.isel(lat=slice(None, None, -1)), other, metrics="mse")
-    assert_allclose(scores.values.item(), exact, 1e-5)
+    assert_allclose(scores.records()[0]["value"], exact, 1e-5)
 
 
 def test_workers_are_killed_while_regridding_and_scoring(to, tmp_path, monkeypatch, pytestconfig):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _TIME = ("frequency", "period", "steps", "gaps")
 
 
-@shared_options(without=("overwrite", "update", "compression", "threads", "tmpdir", "scheduler"))
+@shared_options(without=("overwrite", "update", "compress", "threads", "tmpdir", "scheduler"))
 def command(
     files: Annotated[list[Path], Argument(help="NetCDF files, index tables or directories.")],
     var: Var = None,

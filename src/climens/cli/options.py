@@ -1,11 +1,11 @@
 """Every option that more than one command has, declared once."""
 
-import functools
 import inspect
 import shlex
 import sys
 from collections.abc import Callable
 from enum import StrEnum
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +13,9 @@ from typer import Argument, Option
 
 from climens.cli.console import messages
 from climens.runtime.errors import UsageError
-from climens.runtime.options import DEFAULT_MEMORY
+from climens.runtime.options import DEFAULTS
 
-READING, _OUTPUT, _RESOURCES = "Reading", "Writing", "Resources"
+READING = "Reading"
 
 
 class Format(StrEnum):
@@ -98,82 +98,51 @@ Silent = Annotated[
     bool, option("-s", "--silent", help="Print nothing on stderr unless something is wrong.")
 ]
 
+AreasFile = Annotated[
+    Path | None,
+    option(
+        "--areas",
+        help="Polygons (GeoJSON, a shapefile or its zip, GeoPackage), or a NetCDF mask.",
+        metavar="FILE",
+    ),
+]
+AreaName = Annotated[
+    str | None, option("--area-name", help="The field that names each area.", metavar="FIELD")
+]
+Family = Annotated[
+    list[str] | None,
+    option("--family", help="Models that are relatives; may be repeated.", metavar="NAME=A,B"),
+]
+
+_writing, _resource = partial(option, panel="Writing"), partial(option, panel="Resources")
 _SHARED: dict[str, tuple[Any, Any]] = {
-    "overwrite": (
-        Annotated[
-            bool, option("-O", "--overwrite", help="Replace an existing output.", panel=_OUTPUT)
-        ],
-        False,
-    ),
+    "overwrite": (bool, _writing("-O", "--overwrite", help="Replace an existing output.")),
     "update": (
-        Annotated[
-            bool,
-            option(
-                "--update",
-                help="Rebuild the output only if its inputs or options changed.",
-                panel=_OUTPUT,
-            ),
-        ],
-        False,
+        bool,
+        _writing("--update", help="Rebuild the output only if its inputs or options changed."),
     ),
-    "compression": (
-        Annotated[
-            str | None,
-            option(
-                "-z",
-                "--compress",
-                help="Compress: zip_1 (fast) to zip_9.",
-                panel=_OUTPUT,
-                metavar="zip_N",
-            ),
-        ],
-        None,
+    "compress": (
+        str | None,
+        _writing("-z", "--compress", help="Compress: zip_1 (fast) to zip_9.", metavar="zip_N"),
     ),
     "threads": (
-        Annotated[
-            int | None,
-            option(
-                "-P",
-                "--threads",
-                help="Default: the batch job's allocation, else at most 4.",
-                panel=_RESOURCES,
-                metavar="N",
-            ),
-        ],
-        None,
+        int | None,
+        _resource(
+            "-P",
+            "--threads",
+            help="Default: the batch job's allocation, else at most 4.",
+            metavar="N",
+        ),
     ),
-    "memory": (
-        Annotated[
-            str,
-            option("--memory", help="Budget for the process.", panel=_RESOURCES, metavar="SIZE"),
-        ],
-        DEFAULT_MEMORY,
-    ),
+    "memory": (str, _resource(help="Budget for the process.", metavar="SIZE")),
     "tmpdir": (
-        Annotated[
-            Path | None,
-            option(
-                "--tmpdir",
-                help="For scratch files. Default: beside the output.",
-                panel=_RESOURCES,
-                metavar="DIR",
-            ),
-        ],
-        None,
+        Path | None,
+        _resource(help="For scratch files. Default: beside the output.", metavar="DIR"),
     ),
     "scheduler": (
-        Annotated[
-            str | None,
-            option(
-                "--scheduler",
-                help="Address or scheduler file of a Dask cluster.",
-                panel=_RESOURCES,
-                metavar="ADDRESS",
-            ),
-        ],
-        None,
+        str | None,
+        _resource(help="Address or scheduler file of a Dask cluster.", metavar="ADDRESS"),
     ),
-    "silent": (Silent, False),
 }
 
 
@@ -183,18 +152,20 @@ def shared_options(
     """Give a command the shared options. Its `**options` receives them, to pass on to the API."""
 
     def extend(body: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(body)
+        @wraps(body)
         def command(*, silent: bool, **arguments: Any) -> None:
             with messages(silent):
                 body(**arguments, history=shlex.join(["climens", *sys.argv[1:]]))
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = inspect.signature(body).parameters.values()
+        defaults = dict(DEFAULTS)
         parameters = [p.replace(kind=keyword) for p in own if p.kind != p.VAR_KEYWORD] + [
-            inspect.Parameter(name, keyword, default=default, annotation=annotation)
-            for name, (annotation, default) in _SHARED.items()
+            inspect.Parameter(name, keyword, default=defaults[name], annotation=Annotated[declared])
+            for name, declared in _SHARED.items()
             if name not in without
         ]
+        parameters.append(inspect.Parameter("silent", keyword, default=False, annotation=Silent))
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command

@@ -12,7 +12,7 @@ from climens.runtime.lists import names
 from climens.runtime.workspace import private_directory
 
 
-@shared.shared_options(without=("compression",))
+@shared.shared_options(without=("compress",))
 def command(
     result: Annotated[Path, Argument(help="Any file that climens wrote.")],
     output: Annotated[

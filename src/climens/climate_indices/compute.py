@@ -13,7 +13,7 @@ from climens.climate_indices.member import Periods, member_indices
 from climens.climate_indices.sources import MemberFields, find_members
 from climens.climate_indices.storage import read_modes, read_summary, write_indices
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.outputs.batch import run_each
+from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, make_directory
 from climens.runtime.errors import InputError, UsageError
@@ -98,7 +98,7 @@ def indices(
                 write_indices(destination, found, member.attributes)
                 left_out.setdefault(tuple(reasons), []).append(member.name)
 
-        run_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
+        write_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
     for why, group in left_out.items():
         if why:
             notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))

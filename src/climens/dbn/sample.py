@@ -22,7 +22,7 @@ from climens.dbn.settings import (
     within,
 )
 from climens.fields.inputs import Inputs, PathLike
-from climens.outputs.batch import run_each
+from climens.outputs.batch import write_each
 from climens.outputs.checkpoint import remove_checkpoint
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs
@@ -95,7 +95,7 @@ def dbn_sample(
         for path, files in sets.items():
             destination = plan_output(path, job, "dbn-sample", {"series": files}, settings)
             writers[path.stem] = partial(_sample, files, destination, wanted, job)
-        run_each(writers)
+        write_each(writers)
     return [read_posterior(path) for path in sets]
 
 

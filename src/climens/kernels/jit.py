@@ -12,9 +12,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,21 +37,36 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
             fastmath=_REORDERING if fast else False,
             forceinline=inline,
         )(function)
-        # numba raises RuntimeError where no directory is writable; then we compile on every run.
-        with suppress(RuntimeError):
-            store: Any = _Cache(function)
-            store._cache_file = _CheckedFiles(Path(store.cache_path), function)
-            compiled._cache = store
+        try:
+            compiled._cache = _private_cache(function)
+        except (ImportError, AttributeError, TypeError, RuntimeError):
+            # numba's internals have changed, or no directory is writable. In the second case its
+            # own cache fails too, and the kernel is compiled each time that climens starts.
+            with suppress(RuntimeError):
+                compiled.enable_caching()
         return cast(Function, compiled)
 
     return compile_lazily(function) if function else compile_lazily
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+def _private_cache(function: Callable[..., Any]) -> Any:
+    """numba's cache with our own files and a quicker load. It rests on numba's private names."""
+    from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
+
+    store: Any = FunctionCache(function)
+    usual_load, quick_load, _ = store.load_overload, store._load_overload, store._cache_file
+
+    def load(signature: Any, context: Any) -> Any:
         """Load without numba's refresh of its whole compiler, which only compiling needs."""
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        try:
+            rtsys.initialize(context)
+            return quick_load(signature, context)
+        except (AttributeError, TypeError):
+            return usual_load(signature, context)
+
+    store._cache_file, store.load_overload = _CheckedFiles(Path(store.cache_path), function), load
+    return store
 
 
 @cache
@@ -79,8 +91,7 @@ class _CheckedFiles:
         self._version = (numba.__version__, _source_digest(source))
 
     def _path(self, key: Any) -> Path:
-        signature, machine, _ = key
-        identity = repr((signature, machine, sys.version))
+        identity = repr((*key[:2], sys.version))  # the signature and the machine
         return Path(f"{self._stem}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}.nbc")
 
     def _seal(self, payload: bytes) -> bytes:
@@ -94,9 +105,11 @@ class _CheckedFiles:
         return None
 
     def save(self, key: Any, code: Any) -> None:
-        payload = dumps(code)
         draft = Path(f"{self._stem}-{uuid.uuid4().hex}.tmp")
-        with suppress(OSError):
+        with suppress(OSError, ImportError):
+            from numba.core.serialize import dumps
+
+            payload = dumps(code)
             try:
                 draft.write_bytes(self._seal(payload) + payload)
                 draft.replace(self._path(key))

@@ -116,7 +116,7 @@ def plan_output(
     """
     path = Path(output)
     options = job.options
-    level = deflate_level(options.get("compression"))
+    level = deflate_level(options.get("compress"))
     files = [file for group in inputs.values() for file in group]
     if path.exists() and any(path.samefile(file) for file in files):
         raise InputError(f"the output {path} is also an input. Choose another output path")

@@ -27,7 +27,7 @@ _OWN_OPTIONS = {
 def plot(
     result: Input,
     *,
-    output: PathLike,
+    output: PathLike | None = None,
     obs: Inputs | None = None,
     models: Inputs | None = None,
     compare: Sequence[str] = (),
@@ -37,14 +37,16 @@ def plot(
     obs_units: str | None = None,
     select: Mapping[str, object] | None = None,
     **options: Unpack[Options],
-) -> Path:
+) -> "Path | Figure":
     """Draw a climens file as the PNG, PDF or SVG that `output` names, and return that path.
+
+    Without `output`, the matplotlib Figure is returned.
 
     `obs` and `models` are drawn beside a projection, as means over its area. `compare` names the
     one or two predictions of a scores file that are mapped; the default is the first two. `var` and
     `select` choose from the models' files, or from a regridded file.
     """
-    if Path(output).suffix.lower() not in IMAGE_SUFFIXES:
+    if output is not None and Path(output).suffix.lower() not in IMAGE_SUFFIXES:
         raise UsageError(f"the output is {output}; expected a name that ends in .png, .pdf or .svg")
     select = dict(select or {})
     settings = {"compare": list(compare), "var": var, "obs_var": obs_var, "units": units}
@@ -56,12 +58,14 @@ def plot(
             for role, given in (("obs", obs), ("models", models))
         }
         _check_options(path, [name for name, value in {**beside, **chosen}.items() if value])
+        readings = Reading(var, select, units), Reading(obs_var, select, obs_units)
+        request = Request(path, beside["obs"], beside["models"], compare, *readings)
+        if output is None:
+            return figure_of(request, job)
         destination = plan_output(output, job, "plot", {"result": [path], **beside}, chosen)
         if not destination.is_current:
             from climens.plots.saving import save
 
-            readings = Reading(var, select, units), Reading(obs_var, select, obs_units)
-            request = Request(path, beside["obs"], beside["models"], compare, *readings)
             save(figure_of(request, job), destination, job)
     return Path(output)
 

@@ -7,6 +7,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from climens.runtime.errors import ClimensError
+from climens.runtime.extras import import_extra
 
 CONNECT_SECONDS = 20
 WORKER_WAIT_SECONDS = 600
@@ -16,12 +17,7 @@ class Cluster:
     """A connection to a scheduler, given by its address or its scheduler file."""
 
     def __init__(self, scheduler: str) -> None:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise ClimensError(
-                "--scheduler needs Dask: in the climens source folder, run pip install '.[dask]'"
-            ) from error
+        distributed = import_extra("distributed", "--scheduler")
         is_file = Path(scheduler).is_file()
         if not is_file and ":" not in scheduler:
             raise ClimensError(
@@ -29,7 +25,9 @@ class Cluster:
             )
         where: dict[str, Any] = {"scheduler_file" if is_file else "address": scheduler}
         try:
-            self._client = Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._client = distributed.Client(
+                **where, timeout=CONNECT_SECONDS, set_as_default=False
+            )
             self._client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
         except OSError as error:
             raise ClimensError(f"no Dask cluster is ready at {scheduler}: {error}") from error

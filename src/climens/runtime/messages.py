@@ -1,7 +1,8 @@
 """Notices and progress. Both go to the `climens` logger, which the command line displays."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 logger = logging.getLogger("climens")
 
@@ -14,6 +15,22 @@ def notice(text: str) -> None:
 def warning(text: str) -> None:
     """Tell the user of something that they should check."""
     logger.warning("warning: %s", text)
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Start the messages that are given inside with `name`, unless they hold it."""
+
+    def prefix(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING and name not in record.getMessage():
+            record.msg, record.args = "%s: %s", (name, record.getMessage())
+        return True
+
+    logger.addFilter(prefix)
+    try:
+        yield
+    finally:
+        logger.removeFilter(prefix)
 
 
 def progress(label: str, done: int, total: int) -> None:

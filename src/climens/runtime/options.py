@@ -21,24 +21,27 @@ _ALLOCATIONS = (
 
 
 class Options(TypedDict, total=False):
-    """Keyword arguments that every public function takes. None of them changes a result."""
+    """What every command takes, as docs/commands.md describes it. `history` is the command line."""
 
     overwrite: bool
-    """Replace an existing output."""
     update: bool
-    """Keep an output that came from these inputs, options and version; rebuild any other."""
-    compression: str | None
-    """`zip_1` to `zip_9`. The default is no compression."""
+    compress: str | None
     threads: int | None
-    """Default: the batch job's allocation, else at most 4."""
     memory: str | int
-    """Budget for the process, such as `"2GB"`, or in bytes."""
     tmpdir: str | os.PathLike[str] | None
-    """Where scratch files go. Default: beside the output."""
     scheduler: str | None
-    """Address or scheduler file of a Dask cluster."""
     history: str
-    """The line to record in the output's `history`. Default: the call itself."""
+
+
+DEFAULTS: Options = {
+    "overwrite": False,
+    "update": False,
+    "compress": None,
+    "threads": None,
+    "memory": DEFAULT_MEMORY,
+    "tmpdir": None,
+    "scheduler": None,
+}
 
 
 def memory_bytes(memory: str | int) -> int:

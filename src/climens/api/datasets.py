@@ -1,0 +1,67 @@
+"""What a function returns without `output`: the file that it would write, as an xarray Dataset."""
+
+import inspect
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from climens.runtime.errors import ClimensError
+from climens.runtime.workspace import private_directory
+
+
+class Result(xr.Dataset):
+    """A Dataset that also answers for its command's report, as in `scores.value("crps")`.
+
+    Whatever is selected or computed from it has no report.
+    """
+
+    __slots__ = ("_report",)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "path" or name in self.variables:
+            return super().__getattr__(name)
+        if hasattr(report := getattr(self, "_report", None), name):
+            return getattr(report, name)
+        return super().__getattr__(name)
+
+
+def in_memory(command: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Call a command, and load its output. Outputs of several members come in a dict, by name."""
+    if "output" not in inspect.signature(command).parameters:
+        report = command(**arguments)
+        rows = report.records()
+        columns = {key: ("record", [row[key] for row in rows]) for row in rows[:1] for key in row}
+        return _with_report(xr.Dataset(columns), report)
+    first = next(iter(arguments.values()))
+    is_named = isinstance(first, Mapping) and not isinstance(first, xr.Dataset)
+    one_each = is_named and command.__name__ in ("regrid", "dbn_sample")
+    by_member = one_each or command.__name__ == "indices" or arguments.get("step") == "day"
+    with private_directory(Path(arguments.get("tmpdir") or tempfile.gettempdir())) as folder:
+        output = folder if by_member else folder / "result.nc"
+        try:
+            report = command(**arguments | {"output": output})
+        except ClimensError as error:
+            error.args = (str(error).replace(str(output), "the result"),)
+            raise
+        found = {path.name.removesuffix(".nc"): _load(path) for path in sorted(folder.iterdir())}
+    if one_each or len(found) > 1:
+        return found
+    (dataset,) = found.values()
+    return dataset if isinstance(report, Path | list) else _with_report(dataset, report)
+
+
+def _with_report(dataset: xr.Dataset, report: object) -> Result:
+    result = Result(dataset.data_vars, dataset.coords, dataset.attrs)
+    result._report = report
+    return result
+
+
+def _load(path: Path) -> xr.Dataset:
+    dates = xr.coders.CFDatetimeCoder(time_unit="s")  # nanoseconds end in 2262
+    dataset = xr.load_dataset(path, engine="netcdf4", decode_times=dates, decode_timedelta=False)
+    for holder in (dataset, *dataset.variables.values()):
+        holder.encoding.pop("source", None)
+    return dataset

@@ -1,0 +1,60 @@
+"""The list of public functions, and what each gains over the function that the command calls."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib import import_module
+from typing import Any
+
+from climens.runtime.options import DEFAULTS, Options
+
+FUNCTIONS = {
+    "regrid": "climens.regridding.regrid",
+    "fit_nngp": "climens.ensemble.fit",
+    "project": "climens.ensemble.project",
+    "downscale": "climens.ensemble.downscale",
+    "evaluate": "climens.scores.evaluate",
+    "perfect_model": "climens.ensemble.perfect_model",
+    "indices": "climens.climate_indices.compute",
+    "dbn_sample": "climens.dbn.sample",
+    "dbn_compare": "climens.dbn.compare",
+    "inspect": "climens.inspection.inspect",
+    "plot": "climens.plots.plot",
+}
+"""The module of each."""
+
+
+@cache
+def public(name: str) -> Callable[..., Any]:
+    """The function `climens.NAME`: the shared keywords spelled out, and `output` optional."""
+    command = getattr(import_module(FUNCTIONS[name]), name)
+    signature = _explicit(inspect.signature(command))
+
+    @wraps(command)
+    def function(*inputs: Any, **keywords: Any) -> Any:
+        if "compression" in keywords:
+            keywords["compress"] = keywords.pop("compression")
+        try:
+            arguments = signature.bind(*inputs, **keywords).arguments
+        except TypeError as error:
+            raise TypeError(f"climens.{name}() {error}") from None
+        if arguments.get("output") is not None or name == "plot":
+            return command(**arguments)
+        from climens.api.datasets import in_memory
+
+        return in_memory(command, arguments)
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__module__ = "climens"
+    return function
+
+
+def _explicit(signature: inspect.Signature) -> inspect.Signature:
+    own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+    own = [one.replace(default=None) if one.name == "output" else one for one in own]
+    keyword, kinds = inspect.Parameter.KEYWORD_ONLY, Options.__annotations__
+    shared = [
+        inspect.Parameter(name, keyword, default=default, annotation=kinds[name])
+        for name, default in DEFAULTS.items()
+    ]
+    return inspect.Signature(own + shared)

@@ -1,0 +1,42 @@
+"""The functions of `climens`: their keywords, and what they return without an output."""
+
+import inspect
+import pickle
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import climens
+
+SAMPLE = Path(__file__).parents[2] / "sample_data"
+OBSERVED = SAMPLE / "observed.nc"
+
+
+@pytest.mark.parametrize("name", climens.FUNCTIONS)
+def test_keywords_are_explicit(name):
+    function = getattr(climens, name)
+    parameters = inspect.signature(function).parameters
+    assert "memory" in parameters
+    assert all(one.kind != one.VAR_KEYWORD for one in parameters.values())
+    required = [key for key, one in parameters.items() if one.default is one.empty]
+    with pytest.raises(TypeError, match="thread'"):
+        function(**dict.fromkeys(required, "absent.nc"), thread=2)
+
+
+def test_a_dataset_is_what_the_file_would_hold(tmp_path):
+    found = climens.regrid(OBSERVED, grid=10, tmpdir=tmp_path)
+    assert type(found) is xr.Dataset
+    assert not list(tmp_path.iterdir())
+    assert str(tmp_path) not in repr([found.attrs, found.encoding, found.tos.encoding])
+    (path,) = climens.regrid(OBSERVED, grid=10, output=tmp_path / "a.nc", compression="zip_1")
+    xr.testing.assert_equal(found, xr.load_dataset(path))
+
+
+def test_scores_are_a_dataset_that_answers_for_its_report():
+    model = climens.regrid(SAMPLE / "models/tos_Alder_historical.nc", grid=OBSERVED)
+    scores = pickle.loads(pickle.dumps(climens.evaluate(model, OBSERVED, metrics="bias")))
+    assert isinstance(scores, xr.Dataset)
+    assert scores.value("bias") == scores.records()[0]["value"] == scores.bias.item()
+    assert not hasattr(scores.isel(prediction=0), "records")
+    assert climens.inspect(OBSERVED).kind.item() == "member"
