@@ -15,8 +15,8 @@ from climens.cf.grids import Grid
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.storage.chunks import Box
-from climens.storage.files import Dataset, attributes, is_text, open_file, text_attribute
+from climens.storage.dataset import Box
+from climens.storage.files import Dataset, attributes, open_file, text_attribute
 from climens.storage.variables import Variable, data_variables, describe
 
 _CELL_SIZES = ("cell_area", "cell_volume", "ocean_volume")
@@ -152,9 +152,7 @@ def read_contents(
         others = [
             variable
             for name, variable in dataset.variables.items()
-            if name not in of_grid
-            and (space | {"expver"}).isdisjoint(variable.dimensions)
-            and (is_text(variable) or isinstance(variable.datatype, np.dtype))
+            if name not in of_grid and (space | {"expver"}).isdisjoint(variable.dimensions)
         ]
         size = sum(math.prod(v.shape) * max(8, np.dtype(v.dtype).itemsize) for v in others)
         job.require(2 * size, f"{path}: copying the variables that are not on the grid")
@@ -168,7 +166,7 @@ def read_contents(
             attributes(dataset),
             fields,
             copies,
-            frozenset(dim for dim, size in dataset.dimensions.items() if size.isunlimited()),
+            dataset.unlimited,
             time_dim,
             None if time is None else time.name,
             [name for name in data_variables(dataset) if name not in used],
@@ -213,8 +211,8 @@ def _gridded(
     if not math.prod(variable.shape):
         raise InputError(f"{variable} holds no values. Fetch or write the file again")
     dims = tuple(dim for dim in variable.dims if dim not in (*grid.dims, "expver"))
-    chunk = dataset[name].chunking()
-    if not isinstance(chunk, list):  # unchunked: what follows the grid varies fastest
+    chunk = dataset[name].chunk
+    if chunk is None:  # unchunked: what follows the grid varies fastest
         first = min(variable.dims.index(dim) for dim in grid.dims if dim in variable.dims)
         chunk = [
             size if k > first and dim in dims else 1

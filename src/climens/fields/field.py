@@ -126,7 +126,7 @@ class Field:
         return self.averaged_like(Timeline(np.zeros(1, np.int64)))
 
     def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> NDArray[np.float32]:
-        """A new (steps, cells) array. For many blocks of cells, see `panels.stage`."""
+        """A new (steps, cells) array. For many blocks of cells, see `staging.stage`."""
         cells = slice(*cells.indices(self.grid.size)[:2])
         ranges = self.ranges[steps]
         if self.is_sampled:

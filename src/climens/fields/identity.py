@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from climens.cf.timeline import YEAR
 from climens.fields.parts import Part
+from climens.storage.sources import member_of
 
 # The last alternative of each is how CESM names its cases.
 _HISTORICAL = r"(esm-)?hist(orical(ext)?|-1950)?|20c3m|bw?(hist|20tr)[a-z0-9]*"
@@ -32,7 +33,7 @@ class Identity(NamedTuple):
 
 
 def identify(part: Part) -> Identity:
-    """From CMIP or CORDEX attributes, else from the file name."""
+    """From the key of a dict, else from CMIP or CORDEX attributes, else from the file name."""
     words, experiments = _name_words(part)
     if model := _attribute(part, "source_id", "model_id"):
         driver = _attribute(part, "driving_source_id", "driving_model_id")
@@ -43,11 +44,17 @@ def identify(part: Part) -> Identity:
         model = f"{driver}_{model}".lstrip("_")
     else:
         model = "_".join(word for word in words if not re.fullmatch(_VARIANT, word))
+    if given := member_of(part.variable.path):
+        words = [given]
+        model = model if _attribute(part, "source_id", "model_id") else _without_variant(given)
     name = "_".join(filter(None, [*words, part.member]))
     if part.member and (not part.member.isdigit() or "model" in part.fixed):
-        labelled = re.sub(rf"[_.]?({_VARIANT})", "", part.member)  # as in CanESM2_r1i1p1
-        model = f"{model}_{labelled}".strip("_")
+        model = f"{model}_{_without_variant(part.member)}".strip("_")
     return Identity(name, model or name, _scenario(part, experiments))
+
+
+def _without_variant(label: str) -> str:
+    return re.sub(rf"[_.]?({_VARIANT})", "", label)  # as in CanESM2_r1i1p1
 
 
 def _attribute(part: Part, *names: str) -> str:

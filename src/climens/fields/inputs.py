@@ -1,52 +1,80 @@
-"""From what the user names (files, globs, directories, xarray objects) to a list of files."""
+"""From what the user names (files, globs, directories, xarray objects) to a list of sources."""
 
 import glob
 import os
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
+from climens.storage.files import has_data_suffix
+from climens.storage.sources import Given, Source, member_of
 
 if TYPE_CHECKING:
     import xarray
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = Union[PathLike, "xarray.Dataset", "xarray.DataArray"]
-Inputs: TypeAlias = Input | Iterable[Input]
+Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Input | Iterable[Input]]
 
 
-def resolve(inputs: Inputs, job: Job) -> list[Path]:
-    """The files meant by `inputs`, each once, in the order given.
+def resolve(inputs: Inputs, job: Job | None = None) -> list[Source]:
+    """The sources meant by `inputs`, each once, in the order given.
 
-    A glob is expanded, and a directory stands for the NetCDF files below it. An xarray object is
-    written to the run's scratch space, so that it takes the same road as a file.
+    A glob is expanded, and a directory stands for the data files below it. The keys of a dict
+    name the members that its values make up.
     """
-    items = as_list(inputs)
-    if not items:
+    if not (items := as_list(inputs)):
         raise UsageError("no input was given")
-    found: dict[Path, Path] = {}
+    found: dict[tuple[Path, str], Source] = {}
     for number, item in enumerate(items, 1):
-        paths = [_spill(item, number, job)] if hasattr(item, "to_netcdf") else _expand(Path(item))
-        for path in paths:
-            found.setdefault(Path(os.path.realpath(path)), path)
+        for source in _sources(item, number):
+            found.setdefault((source.resolve(), member_of(source)), source)
     return list(found.values())
 
 
 def as_list(inputs: Inputs) -> list[Any]:
-    """One input, or several, as a list."""
-    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "to_netcdf")
-    return [inputs] if single else list(inputs)  # type: ignore[arg-type]
+    """One input, or several, as a list. Each entry of a dict becomes a dict of its own."""
+    if isinstance(inputs, str | os.PathLike | Given) or hasattr(inputs, "to_netcdf"):
+        return [inputs]
+    if isinstance(inputs, Mapping):
+        return [{name: item} for name, item in inputs.items()]
+    return list(inputs)
 
 
-def resolve_one(item: Input, job: Job, role: str) -> Path:
-    """Like `resolve`, where one file is expected."""
-    paths = resolve(item, job)
-    if len(paths) > 1:
-        raise UsageError(f"{item} names {len(paths)} files; expected one {role}")
-    return paths[0]
+def resolve_one(item: Input, job: Job | None, role: str) -> Source:
+    """Like `resolve`, where one source is expected."""
+    sources = resolve(item)
+    if len(sources) > 1:
+        raise UsageError(f"{item} names {len(sources)} files; expected one {role}")
+    return sources[0]
+
+
+def _sources(item: Any, number: int, member: str = "") -> list[Source]:
+    if isinstance(item, Given):
+        return [item]
+    if hasattr(item, "to_netcdf"):
+        return [_from_xarray(item, number, member)]
+    if isinstance(item, Mapping):
+        named = [(str(name), as_list(group)) for name, group in item.items()]
+        if empty := [name for name, group in named if not group]:
+            raise UsageError(f"no input was given for {empty[0]!r}")
+        return [s for name, group in named for one in group for s in _sources(one, number, name)]
+    if not isinstance(item, str | os.PathLike):
+        raise TypeError(f"expected a path or an xarray object as input, not {type(item).__name__}")
+    return [Given(path, str(path), member) if member else path for path in _expand(Path(item))]
+
+
+def _from_xarray(data: Any, number: int, member: str) -> Given:
+    origin = Path(str(data.encoding.get("source", ""))).name
+    is_dataset = hasattr(data, "data_vars")
+    words = ["the Dataset" if is_dataset else f"the DataArray {data.name or ''}".strip()]
+    words += [repr(member)] if member else [] if number == 1 else [f"number {number}"]
+    words += [f"from {origin}"] if origin else []
+    name = f"{member.replace('/', '_')}.nc" if member else origin or f"input{number}.nc"
+    dataset = data if is_dataset else data.to_dataset(name=data.name or "field")
+    return Given(Path("/", f"input{number}", name), " ".join(words), member, dataset)
 
 
 def _expand(path: Path) -> list[Path]:
@@ -70,21 +98,7 @@ def _files_of(path: Path) -> list[Path]:
     return sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in (".nc", ".nc4")
+        if has_data_suffix(file)
         and not file.is_dir()
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
     )
-
-
-def _spill(data: Any, number: int, job: Job) -> Path:
-    name = Path(data.encoding.get("source", f"input{number}.nc")).name
-    path = Path(tempfile.mkdtemp(dir=job.scratch)) / name
-    dataset = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "field")
-    dataset = dataset.copy()
-    # The values may have changed since they were read, so their old packing must not be reused.
-    for variable in dataset.data_vars.values():
-        if variable.dtype.kind == "f":
-            kept = ("coordinates", "grid_mapping")
-            variable.encoding = {k: v for k, v in variable.encoding.items() if k in kept}
-    dataset.to_netcdf(path, engine="netcdf4", unlimited_dims=())
-    return path

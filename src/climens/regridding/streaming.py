@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from climens.fields.contents import Gridded
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
-from climens.storage.chunks import Box, Encoded, Encoder
+from climens.storage.chunks import Encoded, Encoder
+from climens.storage.dataset import Box
 
 if TYPE_CHECKING:
     from climens.fields.panels import MemoryPanel, ScratchPanel

@@ -1,31 +1,27 @@
-"""Opening a NetCDF file, and saying what it is when it is not one."""
+"""Opening an input in whichever format it has, and saying what it is when it has none."""
 
 import os
-import shlex
 import stat
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
-
-import netCDF4
-import numpy as np
-from numpy.typing import NDArray
 
 from climens.runtime.errors import InputError
-from climens.storage.netcdf3 import classic_layout
-from climens.storage.packing import packing_of
+from climens.storage import netcdf, xarray_objects
+from climens.storage.dataset import SET_ASIDE as SET_ASIDE  # old spelling
+from climens.storage.dataset import Dataset as Dataset  # old spelling
+from climens.storage.dataset import attributes as attributes  # old spelling
+from climens.storage.dataset import is_numeric as is_numeric  # old spelling
+from climens.storage.dataset import is_text as is_text  # old spelling
+from climens.storage.dataset import read_labels as read_labels  # old spelling
+from climens.storage.dataset import read_numbers as read_numbers  # old spelling
+from climens.storage.dataset import text_attribute as text_attribute  # old spelling
+from climens.storage.netcdf import LIBRARY_LOCK as LIBRARY_LOCK  # old spelling
+from climens.storage.netcdf import library_open as library_open  # old spelling
+from climens.storage.sources import Source, file_of
+from climens.storage.sources import file_state as file_state  # old spelling
 
-Dataset: TypeAlias = Any
-"""An open `netCDF4.Dataset` that neither masks nor unpacks."""
-
-LIBRARY_LOCK = threading.RLock()
-"""Held around every use of the NetCDF and HDF5 libraries, which are not thread-safe."""
-
-SET_ASIDE = "non_cf_"
-"""The prefix of an attribute that broke CF under its own name (see `conformance`)."""
+READERS = (xarray_objects, netcdf)
+"""A module for each format, with `SUFFIXES`, `recognises(source, first_bytes)` and `open_dataset(source)`."""
 
 _IMPOSTORS = {
     b"PK\x03\x04": "a ZIP archive. Unzip it, and pass the files inside",
@@ -36,11 +32,12 @@ _IMPOSTORS = {
     b"{": "JSON text, probably from a failed download. Download it again",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
-_NETCDF = (b"CDF", b"\x89HDF")
 
 
-def first_bytes(path: Path) -> bytes:
-    """The start of a file, by which its type is told."""
+def first_bytes(source: Source) -> bytes:
+    """The start of a file, by which its type is told. Empty for an xarray object."""
+    if (path := file_of(source)) is None:
+        return b""
     try:
         if stat.S_ISFIFO(os.stat(path).st_mode):
             raise InputError(
@@ -52,105 +49,29 @@ def first_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def file_state(path: Path) -> tuple[int, int]:
-    """A file's size and time of change, by which a new version of it is told."""
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
+def is_dataset(source: Source) -> bool:
+    """Whether an input is in a format that can be read, whatever its name."""
+    start = first_bytes(source)
+    return any(module.recognises(source, start) for module in READERS)
 
 
-def is_netcdf(path: Path) -> bool:
-    """Whether the file starts as NetCDF does, whatever its name."""
-    return first_bytes(path).startswith(_NETCDF)
+is_netcdf = is_dataset  # old spelling
 
 
-def library_open(path: Path, mode: Literal["r", "a"] = "r") -> Dataset:
-    """Hand an existing file to the NetCDF library, under a name that it cannot misread.
-
-    An absolute path is never taken for a URL. Some Linux builds of netCDF-C 4.9.3 also put the
-    path into a shell command, unquoted, so one that a shell would act on goes by its descriptor.
-    """
-    name = str(Path(path).absolute())
-    with open(name, "rb") as file:
-        needs_alias = sys.platform == "linux" and shlex.quote(name) != name
-        return netCDF4.Dataset(
-            f"/proc/{os.getpid()}/fd/{file.fileno()}" if needs_alias else name, mode
-        )
+def has_data_suffix(path: Path) -> bool:
+    """Whether a file is named as those of a format that can be read are."""
+    return any(path.suffix.lower() in module.SUFFIXES for module in READERS)
 
 
-@contextmanager
-def open_file(path: Path) -> Iterator[Dataset]:
-    """Open a complete NetCDF file for reading, or refuse it and say what it is."""
-    start = first_bytes(path)
+def open_file(source: Source) -> AbstractContextManager[Dataset]:
+    """Open a complete input for reading, or refuse it and say what it is."""
+    start = first_bytes(source)
+    for module in READERS:
+        if module.recognises(source, start):
+            return module.open_dataset(source)  # type: ignore[no-any-return]
     if not start:
-        raise InputError(f"{path}: the file is empty; expected NetCDF. Fetch or write it again")
+        raise InputError(f"{source}: the file is empty; expected NetCDF. Fetch or write it again")
     for signature, kind in _IMPOSTORS.items():
         if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(signature):
-            raise InputError(f"{path}: expected NetCDF, but this is {kind}")
-    if start.startswith(b"CDF"):
-        classic_layout(path)
-    with LIBRARY_LOCK:
-        try:
-            dataset = library_open(path)
-        except (OSError, RuntimeError, UnicodeDecodeError) as error:
-            cause = "truncated or damaged" if start.startswith(_NETCDF) else "not NetCDF"
-            raise InputError(f"{path}: the file is {cause}. Fetch or write it again") from error
-        with dataset:
-            dataset.set_auto_maskandscale(False)
-            dataset.set_auto_chartostring(False)
-            try:
-                yield dataset
-            except (RuntimeError, UnicodeDecodeError) as error:
-                if isinstance(error, RuntimeError) and not str(error).startswith("NetCDF"):
-                    raise
-                raise InputError(
-                    f"{path}: the file is damaged ({error}). Fetch it again"
-                ) from error
-
-
-def attributes(holder: Any) -> dict[str, Any]:
-    """The attributes of an open dataset or variable, with any that were set aside."""
-    attrs = holder.__dict__
-    restored = {k.removeprefix(SET_ASIDE): v for k, v in attrs.items() if k.startswith(SET_ASIDE)}
-    return restored | {k: v for k, v in attrs.items() if not k.startswith(SET_ASIDE)}
-
-
-def text_attribute(holder: Any, name: str) -> str:
-    """One attribute as stripped text; empty if absent."""
-    present = holder.ncattrs()
-    name = name if name in present else SET_ASIDE + name
-    return str(holder.getncattr(name)).strip() if name in present else ""
-
-
-def read_numbers(variable: Any) -> NDArray[np.float64]:
-    """All of a small open variable, unpacked, with NaN where it is missing.
-
-    `valid_range` is not applied: tools that shift or extend a coordinate leave it behind.
-    """
-    stored = np.asarray(variable[...])
-    if stored.dtype.kind not in "iuf":
-        raise InputError(
-            f"{variable.group().filepath()}: {variable.name} holds text; expected numbers"
-        )
-    stored = stored.astype(stored.dtype.newbyteorder("="), copy=False)
-    return packing_of(attributes(variable), stored.dtype).without_range().unpack(stored)
-
-
-def is_numeric(variable: Any) -> bool:
-    """Whether an open variable holds plain numbers."""
-    return isinstance(variable.datatype, np.dtype) and variable.datatype.kind in "iuf"
-
-
-def is_text(variable: Any) -> bool:
-    """Whether an open variable holds strings or characters."""
-    return variable.dtype is str or variable.dtype.kind in "SU"
-
-
-def read_labels(variable: Any) -> tuple[str, ...]:
-    """An open one-dimensional variable as text, from strings, characters or numbers."""
-    values = np.asarray(variable[...])
-    if values.dtype.kind == "S":
-        rows = values.reshape(-1, values.shape[-1] if values.ndim else 1)
-        return tuple(row.tobytes().decode(errors="replace").strip("\0 ") for row in rows)
-    if values.dtype.kind == "f":
-        return tuple(f"{value:.12g}" for value in values.ravel())
-    return tuple(str(value).strip() for value in values.ravel())
+            raise InputError(f"{source}: expected NetCDF, but this is {kind}")
+    return netcdf.open_dataset(source, "not NetCDF")  # HDF5 allows a preamble

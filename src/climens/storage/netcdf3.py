@@ -15,11 +15,13 @@ _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 
 def classic_layout(path: Path) -> dict[str, tuple[int, int]]:
     """For each variable: its first byte, and the bytes between steps of its first dimension.
 
-    Refuses a file that is shorter than its header says.
+    Empty for another format. Refuses a file that is shorter than its header says.
     """
     actual = path.stat().st_size
     try:
         with open(path, "rb") as file:
+            if file.peek(3)[:3] != b"CDF":
+                return {}
             layout, expected = _Header(file).variables()
     except (EOFError, KeyError, IndexError, OverflowError, OSError) as error:
         raise InputError(f"{path}: the file is truncated or damaged. Fetch it again") from error

@@ -1,11 +1,12 @@
-"""Opening the files that climens wrote."""
+"""Opening what climens wrote, from a file or as the xarray object that it returned."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from climens.runtime.errors import InputError
-from climens.storage.files import Dataset, open_file, text_attribute
+from climens.storage.dataset import Dataset, text_attribute
+from climens.storage.files import open_file
+from climens.storage.sources import Source
 
 FORMATS = {
     "regridded": 1,
@@ -21,13 +22,13 @@ FORMATS = {
 """The format version of each kind of file. Raising one needs a migration from the old."""
 
 
-def stored_kind(path: Path) -> str:
+def stored_kind(path: Source) -> str:
     """A file's `climens_kind`; empty if climens did not write it."""
     with open_file(path) as dataset:
         return text_attribute(dataset, "climens_kind")
 
 
-def check_format(path: Path, dataset: Dataset, kind: str) -> None:
+def check_format(path: Source, dataset: Dataset, kind: str) -> None:
     """Refuse an open file of a kind or format that this version does not know."""
     version = text_attribute(dataset, "climens_format")
     if not version.isdigit() or int(version) > FORMATS.get(kind, 0):
@@ -39,7 +40,7 @@ def check_format(path: Path, dataset: Dataset, kind: str) -> None:
 
 
 @contextmanager
-def open_stored(path: Path, kind: str) -> Iterator[Dataset]:
+def open_stored(path: Source, kind: str) -> Iterator[Dataset]:
     """Open a file of the given kind; refuse another kind, a newer format, or missing contents."""
     with open_file(path) as dataset:
         found = text_attribute(dataset, "climens_kind")
@@ -49,9 +50,7 @@ def open_stored(path: Path, kind: str) -> Iterator[Dataset]:
         check_format(path, dataset, kind)
         try:
             yield dataset
-        except (IndexError, AttributeError) as error:  # netCDF4's errors for an absent name
-            if "not found" not in str(error):
-                raise
+        except (KeyError, AttributeError) as error:  # an absent variable or attribute
             raise InputError(
-                f"{path} is an incomplete {kind} file ({error}). Make it again"
+                f"{path} is an incomplete {kind} file (it lacks {error}). Make it again"
             ) from error

@@ -1,0 +1,26 @@
+"""Units as UDUNITS reads them, from the ways in which files write them."""
+
+import re
+
+_DEGREES = r"(deg(rees?)?|°|º)"
+_SPELLINGS = {
+    rf"{_DEGREES}?[ _.]*(c|celsius|celcius|centigrade)|℃": "degC",
+    rf"{_DEGREES}?[ _.]*(k|kelvins?)": "K",
+    rf"{_DEGREES}[ _.]*f|{_DEGREES}?[ _.]*fahrenheit": "degF",
+    r"\(0 - 1\)": "1",
+    r"m of water equivalent": "m",
+    r"gpm": "m",
+    r"mb|millibars?": "hPa",
+    r"unknown|none|n/a|-|~": "",
+}
+# NCEP writes Kg/m^2/s. Nobody measures rain in megametres.
+_ANY_CASE = re.compile(r"(?<![a-z])(kg|mm|days?|hr|hours?|mon|months?|years?|yr)(?![a-z])", re.I)
+
+
+def spelled(text: str) -> str:
+    """Units as UDUNITS reads them; empty for text that says that there are none."""
+    text = text.strip()
+    for pattern, name in _SPELLINGS.items():
+        if re.fullmatch(pattern, text, re.IGNORECASE):
+            return name
+    return _ANY_CASE.sub(lambda word: word[0].lower(), text.replace("**", ""))

@@ -1,0 +1,149 @@
+"""Where a variable's chunks lie in a file, and reading them outside HDF5.
+
+HDF5 inflates on one thread, under a global lock. Here it is asked only where the chunks lie; they
+are read with `pread` and inflated with libdeflate, neither of which holds a lock.
+"""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import deflate
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.storage.dataset import Box
+
+_SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
+_KNOWN_FILTERS = ((), (_SHUFFLE,), (_DEFLATE,), (_SHUFFLE, _DEFLATE))
+_SMALLEST_READ = 8192
+
+
+class ChunkMap(NamedTuple):
+    """Where a variable's chunks lie. `offsets` (-1: never written) and `sizes` are by chunk."""
+
+    dtype: np.dtype[Any]
+    chunk: tuple[int, ...]
+    offsets: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    filters: tuple[int, ...] = ()
+    fill: Any = 0
+
+
+def plain_map(
+    dtype: np.dtype[Any], shape: tuple[int, ...], begin: int, stride: int | None = None
+) -> ChunkMap:
+    """An unchunked array as chunks of a size worth one read. `stride` is that of dimension 0."""
+    strides = [dtype.itemsize * math.prod(shape[k + 1 :]) for k in range(len(shape))]
+    # Never cut the last two dimensions of a field apart: its rows are read together.
+    outer = min(sum(size >= _SMALLEST_READ for size in strides), max(1, len(shape) - 2))
+    if stride not in (None, strides[0]):
+        strides[0], outer = stride, max(outer, 1)
+    chunk = (1,) * outer + shape[outer:]
+    counts = shape[:outer] + (1,) * (len(shape) - outer)
+    offsets = begin + np.tensordot(strides, np.indices(counts), 1)
+    return ChunkMap(dtype, chunk, offsets, np.full(counts, dtype.itemsize * math.prod(chunk)))
+
+
+def hdf5_map(stored: h5py.Dataset, shape: tuple[int, ...]) -> ChunkMap | None:
+    """The chunks of an HDF5 dataset; None if they are best left to the library."""
+    if stored.shape != shape:
+        return None
+    if stored.chunks is None:
+        begin = stored.id.get_offset()
+        return None if begin is None else plain_map(stored.dtype, shape, begin)
+    creation = stored.id.get_create_plist()
+    filters = tuple(creation.get_filter(k)[0] for k in range(creation.get_nfilters()))
+    found: list[Any] = []
+    stored.id.chunk_iter(found.append)
+    if filters not in _KNOWN_FILTERS or not found or any(info.filter_mask for info in found):
+        return None
+    counts = tuple(-(-size // step) for size, step in zip(shape, stored.chunks, strict=True))
+    offsets, sizes = np.full(counts, -1), np.zeros(counts, np.int64)
+    where = tuple((np.array([info.chunk_offset for info in found]) // stored.chunks).T)
+    offsets[where] = [info.byte_offset for info in found]
+    sizes[where] = [info.size for info in found]
+    return ChunkMap(stored.dtype, stored.chunks, offsets, sizes, filters, stored.fillvalue)
+
+
+def overlaps(box: Box, chunk: tuple[int, ...]) -> Iterator[Any]:
+    """For each chunk that `box` touches: its index, and the shared part in it and in the box."""
+    axes = []
+    for wanted, size in zip(box, chunk, strict=True):
+        pieces = []
+        for index in range(wanted.start // size, -(-wanted.stop // size)):
+            origin = index * size
+            start, stop = max(wanted.start, origin), min(wanted.stop, origin + size)
+            inner = slice(start - origin, stop - origin)
+            pieces.append((index, inner, slice(start - wanted.start, stop - wanted.start)))
+        axes.append(pieces)
+    return (zip(*pieces, strict=True) for pieces in itertools.product(*axes))
+
+
+def read_box(path: Path, chunks: ChunkMap, box: Box) -> NDArray[Any]:
+    """Assemble `box` from the chunks that it touches. Of a plain chunk, only a part is read."""
+    values = np.empty([piece.stop - piece.start for piece in box], chunks.dtype)
+    axis = next((k for k, size in enumerate(chunks.chunk) if size > 1), 0)
+    tail = chunks.chunk[axis + 1 :]
+    row_bytes = chunks.dtype.itemsize * math.prod(tail)
+    with open(path, "rb", buffering=0) as file:
+        if _read_alike(file.fileno(), chunks, box, axis, values):
+            return values
+        for index, inner, outer in overlaps(box, chunks.chunk):
+            offset, target = int(chunks.offsets[index]), values[outer]
+            if offset < 0:
+                target[...] = chunks.fill
+                continue
+            if chunks.filters:
+                shape = chunks.chunk
+            else:
+                shape = target.shape[: axis + 1] + tail
+                offset += inner[axis].start * row_bytes
+                inner = (slice(None),) * (axis + 1) + inner[axis + 1 :]
+            in_place = target.shape == shape and target.flags.c_contiguous
+            whole = target if in_place else np.empty(shape, chunks.dtype)
+            if chunks.filters:
+                _decode(os.pread(file.fileno(), chunks.sizes[index], offset), chunks.filters, whole)
+            elif os.preadv(file.fileno(), [whole.data], offset) != whole.nbytes:
+                raise EOFError("the file ends early")
+            if not in_place:
+                target[...] = whole[inner]
+    return values
+
+
+def _read_alike(
+    descriptor: int, chunks: ChunkMap, box: Box, axis: int, values: NDArray[Any]
+) -> bool:
+    """Read at one go, if `box` is the same unbroken stretch of each of many plain chunks."""
+    index, start = divmod(box[axis].start, chunks.chunk[axis])
+    whole_rows = box[axis + 1 :] == tuple(slice(0, size) for size in chunks.chunk[axis + 1 :])
+    in_one = start + values.shape[axis] <= chunks.chunk[axis]
+    if chunks.filters or not (axis and values.size and whole_rows and in_one):
+        return False
+    from climens.kernels.reading import read_rows
+
+    offsets = chunks.offsets[(*box[:axis], index, *(0 for _ in box[axis + 1 :]))].ravel()
+    rows = values.reshape(offsets.size, -1).view(np.uint8)
+    skipped = start * rows.shape[1] // values.shape[axis]
+    return bool(offsets.min() >= 0) and read_rows(descriptor, offsets + skipped, rows)
+
+
+def words(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:
+    """A flat view of values as whole numbers of the same size."""
+    return values.reshape(-1).view(f"u{values.itemsize}")
+
+
+def _decode(content: Any, filters: tuple[int, ...], values: NDArray[Any]) -> None:
+    from climens.kernels.codec import unshuffle
+
+    if _DEFLATE in filters:
+        content = deflate.zlib_decompress(content, values.nbytes)
+    planes = np.frombuffer(content, np.uint8).reshape(values.itemsize, values.size)
+    if _SHUFFLE in filters:
+        unshuffle(planes, words(values))
+    else:
+        values.reshape(-1).view(np.uint8)[:] = planes.ravel()
