@@ -26,7 +26,7 @@ FLOOR = """
 import sys
 from pathlib import Path
 from climens.fields.members import open_field
-from climens.fields.panels import tiles
+from climens.fields.staging import tiles
 from climens.fields.parts import Reading
 from climens.runtime.job import Job
 field, job = open_field([Path(sys.argv[1])], Reading()), Job({})

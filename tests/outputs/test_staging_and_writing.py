@@ -7,7 +7,7 @@ from support.builders import climate, day_edges, field, write
 
 from climens import ClimensError, InputError, UsageError
 from climens.cf.grids import Region, crop
-from climens.fields.panels import ScratchPanel, stage, tiles
+from climens.fields.staging import ScratchArray, stage, tiles
 from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.destination import plan_output
 from climens.runtime.job import Job, spans
@@ -65,7 +65,7 @@ def test_staged_blocks_equal_the_field(tmp_path, chunks, view, memory):
         with stage([source], job) as (panel,):
             blocks = [panel.read(cells=cells) for cells in spans(source.shape[1], 97)]
             if view == "all":
-                assert isinstance(panel, ScratchPanel) == (memory < expected.size * 4)
+                assert isinstance(panel, ScratchArray) == (memory < expected.size * 4)
         np.testing.assert_array_equal(np.hstack(blocks), expected)
         with stage([source], job, whole_steps=True) as (panel,):
             blocks = [panel.read(steps) for steps in spans(source.shape[0], 7)]

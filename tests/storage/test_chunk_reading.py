@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from climens import InputError
-from climens.storage.files import open_file, read_numbers
-from climens.storage.variables import describe
+from climens.cf.variables import describe
+from climens.storage.dataset import read_numbers
+from climens.storage.files import open_file
 
 SHAPE = (7, 3, 130, 131)  # a step is over 64 kB, and no chunk divides it
 LAYOUTS = {

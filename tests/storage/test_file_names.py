@@ -20,7 +20,7 @@ def test_shell_syntax_in_paths(tmp_path, monkeypatch):
     write(plain := Path("plain.nc"), climate(36), 2000)
     (odd := Path(ODD, f"{ODD}.nc")).write_bytes(plain.read_bytes())
     with open_file(odd) as dataset:
-        assert "$" not in dataset.filepath()
+        assert "$" not in dataset["tas"].file.handle.filepath()
     for source, output in ((plain, Path("out.nc")), (odd, Path(ODD, "out.nc"))):
         climens.downscale(source, plain, method="delta", output=output)
     assert np.isfinite(contents(Path("out.nc"))["tas"]).all()

@@ -11,7 +11,7 @@ import numpy as np
 from climens.cf.calendars import Stamps, calendar_name, decode
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
-from climens.storage.files import Dataset, is_text, read_labels, read_numbers, text_attribute
+from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
 
 _TIME_NAMES = ("time", "valid_time", "t", "time_counter", "date", "year")
 _NAMES = {
@@ -32,7 +32,7 @@ _LEVEL_TOLERANCE, _NUMBER_TOLERANCE = 1e-3, 1e-7
 def coordinate(dataset: Dataset, dim: str) -> Any:
     """The variable named after a dimension, if it has that dimension's length."""
     variable = dataset.variables.get(dim)
-    fits = variable is not None and variable.shape[:1] == (len(dataset.dimensions[dim]),)
+    fits = variable is not None and variable.shape[:1] == (dataset.sizes[dim],)
     return variable if fits and (variable.ndim == 1 or is_text(variable)) else None
 
 
@@ -44,12 +44,12 @@ def bounds_of(dataset: Dataset, variable: Any) -> Any:
 
 def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
     """A variable's time dimension and time coordinate. One step may have only the coordinate."""
-    dims = dataset[name].dimensions
+    dims = dataset[name].dims
     candidates = [(dim, coordinate(dataset, dim)) for dim in dims]
     for other in [*text_attribute(dataset[name], "coordinates").split(), *_TIME_NAMES]:
         variable = dataset.variables.get(other)
-        if variable is not None and variable.ndim <= 1 and set(variable.dimensions) <= set(dims):
-            candidates.append((variable.dimensions[0] if variable.ndim else None, variable))
+        if variable is not None and variable.ndim <= 1 and set(variable.dims) <= set(dims):
+            candidates.append((variable.dims[0] if variable.ndim else None, variable))
     for dim, variable in candidates:
         if variable is not None and _DATED.search(text_attribute(variable, "units")):
             return dim, variable
@@ -73,7 +73,7 @@ def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
         bounds, edges = bounds_of(dataset, time), None
         if bounds is not None and bounds.size == 2 * time.size and not is_text(bounds):
             values = read_numbers(bounds)
-            is_turned = time.ndim and bounds.dimensions[1:] == time.dimensions
+            is_turned = time.ndim and bounds.dims[1:] == time.dims
             values = np.sort(values.T if is_turned else values.reshape(-1, 2))
             if np.isfinite(values).all() and np.mean(values[:, 0] < values[:, 1]) >= 0.5:
                 own = text_attribute(bounds, "units")
@@ -101,7 +101,7 @@ def find_position(dataset: Dataset, name: str, which: str, dims: tuple[str, ...]
         if variable is not None
         and variable.name != name
         and not is_text(variable)
-        and set(variable.dimensions) <= set(dims)
+        and set(variable.dims) <= set(dims)
         and not text_attribute(variable, "standard_name").startswith(("grid_", "projection_"))
     ]
     for variable in candidates:
@@ -122,7 +122,7 @@ def by_preference(dataset: Dataset, entries: slice) -> tuple[int, ...]:
 
 def is_member_dim(dataset: Dataset, dim: str) -> bool:
     """Whether a dimension runs over the members of an ensemble."""
-    along = (v for v in dataset.variables.values() if v.dimensions[:1] == (dim,) and v.ndim <= 2)
+    along = (v for v in dataset.variables.values() if v.dims[:1] == (dim,) and v.ndim <= 2)
     return bool(re.fullmatch(_MEMBER_DIMS, dim.lower())) or any(
         text_attribute(variable, "standard_name") == "realization" for variable in along
     )
@@ -133,25 +133,25 @@ def is_level_dim(dataset: Dataset, dim: str) -> bool:
     variable = coordinate(dataset, dim)
     return bool(re.fullmatch(_LEVEL_DIMS, dim.lower())) or (
         variable is not None
-        and (text_attribute(variable, "axis") == "Z" or "positive" in variable.ncattrs())
+        and (text_attribute(variable, "axis") == "Z" or "positive" in variable.attrs)
     )
 
 
 def _is_along(variable: Any, dim: str) -> bool:
     """Whether a variable has one number or string for each entry of a dimension."""
-    is_characters = variable.dtype is not str and is_text(variable)
-    return variable.dimensions[:1] == (dim,) and variable.ndim == 1 + is_characters
+    is_characters = variable.dtype.kind == "S"
+    return variable.dims[:1] == (dim,) and variable.ndim == 1 + is_characters
 
 
 def labels_along(dataset: Dataset, dim: str) -> tuple[str, ...] | None:
     """Distinct names for the entries of a dimension: text if there is any, else its coordinate."""
-    size = len(dataset.dimensions[dim])
+    size = dataset.sizes[dim]
     texts = [
         variable
         for variable in dataset.variables.values()
-        if _is_along(variable, dim) and (is_text(variable) or "cf_role" in variable.ncattrs())
+        if _is_along(variable, dim) and (is_text(variable) or "cf_role" in variable.attrs)
     ]
-    texts.sort(key=lambda v: ("cf_role" not in v.ncattrs(), v.name != dim, "id" not in v.name))
+    texts.sort(key=lambda v: ("cf_role" not in v.attrs, v.name != dim, "id" not in v.name))
     for variable in [*texts, coordinate(dataset, dim)]:
         if variable is not None and len(set(labels := read_labels(variable))) == size:
             return labels
@@ -165,7 +165,7 @@ def selected_entries(
 
     A key names a dimension, or a variable that labels one. Other keys are meant for other files.
     """
-    entries, dims = {}, dataset[name].dimensions
+    entries, dims = {}, dataset[name].dims
     pickable = set(dims) - {find_time(dataset, name)[0]}  # new ERA5 has an expver for each step
     for key, wanted in select.items():
         variable = dataset.variables.get(key)
@@ -173,7 +173,7 @@ def selected_entries(
             entries[key] = select_index(path, dataset, key, select)
         elif variable is not None and not variable.ndim:
             _entry(path, key, str(wanted), read_labels(variable), _LEVEL_TOLERANCE)
-        elif variable is not None and (dim := variable.dimensions[0]) in pickable:
+        elif variable is not None and (dim := variable.dims[0]) in pickable:
             labels = read_labels(variable) if _is_along(variable, dim) else ()
             entries[dim] = _entry(path, key, str(wanted), labels, _tolerance(dataset, dim))
     return entries
@@ -181,7 +181,7 @@ def selected_entries(
 
 def select_index(path: Path, dataset: Dataset, dim: str, select: Mapping[str, object]) -> int:
     """The entry of a dimension that `select` asks for: by label, or the nearest number."""
-    size = len(dataset.dimensions[dim])
+    size = dataset.sizes[dim]
     labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
     return _entry(path, dim, str(select[dim]), labels, _tolerance(dataset, dim))
 

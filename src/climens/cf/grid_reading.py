@@ -18,7 +18,7 @@ from climens.cf.axes import (
 from climens.cf.geometry import unrotate
 from climens.cf.grids import SAME_PLACE, Auxiliary, Degrees, Grid, check_size
 from climens.runtime.errors import InputError
-from climens.storage.files import Dataset, attributes, is_text, read_numbers, text_attribute
+from climens.storage.dataset import Dataset, is_text, read_numbers, text_attribute
 
 _STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")
 
@@ -29,9 +29,9 @@ def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] =
     A variable without space is one point, and its grid's only dimension is not in the file.
     """
     time_dim, _ = find_time(dataset, name)
-    dims = tuple(dim for dim in dataset[name].dimensions if dim != time_dim and dim not in ignore)
+    dims = tuple(dim for dim in dataset[name].dims if dim != time_dim and dim not in ignore)
     lat, lon = (find_position(dataset, name, which, dims) for which in ("latitude", "longitude"))
-    if lon is None and lat is not None and (lat.name,) == lat.dimensions == _space(dataset, dims):
+    if lon is None and lat is not None and (lat.name,) == lat.dims == _space(dataset, dims):
         return _zonal(path, dataset, lat)
     if lat is None or lon is None:
         grid = _without_positions(path, dataset, name, dims)
@@ -42,7 +42,7 @@ def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] =
 
 def bare_grid(path: Path, dataset: Dataset) -> Grid | None:
     """The grid of a file that holds coordinates and no field, or None."""
-    dims = tuple(dataset.dimensions)
+    dims = tuple(dataset.sizes)
     found: dict[str, Any] = {}
     for name in list(dataset.variables)[:3]:  # a variable is never found as its own position
         for which in ("latitude", "longitude"):
@@ -65,10 +65,10 @@ def read_degrees(variable: Any, units_from: Any) -> Degrees:
 def _bounds(dataset: Dataset, centre: Any, dims: tuple[str, ...]) -> Degrees | None:
     """Bounds over `dims` and then corners. Joining files with xarray can add a time dimension."""
     variable = bounds_of(dataset, centre)
-    if variable is None or not set(dims) < set(variable.dimensions):
+    if variable is None or not set(dims) < set(variable.dims):
         return None
-    others = [dim for dim in variable.dimensions if dim not in dims]
-    order = [variable.dimensions.index(dim) for dim in (*others[:-1], *dims, others[-1])]
+    others = [dim for dim in variable.dims if dim not in dims]
+    order = [variable.dims.index(dim) for dim in (*others[:-1], *dims, others[-1])]
     return read_degrees(variable, centre).transpose(order)[(0,) * (len(others) - 1)]
 
 
@@ -106,8 +106,8 @@ def latlon_grid(
 
 
 def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any) -> Grid:
-    space = dict.fromkeys(lat.dimensions + lon.dimensions)
-    check_size(tuple(len(dataset.dimensions[dim]) for dim in space), f"{path}: {name}")
+    space = dict.fromkeys(lat.dims + lon.dims)
+    check_size(tuple(dataset.sizes[dim] for dim in space), f"{path}: {name}")
     y, x = read_degrees(lat, lat), read_degrees(lon, lon)
     names = (lat.name, lon.name, "label")
     if not np.isfinite(y).any() or not np.isfinite(x).any() or np.nanmax(np.abs(y)) > 90.01:
@@ -115,19 +115,19 @@ def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any)
             f"{path}: {lat.name} and {lon.name} do not hold positions in degrees; expected "
             "latitudes from -90 to 90. Correct the coordinates with `cdo setgrid`"
         )
-    if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dimensions != lon.dimensions or not lat.ndim):
-        bounds = (_bounds(dataset, axis, axis.dimensions) for axis in (lat, lon))
+    if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dims != lon.dims or not lat.ndim):
+        bounds = (_bounds(dataset, axis, axis.dims) for axis in (lat, lon))
         y_bounds, x_bounds = (None if b is None else np.atleast_2d(b) for b in bounds)
         grid = latlon_grid(path, np.atleast_1d(y), np.atleast_1d(x), y_bounds, x_bounds, names)
-        axes = tuple(axis.dimensions[0] if axis.ndim else axis.name for axis in (lat, lon))
+        axes = tuple(axis.dims[0] if axis.ndim else axis.name for axis in (lat, lon))
         return replace(grid, dims=axes)
-    dims = lat.dimensions
-    if set(dims) != set(lon.dimensions) or len(dims) > 2:
+    dims = lat.dims
+    if set(dims) != set(lon.dims) or len(dims) > 2:
         raise InputError(
-            f"{path}: {lat.name}{dims} and {lon.name}{lon.dimensions} do not describe one grid; "
+            f"{path}: {lat.name}{dims} and {lon.name}{lon.dims} do not describe one grid; "
             "expected two axes, or two arrays over the same one or two dimensions"
         )
-    x = x.transpose([lon.dimensions.index(dim) for dim in dims])
+    x = x.transpose([lon.dims.index(dim) for dim in dims])
     y_bounds, x_bounds = _bounds(dataset, lat, dims), _bounds(dataset, lon, dims)
     if y_bounds is None or x_bounds is None or y_bounds.shape[-1] < 3:
         y_bounds = x_bounds = None
@@ -144,10 +144,10 @@ def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any)
 def _labels(dataset: Dataset, dim: str) -> tuple[tuple[str, ...] | None, str]:
     """The labels of places and their variable's name. A mere numbering identifies nothing."""
     labels = labels_along(dataset, dim)
-    count = len(dataset.dimensions[dim])
+    count = dataset.sizes[dim]
     if labels in (tuple(map(str, range(count))), tuple(map(str, range(1, count + 1)))):
         labels = None
-    texts = [n for n, v in dataset.variables.items() if is_text(v) and v.dimensions[:1] == (dim,)]
+    texts = [n for n, v in dataset.variables.items() if is_text(v) and v.dims[:1] == (dim,)]
     return labels, texts[0] if len(texts) == 1 and texts[0] != dim else f"{dim}_name"
 
 
@@ -161,7 +161,7 @@ def projection_of(dataset: Dataset, name: str) -> Any:
 
 def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Auxiliary, ...]:
     def kept(variable: Any) -> dict[str, Any]:
-        return {k: v for k, v in attributes(variable).items() if k not in _STORAGE_ATTRIBUTES}
+        return {k: v for k, v in variable.attrs.items() if k not in _STORAGE_ATTRIBUTES}
 
     if (mapping := projection_of(dataset, name)) is None:
         return ()
@@ -176,12 +176,12 @@ def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Au
 def _space(dataset: Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
     """The dimensions that can be horizontal, where no coordinates say which are."""
     space = tuple(d for d in dims if not is_level_dim(dataset, d) and not is_member_dim(dataset, d))
-    return tuple(dim for dim in space if len(dataset.dimensions[dim]) > 1) or space[-1:]
+    return tuple(dim for dim in space if dataset.sizes[dim] > 1) or space[-1:]
 
 
 def _zonal(path: Path, dataset: Dataset, lat: Any) -> Grid:
     """Zonal means, as rows that go round the globe, so that they are weighted by area."""
-    bounds = _bounds(dataset, lat, lat.dimensions), np.array([[-180.0, 180.0]])
+    bounds = _bounds(dataset, lat, lat.dims), np.array([[-180.0, 180.0]])
     names = (lat.name, "lon", "label")
     return latlon_grid(path, read_degrees(lat, lat), np.zeros(1), *bounds, names)
 
@@ -192,7 +192,7 @@ def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str,
         if not space:
             return Grid("points", ("place",), (1,))
         labels, label_name = _labels(dataset, space[0])
-        shape = (len(dataset.dimensions[space[0]]),)
+        shape = (dataset.sizes[space[0]],)
         return Grid("points", space, shape, labels=labels, names=("lat", "lon", label_name))
     extras = _auxiliaries(dataset, name, space[-2:])
     if len(extras) == 3 and "grid_north_pole_latitude" in extras[2].attrs:

@@ -17,7 +17,7 @@ from climens.cf.quantities import (
     Direction,
     Quantity,
 )
-from climens.storage.spelling import spelled
+from climens.cf.spelling import spelled
 
 _DIFFERENCES = (
     r"anomal|\bssta\b|_anom\b|difference|standard.(error|deviation)|spread|\bchange\b|_change\b"

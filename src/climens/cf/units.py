@@ -17,10 +17,10 @@ from climens.cf.conversion import (
 )
 from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
 from climens.cf.recognition import recognise
+from climens.cf.spelling import spelled
 from climens.cf.timeline import DAY, MONTH
+from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
-from climens.storage.spelling import spelled
-from climens.storage.variables import Variable
 
 __all__ = ["CELSIUS", "MM_PER_DAY", "conversion", "conversion_as_water", "is_temperature"]
 

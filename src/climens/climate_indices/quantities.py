@@ -14,15 +14,14 @@ from climens.cf.quantities import QUANTITIES, Quantity
 from climens.cf.recognition import recognise
 from climens.cf.units import spelled
 from climens.fields.parts import Part, field_variables, parts_of
-from climens.storage.files import (
+from climens.storage.dataset import (
     Dataset,
-    attributes,
     is_text,
-    open_file,
     read_labels,
     read_numbers,
     text_attribute,
 )
+from climens.storage.files import open_file
 
 
 class Ingredient(NamedTuple):
@@ -130,7 +129,7 @@ def _is_named(variable: Any, key: str) -> bool:
     if name == "ulwrf" and "surface" in described:
         return False
     if key in ("olr", "ttr"):
-        is_downward = recognise(name, attributes(variable)).direction == "down"
+        is_downward = recognise(name, variable.attrs).direction == "down"
         if is_downward != (key == "ttr"):
             return False
     suffix = r"(_?\d{3,4})?" if ingredient.level else ""
@@ -155,7 +154,7 @@ def _entry(levels: Levels | None, wanted: float | None) -> dict[str, str] | None
 def _levels(dataset: Dataset, name: str) -> Levels | None:
     """From a dimension, a scalar coordinate or the name. Other levels than pressure are NaN."""
     variable = dataset[name]
-    for dim, size in zip(variable.dimensions, variable.shape, strict=True):
+    for dim, size in zip(variable.dims, variable.shape, strict=True):
         if dim != "expver" and is_level_dim(dataset, dim):
             axis = coordinate(dataset, dim)
             if axis is not None and (pressures := _pressures(axis)):

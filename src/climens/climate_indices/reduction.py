@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
 from climens.fields.field import Field
-from climens.fields.panels import tiles
+from climens.fields.staging import tiles
 from climens.kernels.indices import valid_sums
 from climens.regridding.sparse import Sparse, from_entries
 from climens.runtime.job import Job

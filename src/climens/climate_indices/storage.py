@@ -15,7 +15,7 @@ from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.destination import Destination
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
-from climens.storage.files import attributes, read_numbers, text_attribute
+from climens.storage.dataset import read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 _LEAST_DAYS = 24  # for a month to have a mean
@@ -128,5 +128,5 @@ def read_summary(path: Path) -> list[dict[str, Any]]:
                 "file": str(path),
             }
             for name, variable in dataset.variables.items()
-            if "base_period" in (attrs := attributes(variable))
+            if "base_period" in (attrs := variable.attrs)
         ]

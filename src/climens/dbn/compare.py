@@ -79,7 +79,7 @@ def _rank(
     listed: int,
 ) -> Ranking:
     masks = blocks(reference.names, groups)
-    itself = [name for name, path in paths.items() if path.samefile(reference.path)]
+    itself = [name for name, path in paths.items() if path.resolve() == reference.path.resolve()]
     models: dict[str, list[str]] = {}
     for name in paths:
         # The reference is never pooled, even with other runs of its own model.

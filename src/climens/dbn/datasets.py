@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.fields.inputs import Inputs, PathLike, as_list, resolve
 from climens.outputs.directories import is_directory, make_directory
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
@@ -17,9 +17,7 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Pat
     All inputs are joined if `output` is a file. If it is a directory, which is made, each input
     file is a data set, and so is each input directory.
     """
-    single = isinstance(inputs, str | os.PathLike) or hasattr(inputs, "to_netcdf")
-    items: list[Any] = [inputs] if single else list(inputs)  # type: ignore[arg-type]
-    if not items:
+    if not (items := as_list(inputs)):
         raise UsageError("no input was given")
     paths = [
         path
@@ -27,12 +25,12 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Pat
         for path in ([Path(item)] if _is_folder(item) else resolve(item, job))
     ]
     paths = list({path.resolve(): path for path in paths}.values())
-    files = {path: series_files(path) if path.is_dir() else [path] for path in paths}
+    files = {path: series_files(path) if _is_folder(path) else [path] for path in paths}
     if not is_directory(output, len(paths)):
         return {Path(output): list(dict.fromkeys(file for path in paths for file in files[path]))}
     sources: dict[Path, Path] = {}
     for path in paths:
-        posterior = Path(output) / f"{path.resolve().name if path.is_dir() else path.stem}.nc"
+        posterior = Path(output) / f"{path.resolve().name if _is_folder(path) else path.stem}.nc"
         if (other := sources.setdefault(posterior, path)) != path:
             raise UsageError(f"{other} and {path} would both be written to {posterior}. Rename one")
     make_directory(output)

@@ -16,7 +16,8 @@ from climens.fields.inputs import PathLike
 from climens.outputs.coordinates import write_time
 from climens.outputs.destination import Destination
 from climens.outputs.output import Output
-from climens.storage.files import attributes, read_labels, read_numbers
+from climens.storage.dataset import read_labels, read_numbers
+from climens.storage.sources import Given
 from climens.storage.stored import open_stored
 
 Floats = NDArray[np.float64]
@@ -157,7 +158,7 @@ def _write_regimes(out: Output, posterior: Posterior) -> None:
 
 def read_posterior(path: PathLike) -> Posterior:
     """Read a file that `dbn-sample` wrote. Any other file is refused."""
-    path = Path(path)
+    path = path if isinstance(path, Given) else Path(path)
     with open_stored(path, "posterior") as dataset:
         timeline = step_keys([read_stamps(path, dataset, dataset["time"])])[0]
         weight, criterion = np.ones((1, len(timeline))), {}
@@ -166,11 +167,11 @@ def read_posterior(path: PathLike) -> Posterior:
             lengths = read_numbers(dataset["description_length"]).tolist()
             criterion = dict(zip(dataset["regime_count"][:].tolist(), lengths, strict=True))
         lead = ... if len(weight) > 1 else np.newaxis
-        stated = {k: np.asarray(v).tolist() for k, v in attributes(dataset).items()}
+        stated = {k: np.asarray(v).tolist() for k, v in dataset.attrs.items()}
         return Posterior(
             path=path,
             names=read_labels(dataset["child_name"]),
-            model=Model(**{one.name: dataset.getncattr(one.name).item() for one in fields(Model)}),
+            model=Model(**{one.name: dataset.attrs[one.name].item() for one in fields(Model)}),
             settings={name: stated.get(name) for name in SETTINGS},
             variables={
                 name: read_numbers(dataset[name])[lead] for name in EDGE_VARIABLES | CHILD_VARIABLES
@@ -179,7 +180,7 @@ def read_posterior(path: PathLike) -> Posterior:
             regime_weight=weight,
             criterion=criterion,
             patterns={
-                variable.getncattr("index"): read_numbers(variable)
+                variable.attrs["index"]: read_numbers(variable)
                 for name, variable in dataset.variables.items()
                 if name.startswith("pattern_")
             },

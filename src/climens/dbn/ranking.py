@@ -9,7 +9,7 @@ import numpy as np
 from climens.dbn.posterior import Floats
 from climens.fields.inputs import PathLike
 from climens.outputs.destination import Destination
-from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 VARIABLES = {
@@ -118,10 +118,10 @@ def read_ranking(path: PathLike) -> Ranking:
         columns = [
             map(kind, dataset[f"edge_{name}"][:])
             for name, kind in Edge.__annotations__.items()
-            if "edge" in dataset.dimensions
+            if "edge" in dataset.sizes
         ]
         pairings = {}
-        if "run" in dataset.dimensions:
+        if "run" in dataset.sizes:
             paired = dataset["paired_regime"][:].tolist()
             pairings = dict(zip(read_labels(dataset["run_name"]), paired, strict=True))
         datasets, regions, metrics = (read_labels(dataset[f"{axis}_name"]) for axis in _AXES)

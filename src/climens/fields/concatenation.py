@@ -9,6 +9,7 @@ import numpy as np
 
 from climens.cf.axes import labels_along
 from climens.cf.calendars import TIME_UNITS, day_numbers
+from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH
 from climens.cf.units import conversion_as_water
 from climens.fields.contents import Contents, Copy, Gridded
@@ -19,7 +20,6 @@ from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 from climens.storage.files import open_file
 from climens.storage.packing import VALID_RANGE, packing_of
-from climens.storage.spelling import spelled
 
 _APART = "To regrid them one by one, give a directory as the output"
 _GREGORIAN = {"standard", "proleptic_gregorian"}

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from climens.cf.axes import by_preference, find_position, find_time, select_index
 from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
+from climens.cf.variables import Variable, data_variables, describe
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.storage.dataset import Box
-from climens.storage.files import Dataset, attributes, open_file, text_attribute
-from climens.storage.variables import Variable, data_variables, describe
+from climens.storage.dataset import Box, Dataset, text_attribute
+from climens.storage.files import open_file
 
 _CELL_SIZES = ("cell_area", "cell_volume", "ocean_volume")
 
@@ -110,7 +110,7 @@ def grids_of(path: Path, dataset: Dataset, names: Sequence[str]) -> dict[str, Gr
     known: dict[tuple[str, ...], Grid] = {}
     found = {}
     for name in names:
-        dims = dataset[name].dimensions
+        dims = dataset[name].dims
         space = tuple(dim for dim in dims if dim != find_time(dataset, name)[0])
         lat, lon = (find_position(dataset, name, w, space) for w in ("latitude", "longitude"))
         if lat is not None and lon is not None:
@@ -134,7 +134,7 @@ def read_contents(
     with open_file(path) as dataset:
         grids = grids_of(path, dataset, list(dict.fromkeys(_candidates(dataset))))
         names = _chosen(path, dataset, grids, wanted)
-        windows = {dim: slice(0, len(size)) for dim, size in dataset.dimensions.items()}
+        windows = {dim: slice(0, size) for dim, size in dataset.sizes.items()}
         space = {dim for grid in grids.values() for dim in grid.dims}
         for dim in select:
             if dim not in windows or dim in space:
@@ -152,7 +152,7 @@ def read_contents(
         others = [
             variable
             for name, variable in dataset.variables.items()
-            if name not in of_grid and (space | {"expver"}).isdisjoint(variable.dimensions)
+            if name not in of_grid and (space | {"expver"}).isdisjoint(variable.dims)
         ]
         size = sum(math.prod(v.shape) * max(8, np.dtype(v.dtype).itemsize) for v in others)
         job.require(2 * size, f"{path}: copying the variables that are not on the grid")
@@ -163,7 +163,7 @@ def read_contents(
         time_dim, time = next((pair for pair in times if pair[1] is not None), (None, None))
         used = {*fields, *copies, *of_grid, *(grids if wanted else ())}
         return Contents(
-            attributes(dataset),
+            dataset.attrs,
             fields,
             copies,
             dataset.unlimited,
@@ -224,8 +224,6 @@ def _gridded(
 
 
 def _copy(variable: Any, windows: dict[str, slice]) -> Copy:
-    box: Any = (*(windows[dim] for dim in variable.dimensions), ...)
+    box: Any = (*(windows[dim] for dim in variable.dims), ...)
     values = np.asarray(variable[...])[box]
-    return Copy(
-        variable.dimensions, values.astype(values.dtype.newbyteorder("=")), attributes(variable)
-    )
+    return Copy(variable.dims, values.astype(values.dtype.newbyteorder("=")), variable.attrs)

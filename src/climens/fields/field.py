@@ -11,10 +11,10 @@ from climens.cf.calendars import step_days
 from climens.cf.grids import Cells, Grid, match
 from climens.cf.timeline import MONTH, Timeline
 from climens.cf.units import Units, in_terms_of
+from climens.cf.variables import Variable
 from climens.fields.parts import Part
 from climens.runtime.errors import InputError
 from climens.runtime.job import spans
-from climens.storage.variables import Variable
 
 _AVERAGING_BYTES = 16_000_000
 # A mean of days or hours exists if it lacks no more than this share of them, and this many days.

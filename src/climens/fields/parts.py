@@ -21,10 +21,11 @@ from climens.cf.calendars import Stamps
 from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Cells, Grid
 from climens.cf.units import Units, conversion, is_rain
+from climens.cf.variables import Variable, data_variables, describe
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
-from climens.storage.files import Dataset, attributes, open_file, text_attribute
-from climens.storage.variables import Variable, data_variables, describe
+from climens.storage.dataset import Dataset, text_attribute
+from climens.storage.files import open_file
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, objec
                 f"one. Pick it with, for example, --select {dim}={labels[0]}",
                 {dim: labels[0]},
             )
-    stamps, attrs = read_stamps(path, dataset, time), attributes(dataset)
+    stamps, attrs = read_stamps(path, dataset, time), dataset.attrs
     return [
         Part(variable, attrs, grid, stamps, time_dim, fixed | at, label) for label, at in members
     ]

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from climens.cf.grids import Grid
+from climens.cf.variables import data_variables
 from climens.fields.inputs import Inputs, as_list, resolve
 from climens.fields.members import sharing_grids
 from climens.fields.parts import Part, Reading
@@ -22,9 +23,9 @@ from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice, progress
 from climens.runtime.options import Options
-from climens.storage.files import Dataset, is_netcdf, open_file, text_attribute
+from climens.storage.dataset import Dataset, text_attribute
+from climens.storage.files import is_dataset, open_file
 from climens.storage.stored import check_format
-from climens.storage.variables import data_variables
 from climens.tables.files import read_series, series_files
 
 _FIELD_KINDS = ("", "regridded", "projection")
@@ -52,7 +53,7 @@ def inspect(
         paths = _paths(files, job, found)
         for done, path in enumerate(paths, 1):
             with found.attempt():
-                if not is_netcdf(path) and path.suffix.lower() not in (".nc", ".nc4"):
+                if not is_dataset(path) and path.suffix.lower() not in (".nc", ".nc4"):
                     _report_series(path, job, found)
                     continue
                 with open_file(path) as dataset:
@@ -81,7 +82,7 @@ def _paths(files: Inputs, job: Job, found: Inspection) -> list[Path]:
                 if not os.path.isdir(item):
                     raise
                 paths += series_files(Path(item))
-    return list({os.path.realpath(path): path for path in paths}.values())
+    return list({path.resolve(): path for path in paths}.values())
 
 
 def _fields_of(
@@ -101,7 +102,7 @@ def _product(path: Path, dataset: Dataset, kind: str) -> Finding:
     def shown(name: str) -> str:
         variable = dataset[name]
         if variable.ndim:
-            sizes = zip(variable.dimensions, variable.shape, strict=True)
+            sizes = zip(variable.dims, variable.shape, strict=True)
             return f"{name}({', '.join(f'{dim}={size}' for dim, size in sizes)})"
         return f"{name} = {variable[...]:.6g}"
 

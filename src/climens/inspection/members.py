@@ -31,7 +31,7 @@ from climens.fields.parts import (
 from climens.inspection.findings import Finding, Inspection, time_summary
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
-from climens.storage.files import Dataset
+from climens.storage.dataset import Dataset
 
 _SAMPLE_WIDTH = 256
 
@@ -56,7 +56,7 @@ def read_any_level(path: Path, dataset: Dataset, name: str, reading: Reading) ->
     except ExtraDimensionError as error:
         dim = next(iter(error.example))
         notice(
-            f"{name} has {len(dataset.dimensions[dim])} entries along {dim}. regrid keeps them; "
+            f"{name} has {dataset.sizes[dim]} entries along {dim}. regrid keeps them; "
             f"other commands need one, such as --select {dim}={error.example[dim]}"
         )
         select = {**reading.select, **error.example}

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from cf_units import Unit, suppress_errors
 
-from climens.storage.files import SET_ASIDE
-from climens.storage.spelling import spelled
+from climens.cf.spelling import spelled
+from climens.storage.dataset import SET_ASIDE
 
 _MODIFIERS = ("", "detection_minimum", "standard_error", "number_of_observations", "status_flag")
 _FORMS = {

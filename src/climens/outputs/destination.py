@@ -20,7 +20,9 @@ from climens.runtime.job import Job
 from climens.runtime.messages import notice, size_text
 from climens.runtime.options import deflate_level
 from climens.runtime.workspace import private_directory
-from climens.storage.files import file_state, open_file, text_attribute
+from climens.storage.dataset import text_attribute
+from climens.storage.files import open_file
+from climens.storage.sources import Source, file_of, source_state
 from climens.storage.stored import FORMATS
 
 IMAGE_SUFFIXES = (".png", ".pdf", ".svg")
@@ -107,7 +109,7 @@ def plan_output(
     output: PathLike,
     job: Job,
     command: str,
-    inputs: Mapping[str, Sequence[Path]],
+    inputs: Mapping[str, Sequence[Source]],
     settings: Mapping[str, object],
 ) -> Destination:
     """Check the output path before any work is done.
@@ -118,7 +120,7 @@ def plan_output(
     options = job.options
     level = deflate_level(options.get("compress"))
     files = [file for group in inputs.values() for file in group]
-    if path.exists() and any(path.samefile(file) for file in files):
+    if path.exists() and any(map(path.samefile, filter(None, map(file_of, files)))):
         raise InputError(f"the output {path} is also an input. Choose another output path")
     if path.exists() and not path.is_file():
         raise UsageError(f"the output {path} is not a regular file")
@@ -128,7 +130,7 @@ def plan_output(
     if path.exists() and not may_replace:
         raise _exists(path)
     stated = json.dumps(settings, default=str, sort_keys=True)
-    states = {role: [_state(file) for file in group] for role, group in inputs.items()}
+    states = {role: list(map(source_state, group)) for role, group in inputs.items()}
     identity = json.dumps([command, __version__, level, stated, states])
     fingerprint = hashlib.sha256(identity.encode()).hexdigest()
     is_current = bool(options.get("update")) and _fingerprint_of(path) == fingerprint
@@ -147,10 +149,6 @@ def plan_output(
     call = ", ".join(f"{name}={value!r}" for name, value in settings.items() if value is not None)
     history = options.get("history") or f"climens.{command.replace('-', '_')}({call})"
     return Destination(path, is_current, may_replace, level, history, provenance)
-
-
-def _state(path: Path) -> tuple[str, int, int]:
-    return str(path.resolve()), *file_state(path)
 
 
 def _fingerprint_of(path: Path) -> str:

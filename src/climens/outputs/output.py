@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from climens.outputs.conformance import conforming
 from climens.runtime.workspace import require_space
 from climens.storage.chunks import FILL_VALUE, ChunkWriter, Encoded, Encoder
-from climens.storage.files import LIBRARY_LOCK, Dataset, library_open
+from climens.storage.netcdf import LIBRARY_LOCK, library_open
 
 _BEST_COMPRESSION = 20
 
@@ -30,9 +30,9 @@ class Output:
         self._writer: ChunkWriter | None = None
         self._unwritten = 0.0
         with LIBRARY_LOCK:
-            self._dataset: Dataset | None = netCDF4.Dataset(path, "w")
+            self._dataset: netCDF4.Dataset | None = netCDF4.Dataset(path, "w")
 
-    def _open(self) -> Dataset:
+    def _open(self) -> netCDF4.Dataset:
         if self._dataset is None:
             self.close()
             self._dataset = library_open(self.path, "a")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from climens.cf.geometry import cell_areas
 from climens.cf.grids import Cells, Grid, match
 from climens.fields.field import Field
-from climens.fields.panels import tiles
+from climens.fields.staging import tiles
 from climens.regridding.nearest import nearest_cells, spacing
 from climens.runtime.job import Job, spans
 

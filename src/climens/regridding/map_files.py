@@ -14,7 +14,8 @@ from climens.cf.grids import Cells, Degrees, Grid, check_size
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
-from climens.storage.files import Dataset, open_file, read_numbers, text_attribute
+from climens.storage.dataset import Dataset, read_numbers, text_attribute
+from climens.storage.files import open_file
 
 TITLE = "Weights from climens, in the layout of the ESMF Offline Regridding Weight Generator"
 """NCO tells the layout of a map by its title."""

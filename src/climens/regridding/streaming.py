@@ -18,7 +18,7 @@ from climens.storage.chunks import Encoded, Encoder
 from climens.storage.dataset import Box
 
 if TYPE_CHECKING:
-    from climens.fields.panels import MemoryPanel, ScratchPanel
+    from climens.fields.staging import MemoryArray, ScratchArray
 
 _BLOCK_BYTES = 12_000_000  # stays in cache, and is reused by the allocator
 _CHUNK_BYTES = 250_000
@@ -37,7 +37,7 @@ class Stream:
     block: tuple[int, ...]
     """The extent of a task along each of the field's `dims`."""
     encoder: Encoder | None = None
-    panel: "MemoryPanel | ScratchPanel | None" = None
+    panel: "MemoryArray | ScratchArray | None" = None
 
     @property
     def cells(self) -> int:
@@ -119,7 +119,7 @@ def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
 @contextmanager
 def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
     """With the field copied chunk by chunk to a plain array, so that each is inflated once."""
-    from climens.fields.panels import blank_panel
+    from climens.fields.staging import blank_array
 
     field, shape = stream.field, stream.field.shape
     row_bytes = field.grid.row * field.dtype.itemsize
@@ -138,7 +138,7 @@ def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
         field
     )
     panel_shape = (math.prod(shape), stream.cells * field.dtype.itemsize // 4)
-    with blank_panel(panel_shape, job, size) as panel:
+    with blank_array(panel_shape, job, size) as panel:
         stream = replace(stream, panel=panel)
         for _ in job.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
             pass

@@ -11,11 +11,11 @@ from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
 from climens.cf.grid_descriptions import read_description
 from climens.cf.grid_reading import bare_grid, latlon_grid
 from climens.cf.grids import Degrees, Grid, Region, check_size, crop
+from climens.cf.variables import data_variables
 from climens.fields.contents import grids_of
 from climens.regridding.map_files import scrip_grid
 from climens.runtime.errors import InputError, UsageError
-from climens.storage.files import is_netcdf, open_file
-from climens.storage.variables import data_variables
+from climens.storage.files import is_dataset, open_file
 
 _NUMBER = r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})"
 _COUNT = r"(\d{1,12})"
@@ -28,7 +28,7 @@ _FORMS = (
 
 def file_grid(path: Path) -> Grid:
     """The grid of a NetCDF file's largest field, or of its coordinates, or of a description."""
-    if not is_netcdf(path):
+    if not is_dataset(path):
         return read_description(path)
     with open_file(path) as dataset:
         if grid := scrip_grid(path, dataset):

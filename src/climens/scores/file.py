@@ -19,7 +19,7 @@ from climens.runtime.messages import listing
 from climens.scores.metrics import METRICS, finished, metric_units
 from climens.scores.result import Scores
 from climens.scores.scorer import Scorer
-from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 

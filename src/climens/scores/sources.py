@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join
@@ -18,7 +19,6 @@ from climens.runtime.messages import listing
 from climens.scores.distributions import DISTRIBUTIONS, NORMAL
 from climens.storage.files import open_file
 from climens.storage.stored import open_stored, stored_kind
-from climens.storage.variables import Variable, describe
 
 _FIELD_KINDS = ("", "regridded", "indices")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.fields.panels import Panel, stage
+from climens.fields.staging import BlockArray, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
@@ -39,7 +39,7 @@ class Tally(NamedTuple):
 
 
 class _Layer(NamedTuple):
-    panel: Panel
+    panel: BlockArray
     weights: Weights | None
 
     def read(self, steps: slice, cells: slice) -> Values:
@@ -66,7 +66,7 @@ class _Reader(NamedTuple):
 class ScoringPlan:
     """The inputs, ready to be read in `bands` of cells and batches of steps."""
 
-    obs: Panel
+    obs: BlockArray
     outside: NDArray[np.bool_] | None
     readers: tuple[_Reader, ...]
     bands: list[slice]

@@ -21,7 +21,7 @@ from climens.storage.sources import Source, file_of
 from climens.storage.sources import file_state as file_state  # old spelling
 
 READERS = (xarray_objects, netcdf)
-"""A module for each format, with `SUFFIXES`, `recognises(source, first_bytes)` and `open_dataset(source)`."""
+"""Each has `SUFFIXES`, `recognises(source, first_bytes)` and `open_dataset(source)`."""
 
 _IMPOSTORS = {
     b"PK\x03\x04": "a ZIP archive. Unzip it, and pass the files inside",

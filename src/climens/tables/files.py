@@ -7,19 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.axes import find_position, find_time, labels_along, read_stamps
+from climens.cf.variables import data_variables
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.storage.files import (
-    Dataset,
-    first_bytes,
-    is_netcdf,
-    open_file,
-    read_numbers,
-    text_attribute,
-)
+from climens.storage.dataset import Dataset, read_numbers, text_attribute
+from climens.storage.files import first_bytes, is_dataset, open_file
 from climens.storage.stored import check_format
-from climens.storage.variables import data_variables
 from climens.tables.layout import time_role
 from climens.tables.series import MOST_COLUMNS, MOST_ROWS, IndexSeries, dated_series
 from climens.tables.text import decode, parse_series
@@ -34,7 +28,7 @@ def read_series(path: Path, job: Job, date_order: str | None = None) -> list[Ind
     start = first_bytes(path).lstrip()
     if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
         raise InputError(f"{path}: this is a spreadsheet; save it as CSV")
-    if is_netcdf(path) or path.suffix in (".nc", ".nc4") or start.startswith(_NOT_TEXT):
+    if is_dataset(path) or path.suffix in (".nc", ".nc4") or start.startswith(_NOT_TEXT):
         with open_file(path) as dataset:
             return _netcdf_series(path, dataset, job)
     if not path.stat().st_size:
@@ -68,9 +62,9 @@ def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[IndexSeries]:
         if dim is None or time is None or time.name == name or time_role(name):
             continue
         variable = dataset[name]
-        if len(time) > MOST_ROWS:
+        if time.size > MOST_ROWS:
             raise InputError(
-                f"{path}: {name} has {len(time):,} steps; the limit is {MOST_ROWS:,}. "
+                f"{path}: {name} has {time.size:,} steps; the limit is {MOST_ROWS:,}. "
                 "Average the series to days or months first"
             )
         labels = _column_names(dataset, name, dim)
@@ -79,8 +73,8 @@ def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[IndexSeries]:
             continue
         held = sum(len(values) for group in groups.values() for _, values in group)
         job.require(40 * (held + variable.size), f"reading {path}")
-        values = np.moveaxis(read_numbers(variable), variable.dimensions.index(dim), -1)
-        values = values.reshape(len(labels), len(time))
+        values = np.moveaxis(read_numbers(variable), variable.dims.index(dim), -1)
+        values = values.reshape(len(labels), time.size)
         groups.setdefault(time.name, []).extend(zip(labels, values, strict=True))
         if (pattern := text_attribute(variable, "pattern")) in dataset.variables:
             patterns[name] = read_numbers(dataset[pattern]).ravel()
@@ -100,7 +94,7 @@ def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[IndexSeries]:
 
 def _column_names(dataset: Dataset, name: str, time_dim: str) -> list[str] | None:
     """The names of the series in a variable, or None if it is a field."""
-    sizes = zip(dataset[name].dimensions, dataset[name].shape, strict=True)
+    sizes = zip(dataset[name].dims, dataset[name].shape, strict=True)
     extra = {dim: size for dim, size in sizes if dim != time_dim and size != 1}
     if not extra:
         return [name]

@@ -9,7 +9,7 @@ from climens.plots.request import Request
 from climens.plots.style import COLOURS, GREY, change_scale, units_text, with_units
 from climens.plots.timelines import curve, label_years
 from climens.runtime.job import Job, spans
-from climens.storage.files import read_numbers, text_attribute
+from climens.storage.dataset import read_numbers, text_attribute
 from climens.storage.stored import open_stored
 from climens.tables.files import read_series
 
