@@ -2,32 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from climens.cf.axes import labels_along
 from climens.cf.calendars import TIME_UNITS, day_numbers
 from climens.cf.spelling import spelled
-from climens.cf.timeline import MONTH
+from climens.cf.timeline import MONTH, Timeline
 from climens.cf.units import conversion_as_water
-from climens.fields.contents import Contents, Copy, Gridded
-from climens.fields.field import Field
-from climens.fields.members import open_field, refuse_mixed_scenarios
-from climens.fields.parts import Part, Reading
+from climens.fields.contents import Contents, Copy
+from climens.fields.joining import in_time_order, on_cells_of
+from climens.fields.members import refuse_mixed_scenarios
+from climens.fields.parts import Part
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
-from climens.storage.files import open_file
 from climens.storage.packing import VALID_RANGE, packing_of
+from climens.storage.sources import Source
 
 _APART = "To regrid them one by one, give a directory as the output"
 _GREGORIAN = {"standard", "proleptic_gregorian"}
 _ENCODING = ("units", "calendar", "scale_factor", "add_offset", "_FillValue", "missing_value")
 
 
-def concatenate(files: dict[Path, Contents]) -> Contents:
-    """Join files by the rules of `joining`, with the units and attributes of the earliest."""
+def concatenate(files: dict[Source, Contents]) -> Contents:
+    """Join dated files by the rules of `joining`, with the units and attributes of the earliest."""
     files = {path: _with_time_dimension(contents) for path, contents in files.items()}
     example, sample = next(iter(files.items()))
     timed = [name for name, (piece,) in sample.fields.items() if sample.time_dim in piece.dims]
@@ -40,16 +38,15 @@ def concatenate(files: dict[Path, Contents]) -> Contents:
                 f"joined; expected the same variables, dimensions and levels. {_APART}"
             )
     try:
-        field = open_field(
-            list(files), Reading(timed[0], _one_series(sample, timed[0]), "1"), timed[0]
-        )
-        refuse_mixed_scenarios(field.parts)
+        parts, stored = in_time_order([one.fields[timed[0]][0] for one in files.values()], timed[0])
+        refuse_mixed_scenarios(parts)
+        parts = [on_cells_of(part, parts[0]) for part in parts]
     except InputError as error:
         raise InputError(f"{error}. {_APART}") from error
-    part, position = field.samples.part, field.samples.position
+    part, position = stored.part, stored.position
     starts = np.r_[0, np.flatnonzero((np.diff(part) != 0) | (np.diff(position) != 1)) + 1]
     runs = [
-        (field.parts[part[a]], slice(int(position[a]), int(position[b - 1]) + 1))
+        (parts[part[a]], slice(int(position[a]), int(position[b - 1]) + 1))
         for a, b in zip(starts, np.r_[starts[1:], part.size], strict=True)
     ]
     pieces = [(files[source.variable.path], steps) for source, steps in runs]
@@ -57,13 +54,13 @@ def concatenate(files: dict[Path, Contents]) -> Contents:
     fields = first.fields | {name: _joined_field(name, pieces) for name in timed}
     copies = _joined_copies(pieces)
     calendars = {source.stamps.calendar for source, _ in runs}
-    if len(calendars) > 1 and field.timeline.step < MONTH and calendars != _GREGORIAN:
+    if len(calendars) > 1 and stored.timeline.step < MONTH and calendars != _GREGORIAN:
         raise InputError(
-            f"the files have {field.timeline.frequency} steps in different calendars "
+            f"the files have {stored.timeline.frequency} steps in different calendars "
             f"({listing(sorted(calendars))}), which do not have the same days. {_APART}"
         )
     if len(calendars) > 1 or len({_time_encoding(contents) for contents, _ in pieces}) > 1:
-        copies |= _common_time(first, runs, field)
+        copies |= _common_time(first, runs, stored.timeline)
     return replace(first, fields=fields, copies=copies)
 
 
@@ -73,14 +70,7 @@ def _with_time_dimension(contents: Contents) -> Contents:
     if contents.time_dim is not None or name not in contents.copies:
         return contents
     fields = {
-        key: [
-            replace(
-                p,
-                dims=(name, *p.dims),
-                window=(slice(0, 1), *p.window),
-                together=p.together | {name: 1},
-            )
-        ]
+        key: [replace(p, kept={name: slice(0, 1)} | p.kept)]
         for key, (p,) in contents.fields.items()
     }
     copies = {
@@ -99,14 +89,6 @@ def _time_encoding(contents: Contents) -> str:
 def _stated(attrs: dict[str, Any], names: Sequence[str]) -> str:
     """Some attributes, in a form that can be compared."""
     return str([np.asarray(attrs.get(name)).tolist() for name in names])
-
-
-def _one_series(contents: Contents, name: str) -> dict[str, str]:
-    """A selection that leaves a field with only time and space."""
-    (piece,) = contents.fields[name]
-    with open_file(piece.variable.path) as dataset:
-        others = [dim for dim in piece.dims if dim != contents.time_dim]
-        return {dim: (labels_along(dataset, dim) or "0")[0] for dim in others}
 
 
 def _described(contents: Contents) -> str:
@@ -132,13 +114,15 @@ def _conversion(have: dict[str, Any], want: dict[str, Any], what: object) -> tup
     raise InputError(f"{what} is in {source!r}, but in {target!r} in the earliest file. {_APART}")
 
 
-def _joined_field(name: str, pieces: Sequence[tuple[Contents, slice]]) -> list[Gridded]:
+def _joined_field(name: str, pieces: Sequence[tuple[Contents, slice]]) -> list[Part]:
     attrs, joined = pieces[0][0].fields[name][0].variable.attrs, []
     for contents, steps in pieces:
         (piece,) = contents.fields[name]
-        window = dict(zip(piece.dims, piece.window, strict=True)) | {contents.time_dim: steps}
-        found = _conversion(piece.variable.attrs, attrs, piece.variable)
-        joined.append(replace(piece, window=tuple(window.values()), conversion=found))
+        scale, offset = _conversion(piece.variable.attrs, attrs, piece.variable)
+        units = replace(piece.units, scale=scale, offset=offset)
+        joined.append(
+            replace(piece, kept=piece.kept | {str(contents.time_dim): steps}, units=units)
+        )
     return joined
 
 
@@ -178,11 +162,11 @@ def _decoded(name: str, copy: Copy, first: Copy) -> Copy:
 
 
 def _common_time(
-    first: Contents, runs: Sequence[tuple[Part, slice]], field: Field
+    first: Contents, runs: Sequence[tuple[Part, slice]], line: Timeline
 ) -> dict[str, Copy]:
     """The time coordinate of files that write it differently. Absent bounds are inferred."""
     name, *bounds = first.time_variables
-    time, line = first.copies[name], field.timeline
+    time = first.copies[name]
     calendar = runs[0][0].stamps.calendar
     instants = np.concatenate([part.stamps.instants[steps] for part, steps in runs])
     attrs = {k: v for k, v in time.attrs.items() if k not in (*_ENCODING, *VALID_RANGE, "bounds")}

@@ -3,75 +3,25 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import by_preference, find_position, find_time, select_index
+from climens.cf.axes import by_preference, find_position, find_time, read_stamps, selected_entries
+from climens.cf.calendars import Stamps
 from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
-from climens.cf.variables import Variable, data_variables, describe
+from climens.cf.variables import data_variables, describe
+from climens.fields.parts import UNDATED, Part
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
-from climens.storage.dataset import Box, Dataset, text_attribute
+from climens.storage.dataset import Array, Dataset, text_attribute
 from climens.storage.files import open_file
+from climens.storage.sources import Source
 
 _CELL_SIZES = ("cell_area", "cell_volume", "ocean_volume")
-
-
-@dataclass(frozen=True, eq=False)
-class Gridded:
-    """A stack of horizontal slices in one file. `dims` are its other dimensions, in order."""
-
-    variable: Variable
-    grid: Grid
-    dims: tuple[str, ...]
-    window: Box
-    """The part of each of `dims` that is used."""
-    together: dict[str, int]
-    """How many entries of each dimension are stored together."""
-    versions: tuple[int, ...] = (0,)
-    """The entries of ERA5's `expver`, of which later ones fill the gaps of the first."""
-    conversion: tuple[float, float] = (1.0, 0.0)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each of `dims`."""
-        return tuple(part.stop - part.start for part in self.window)
-
-    @property
-    def is_packed(self) -> bool:
-        """Whether the stored values are scaled."""
-        return not self.variable.attrs.keys().isdisjoint({"scale_factor", "add_offset"})
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The float type that loses nothing of the values."""
-        stored = self.variable.storage.dtype
-        is_packed_integer = self.is_packed and stored.kind != "f"
-        return np.dtype(np.float32) if is_packed_integer else np.result_type(stored, np.float32)
-
-    def read(self, box: Box, rows: slice) -> NDArray[Any]:
-        """The slices in `box`, within `rows` of the grid: (slices, cells), NaN where missing."""
-        spans = {
-            dim: slice(whole.start + part.start, whole.start + part.stop)
-            for dim, whole, part in zip(self.dims, self.window, box, strict=True)
-        }
-        spans |= zip(self.grid.dims, (rows, slice(0, self.grid.row)), strict=False)
-        values = self._version(spans, self.versions[0])
-        for version in self.versions[1:]:
-            np.copyto(values, self._version(spans, version), where=np.isnan(values))
-        return np.ascontiguousarray(values).reshape(-1, (rows.stop - rows.start) * self.grid.row)
-
-    def _version(self, spans: dict[str, slice], version: int) -> NDArray[Any]:
-        dims, spans = self.variable.dims, {"expver": slice(version, version + 1), **spans}
-        values = self.variable.read(
-            tuple(map(spans.__getitem__, dims)), self.dtype, *self.conversion
-        )
-        return values.transpose([dims.index(dim) for dim in spans if dim in dims])
 
 
 class Copy(NamedTuple):
@@ -84,10 +34,10 @@ class Copy(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """Each field is a list of pieces that follow each other along `time_dim`: one, for one file."""
+    """Each field is a list of parts that follow each other along `time_dim`: one, for one file."""
 
     attrs: dict[str, Any]
-    fields: dict[str, list[Gridded]]
+    fields: dict[str, list[Part]]
     copies: dict[str, Copy]
     unlimited: frozenset[str]
     time_dim: str | None
@@ -105,7 +55,7 @@ class Contents:
         return [name, *[bounds for bounds in names if bounds in self.copies][:1]]
 
 
-def grids_of(path: Path, dataset: Dataset, names: Sequence[str]) -> dict[str, Grid]:
+def grids_of(path: Source, dataset: Dataset, names: Sequence[str]) -> dict[str, Grid]:
     """The grid of each of these variables that has one. Variables share their grid objects."""
     known: dict[tuple[str, ...], Grid] = {}
     found = {}
@@ -128,22 +78,32 @@ def grids_of(path: Path, dataset: Dataset, names: Sequence[str]) -> dict[str, Gr
 
 
 def read_contents(
-    path: Path, wanted: Sequence[str], select: Mapping[str, object], job: Job
+    path: Source, wanted: Sequence[str], select: Mapping[str, object], job: Job, dated: bool = False
 ) -> Contents:
-    """The `wanted` fields (default: all) with the variables that they need, and all others."""
+    """The `wanted` fields (default: all) with the variables that they need, and all others.
+
+    Dates are decoded only if they are to be `dated`, as they must be for joining.
+    """
     with open_file(path) as dataset:
         grids = grids_of(path, dataset, list(dict.fromkeys(_candidates(dataset))))
         names = _chosen(path, dataset, grids, wanted)
         windows = {dim: slice(0, size) for dim, size in dataset.sizes.items()}
         space = {dim for grid in grids.values() for dim in grid.dims}
-        for dim in select:
-            if dim not in windows or dim in space:
+        for key in select:
+            picked = [selected_entries(path, dataset, name, {key: select[key]}) for name in names]
+            if key not in {*windows, *dataset.variables} or any(space & at.keys() for at in picked):
                 raise InputError(
-                    f"{path}: --select names {dim}; expected one of "
+                    f"{path}: --select names {key}; expected one of "
                     f"{listing(name for name in windows if name not in space)}"
                 )
-            windows[dim] = slice(at := select_index(path, dataset, dim, select), at + 1)
-        fields = {name: [_gridded(path, dataset, name, grids[name], windows)] for name in names}
+            windows |= {dim: slice(at, at + 1) for one in picked for dim, at in one.items()}
+        times = [find_time(dataset, name) for name in names]
+        time_dim, time = next((pair for pair in times if pair[1] is not None), (None, None))
+        stamps = read_stamps(path, dataset, time) if dated and time is not None else UNDATED
+        fields = {
+            name: [_whole_part(dataset, name, grids[name], stamps, time_dim, windows)]
+            for name in names
+        }
         of_grid = {name for grid in grids.values() for name in grid.names[:2]}
         of_grid |= {
             text_attribute(dataset[n], "bounds") for n in of_grid & dataset.variables.keys()
@@ -159,8 +119,6 @@ def read_contents(
         copies = {variable.name: _copy(variable, windows) for variable in others}
         if dataset.groups:
             notice(f"{path}: the groups {listing(dataset.groups)} are left out")
-        times = [find_time(dataset, name) for name in names]
-        time_dim, time = next((pair for pair in times if pair[1] is not None), (None, None))
         used = {*fields, *copies, *of_grid, *(grids if wanted else ())}
         return Contents(
             dataset.attrs,
@@ -180,7 +138,7 @@ def _candidates(dataset: Dataset) -> list[str]:
 
 
 def _chosen(
-    path: Path, dataset: Dataset, grids: dict[str, Grid], wanted: Sequence[str]
+    path: Source, dataset: Dataset, grids: dict[str, Grid], wanted: Sequence[str]
 ) -> list[str]:
     if not grids:
         raise InputError(
@@ -204,26 +162,22 @@ def _chosen(
     return names
 
 
-def _gridded(
-    path: Path, dataset: Dataset, name: str, grid: Grid, windows: dict[str, slice]
-) -> Gridded:
-    variable = describe(path, dataset, name)
+def _whole_part(
+    dataset: Dataset,
+    name: str,
+    grid: Grid,
+    stamps: Stamps,
+    time_dim: str | None,
+    windows: dict[str, slice],
+) -> Part:
+    variable = describe(dataset.source, dataset, name)
     if not math.prod(variable.shape):
         raise InputError(f"{variable} holds no values. Fetch or write the file again")
-    dims = tuple(dim for dim in variable.dims if dim not in (*grid.dims, "expver"))
-    chunk = dataset[name].chunk
-    if chunk is None:  # unchunked: what follows the grid varies fastest
-        first = min(variable.dims.index(dim) for dim in grid.dims if dim in variable.dims)
-        chunk = [
-            size if k > first and dim in dims else 1
-            for k, (dim, size) in enumerate(zip(variable.dims, variable.shape, strict=True))
-        ]
-    versions = by_preference(dataset, windows["expver"]) if "expver" in variable.dims else (0,)
-    together = dict.fromkeys(grid.dims, 1) | dict(zip(variable.dims, chunk, strict=True))
-    return Gridded(variable, grid, dims, tuple(windows[d] for d in dims), together, versions)
+    kept = {dim: windows[dim] for dim in variable.dims if dim not in grid.dims}
+    fixed = {"expver": by_preference(dataset, kept.pop("expver"))} if "expver" in kept else {}
+    return Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed)
 
 
-def _copy(variable: Any, windows: dict[str, slice]) -> Copy:
-    box: Any = (*(windows[dim] for dim in variable.dims), ...)
-    values = np.asarray(variable[...])[box]
-    return Copy(variable.dims, values.astype(values.dtype.newbyteorder("=")), variable.attrs)
+def _copy(variable: Array, windows: dict[str, slice]) -> Copy:
+    box = tuple(windows[dim] for dim in variable.dims)
+    return Copy(variable.dims, variable.read(box), variable.attrs)

@@ -19,11 +19,11 @@ from climens.runtime.job import spans
 _AVERAGING_BYTES = 16_000_000
 # A mean of days or hours exists if it lacks no more than this share of them, and this many days.
 _MOST_ABSENT, _MOST_ABSENT_DAYS = 0.1, 5
-_LEAST_VALID = 0.8  # of a step's samples, for a cell's mean to exist
+_LEAST_VALID = 0.8  # of the time in a step, for a cell's mean to exist
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class StoredSteps:
     """The time stamps of a field's files, in order: where each lies, and what it covers."""
 
     timeline: Timeline
@@ -37,7 +37,7 @@ class Field:
     """A lazy (steps, cells) array in working units, with NaN where values are missing.
 
     It is cheap to copy and to pickle, and several threads may read it at once. Step `t` is the
-    mean of the samples `ranges[t, 0]:ranges[t, 1]`: usually just one.
+    mean of the `stored` steps `ranges[t, 0]:ranges[t, 1]`: usually just one.
     """
 
     name: str
@@ -46,7 +46,7 @@ class Field:
     grid: Grid
     timeline: Timeline
     parts: tuple[Part, ...]
-    samples: Samples
+    stored: StoredSteps
     ranges: NDArray[np.intp]
 
     @property
@@ -65,9 +65,14 @@ class Field:
         return self.parts[0].units
 
     @property
+    def samples(self) -> StoredSteps:  # old spelling
+        """`stored`."""
+        return self.stored
+
+    @property
     def is_sampled(self) -> bool:
         """Whether the steps are the files' own, not means of them."""
-        return self.timeline.span == self.samples.timeline.span
+        return self.timeline.span == self.stored.timeline.span
 
     def during(self, steps: Timeline) -> Self:
         """Only the given steps, all of which the field must have."""
@@ -96,7 +101,7 @@ class Field:
 
     def averaged_like(self, pattern: Timeline) -> Self:
         """Means over steps like those of `pattern`, weighted by time; partial ones are dropped."""
-        own, now = self.samples.timeline, self.timeline
+        own, now = self.stored.timeline, self.timeline
         phase = int(pattern.keys[0] % pattern.step)
         same = (now.step, now.span) == (pattern.step, pattern.span)
         if same and (now.step < MONTH or (now.keys[0] - phase) % now.step == 0):
@@ -111,7 +116,7 @@ class Field:
         keys = np.unique((own.keys - phase) // pattern.step) * pattern.step + phase
         steps = replace(pattern, keys=keys, calendar=own.calendar)
         ranges = np.searchsorted(own.keys, keys[:, None] + np.array([0, pattern.span]))
-        covered = np.diff(np.r_[0, np.cumsum(self.samples.days)][ranges])[:, 0]
+        covered = np.diff(np.r_[0, np.cumsum(self.stored.days)][ranges])[:, 0]
         days = step_days(steps)
         slack = np.minimum(_MOST_ABSENT * days, _MOST_ABSENT_DAYS) if own.span < MONTH else 0
         whole = covered >= days - slack - 1e-6
@@ -130,11 +135,11 @@ class Field:
         cells = slice(*cells.indices(self.grid.size)[:2])
         ranges = self.ranges[steps]
         if self.is_sampled:
-            return self._read_samples(ranges[:, 0], cells)
+            return self._read_stored(ranges[:, 0], cells)
         return self._read_means(ranges, cells)
 
-    def _read_samples(self, which: NDArray[np.intp], cells: slice) -> NDArray[np.float32]:
-        part, position = self.samples.part[which], self.samples.position[which]
+    def _read_stored(self, which: NDArray[np.intp], cells: slice) -> NDArray[np.float32]:
+        part, position = self.stored.part[which], self.stored.position[which]
         breaks = np.flatnonzero((np.diff(part) != 0) | (np.abs(np.diff(position)) != 1)) + 1
         blocks = []
         for run in np.split(np.arange(len(which)), breaks) if len(which) else []:
@@ -143,7 +148,7 @@ class Field:
             if at[0] > at[-1]:
                 block = block[::-1].copy()
             if source.units.per_step:
-                block /= self.samples.days[which[run], None]
+                block /= self.stored.days[which[run], None]
             blocks.append(block)
         if len(blocks) == 1:
             return blocks[0]
@@ -155,11 +160,11 @@ class Field:
         counts = np.diff(ranges)[:, 0]
         step = np.repeat(np.arange(len(ranges)), counts)
         which = np.arange(step.size) + np.repeat(ranges[:, 1] - np.cumsum(counts), counts)
-        days = self.samples.days[which]
+        days = self.stored.days[which]
         sums, weights = np.zeros((2, len(ranges), cells.stop - cells.start))
         together = self.parts[0].unit(self.parts[0].time_dim)
         for batch in spans(step.size, max(together, _AVERAGING_BYTES // (4 * sums.shape[1]))):
-            values = self._read_samples(which[batch], cells)
+            values = self._read_stored(which[batch], cells)
             add_samples(values, step[batch], days[batch], sums, weights)
         weights[weights < _LEAST_VALID * np.bincount(step, days)[:, None]] = np.nan
         return np.divide(sums, weights, out=sums).astype(np.float32)

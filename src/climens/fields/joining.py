@@ -10,7 +10,7 @@ from climens.cf.grids import match
 from climens.cf.steps import step_keys, step_length
 from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
 from climens.cf.units import in_terms_of, understand
-from climens.fields.field import Field, Samples
+from climens.fields.field import Field, StoredSteps
 from climens.fields.identity import identify
 from climens.fields.parts import Part, Reading
 from climens.runtime.errors import InputError
@@ -19,20 +19,23 @@ from climens.runtime.messages import listing, notice
 
 def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Field:
     """One field from parts in any order. Each keeps its own units, packing and order of cells."""
+    parts, stored = in_time_order(parts, name)
+    step, option = stored.timeline.step, f"--{reading.prefix}units"
+    parts = [replace(p, units=understand(p.variable, step, reading.units, option)) for p in parts]
+    parts = [_conformed(part, parts[0]) for part in parts]
+    ranges = np.arange(len(stored.timeline))[:, None] + np.array([0, 1])
+    return Field(name, model, parts[0].grid, stored.timeline, tuple(parts), stored, ranges)
+
+
+def in_time_order(parts: Sequence[Part], name: str) -> tuple[list[Part], StoredSteps]:
+    """The parts, earliest first, and where each step lies among them. Overlaps are settled."""
     parts = sorted(parts, key=lambda part: (part.stamps.instants.min(), str(part.variable.path)))
     lines = step_keys([part.stamps for part in parts])
     _refuse_mixed_steps(parts, lines, name)
-    option = f"--{reading.prefix}units"
-    parts = [
-        replace(p, units=understand(p.variable, lines[0].step, reading.units, option))
-        for p in parts
-    ]
-    parts = [_conformed(part, parts[0]) for part in parts]
-    samples = _samples(parts, lines, name)
+    stored = _stored_steps(parts, lines, name)
     if all(part.stamps.bounds is None for part in parts):
-        _question_stamps(np.concatenate([p.stamps.instants for p in parts]), samples.timeline, name)
-    ranges = np.arange(len(samples.timeline))[:, None] + np.array([0, 1])
-    return Field(name, model, parts[0].grid, samples.timeline, tuple(parts), samples, ranges)
+        _question_stamps(np.concatenate([p.stamps.instants for p in parts]), stored.timeline, name)
+    return parts, stored
 
 
 def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> None:
@@ -68,6 +71,11 @@ def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
 
 def _conformed(part: Part, first: Part) -> Part:
     part = replace(part, units=in_terms_of(part.units, first.units, part.variable, first.variable))
+    return on_cells_of(part, first)
+
+
+def on_cells_of(part: Part, first: Part) -> Part:
+    """A part with its cells in the order of the first of its series. Refuses another grid."""
     if part.grid is first.grid:
         return part
     cells = match(part.grid, first.grid)
@@ -79,7 +87,7 @@ def _conformed(part: Part, first: Part) -> Part:
     return part if (cells == np.arange(cells.size)).all() else replace(part, cells=cells)
 
 
-def _samples(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> Samples:
+def _stored_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> StoredSteps:
     keys = np.concatenate([line.keys for line in lines])
     part = np.repeat(np.arange(len(parts)), [len(line) for line in lines])
     position = np.concatenate([np.arange(len(line)) for line in lines])
@@ -117,4 +125,4 @@ def _samples(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> Sam
             )
     order = np.delete(order, repeated + 1)
     timeline = lines[0].at(keys[order])
-    return Samples(timeline, part[order], position[order], step_days(timeline))
+    return StoredSteps(timeline, part[order], position[order], step_days(timeline))

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from climens.cf.grids import Grid, are_identical
 from climens.cf.units import has_plain_units
@@ -13,9 +12,10 @@ from climens.fields.joining import join
 from climens.fields.parts import NoVariableError, Part, Reading, read_parts
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
+from climens.storage.sources import Source
 
 
-def open_members(paths: Sequence[Path], reading: Reading) -> list[Field]:
+def open_members(paths: Sequence[Source], reading: Reading) -> list[Field]:
     """Group files into members, sorted by name, each joined along time in its own units."""
     parts, reading = with_stated_units(scan(paths, reading), reading)
     refuse_mixed_scenarios(parts)
@@ -24,7 +24,7 @@ def open_members(paths: Sequence[Path], reading: Reading) -> list[Field]:
     ]
 
 
-def open_field(paths: Sequence[Path], reading: Reading, name: str = "the observations") -> Field:
+def open_field(paths: Sequence[Source], reading: Reading, name: str = "the observations") -> Field:
     """Join files that make up one series, whatever they are called."""
     parts, reading = with_stated_units(scan(paths, reading), reading)
     if labelled := [part for part in parts if part.member]:
@@ -69,13 +69,13 @@ def with_stated_units(parts: list[Part], reading: Reading) -> tuple[list[Part], 
     return parts, replace(reading, units=None)
 
 
-def scan(paths: Sequence[Path], reading: Reading, *, same_name: bool = True) -> list[Part]:
+def scan(paths: Sequence[Source], reading: Reading, *, same_name: bool = True) -> list[Part]:
     """The parts in the files, less the files that lack the variable.
 
     With `same_name`, files that hold different variables are refused unless one was asked for.
     """
     parts: list[Part] = []
-    skipped: dict[Path, NoVariableError] = {}
+    skipped: dict[Source, NoVariableError] = {}
     grids: list[Grid] = []
     for path in paths:
         try:

@@ -1,13 +1,13 @@
 """One file's share of a field: which variable, which of its dimensions are what, and its values."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from climens.cf.axes import (
     by_preference,
@@ -24,8 +24,10 @@ from climens.cf.units import Units, conversion, is_rain
 from climens.cf.variables import Variable, data_variables, describe
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
-from climens.storage.dataset import Dataset, text_attribute
+from climens.storage.dataset import Box, Dataset, text_attribute
 from climens.storage.files import open_file
+from climens.storage.packing import exact_type
+from climens.storage.sources import Source
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,17 @@ class ExtraDimensionError(InputError):
         self.example = dict(example or {})
 
 
+UNDATED = Stamps(np.empty(0, np.int64), None, "")
+"""The stamps of a part whose dates were not needed."""
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A variable in one file, with every dimension but time and space fixed."""
+    """A variable in one file, as a stack of horizontal slices.
+
+    Each dimension that is not the grid's is `kept` or `fixed`. The parts of a `Field` keep only
+    time; those of `Contents` keep every dimension.
+    """
 
     variable: Variable
     attrs: dict[str, Any]
@@ -68,6 +78,8 @@ class Part:
     grid: Grid
     stamps: Stamps
     time_dim: str | None
+    kept: dict[str, slice]
+    """The entries in use of each dimension of the stack. A scalar time counts as one."""
     fixed: dict[str, tuple[int, ...]]
     """The entry of each other dimension. Further entries fill the gaps of the first."""
     member: str = ""
@@ -76,54 +88,98 @@ class Part:
     cells: Cells | None = None
     """This file's cell for each of the field's cells, if they are not the same."""
 
+    @property
+    def dims(self) -> tuple[str, ...]:
+        """The dimensions of the stack."""
+        return tuple(self.kept)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each of `dims`."""
+        return tuple(entries.stop - entries.start for entries in self.kept.values())
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The float type that loses nothing of the values."""
+        return exact_type(self.variable.attrs, self.variable.storage.dtype)
+
     def unit(self, dim: str | None) -> int:
         """How many entries of a dimension are compressed together."""
         dims = self.variable.dims
         return self.variable.storage.unit[dims.index(dim)] if dim in dims else 1
 
-    def read(self, times: slice, cells: slice) -> NDArray[np.float32]:
-        """Working values, (times, cells), where `cells` are the field's."""
-        rows, columns, wanted = self._window(cells)
-        spans = dict(zip((self.time_dim, *self.grid.dims), (times, rows, columns), strict=False))
-        values = self._layer(spans, 0)
+    @property
+    def together(self) -> dict[str, int]:
+        """How many entries of each dimension are stored together, compressed or not."""
+        stored = self.variable.storage
+        found = dict.fromkeys((*self.kept, *self.grid.dims), 1)
+        if stored.chunk is not None:
+            return found | dict(zip(stored.dims, stored.chunk, strict=True))
+        # Without chunks, what follows the grid varies fastest.
+        first = next((k for k, dim in enumerate(stored.dims) if dim in self.grid.dims), stored.ndim)
+        sizes = zip(stored.dims[first:], stored.shape[first:], strict=True)
+        return found | {dim: size for dim, size in sizes if dim in self.kept}
+
+    def read_slices(
+        self, box: Box, rows: slice, columns: slice | None = None, dtype: DTypeLike | None = None
+    ) -> NDArray[Any]:
+        """(slices, cells) in working units, NaN where missing. Every value is read through here.
+
+        `box` is over `dims`, and `rows` and `columns` (default: all) are those of the file's grid.
+        """
+        spans = {
+            dim: slice(entries.start + wanted.start, entries.start + wanted.stop)
+            for (dim, entries), wanted in zip(self.kept.items(), box, strict=True)
+        }
+        others = [columns] if columns else [slice(0, size) for size in self.grid.shape[1:]]
+        spans |= zip(self.grid.dims, (rows, *others), strict=True)
+        values = self._layer(spans, 0, dtype or self.dtype)
         for layer in range(1, max(map(len, self.fixed.values()), default=1)):
-            np.copyto(values, self._layer(spans, layer), where=np.isnan(values))
-        values = values.reshape(times.stop - times.start, -1)
-        values = values[:, wanted] if self.cells is None else values.take(wanted, axis=1)
+            np.copyto(values, self._layer(spans, layer, values.dtype), where=np.isnan(values))
+        values = values.reshape(math.prod(wanted.stop - wanted.start for wanted in box), -1)
+        values = np.ascontiguousarray(values)
         self.units.check(values, self.variable)
+        return values
+
+    def read(self, times: slice, cells: slice) -> NDArray[np.float32]:
+        """(times, cells) of a part that keeps only time, where `cells` are the field's."""
+        rows, columns, wanted = self._window(cells)
+        values = self.read_slices((times,), rows, columns, np.float32)
+        values = values[:, wanted] if self.cells is None else values.take(wanted, axis=1)
         return np.ascontiguousarray(values)
 
-    def _window(self, cells: slice) -> tuple[slice, slice, Any]:
+    def _window(self, cells: slice) -> tuple[slice, slice | None, Any]:
         """The rows and columns of the file that hold `cells`, and where those lie among them."""
         width = self.grid.row
         if self.cells is None:
             rows = slice(cells.start // width, -(-cells.stop // width))
             skipped = rows.start * width
-            return rows, slice(0, width), slice(cells.start - skipped, cells.stop - skipped)
+            return rows, None, slice(cells.start - skipped, cells.stop - skipped)
         own = self.cells[cells]
         rows = slice(int(own.min()) // width, int(own.max()) // width + 1)
-        if 2 * own.size > (rows.stop - rows.start) * width:  # not worth dividing every cell
-            return rows, slice(0, width), own - rows.start * width if rows.start else own
+        is_dense = 2 * own.size > (rows.stop - rows.start) * width  # not worth dividing every cell
+        if is_dense or len(self.grid.dims) != 2:
+            return rows, None, own - rows.start * width if rows.start else own
         row, column = np.divmod(own, width)
         columns = slice(int(column.min()), int(column.max()) + 1)
         place = (row - rows.start) * (columns.stop - columns.start) + column - columns.start
         return rows, columns, place
 
-    def _layer(self, spans: dict[str | None, slice], layer: int) -> NDArray[np.float32]:
+    def _layer(self, spans: dict[str, slice], layer: int, dtype: DTypeLike) -> NDArray[Any]:
         dims = self.variable.dims
         at = {dim: entries[min(layer, len(entries) - 1)] for dim, entries in self.fixed.items()}
         box = tuple(slice(at[dim], at[dim] + 1) if dim in at else spans[dim] for dim in dims)
-        values = self.variable.read(box, np.float32, self.units.scale, self.units.offset)
+        values = self.variable.read(box, dtype, self.units.scale, self.units.offset)
         return values.transpose([dims.index(dim) for dim in (*at, *spans) if dim in dims])
 
 
-def read_parts(path: Path, reading: Reading) -> list[Part]:
+def read_parts(path: Source, reading: Reading) -> list[Part]:
     """The parts in a file: one, or one for each member that it holds. Units are not yet set."""
     with open_file(path) as dataset:
         return parts_of(path, dataset, choose_variable(path, dataset, reading), reading.select)
 
 
-def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, object]) -> list[Part]:
+def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, object]) -> list[Part]:
     """The parts of a named variable of an open file."""
     time_dim, time = find_time(dataset, name)
     if time is None:
@@ -159,9 +215,10 @@ def parts_of(path: Path, dataset: Dataset, name: str, select: Mapping[str, objec
                 f"one. Pick it with, for example, --select {dim}={labels[0]}",
                 {dim: labels[0]},
             )
-    stamps, attrs = read_stamps(path, dataset, time), dataset.attrs
+    stamps, kept = read_stamps(path, dataset, time), {time_dim or time.name: slice(0, time.size)}
     return [
-        Part(variable, attrs, grid, stamps, time_dim, fixed | at, label) for label, at in members
+        Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed | at, label)
+        for label, at in members
     ]
 
 
@@ -175,7 +232,7 @@ def field_variables(dataset: Dataset) -> list[str]:
     return [n for n in names if n not in described and dataset[n].ndim >= min(most, 2)]
 
 
-def choose_variable(path: Path, dataset: Dataset, reading: Reading) -> str:
+def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
     """The variable that was asked for, or the only one that can be meant."""
     option = f"--{reading.prefix}var"
     if reading.var:

@@ -119,9 +119,9 @@ def _merged(labels: NDArray[np.integer], most: int, longest: int) -> list[slice]
 def _step_chunks(field: Field) -> NDArray[np.intp]:
     """A label for each step that is shared by the steps that are compressed together."""
     first = field.ranges[:, 0]
-    part = field.samples.part[first]
+    part = field.stored.part[first]
     together = np.array([p.unit(p.time_dim) for p in field.parts])
-    return field.samples.position[first] // together[part] * len(field.parts) + part
+    return field.stored.position[first] // together[part] * len(field.parts) + part
 
 
 def tiles(field: Field, job: Job) -> list[tuple[slice, slice]]:
@@ -130,7 +130,7 @@ def tiles(field: Field, job: Job) -> list[tuple[slice, slice]]:
     values = min(job.block_bytes, _TILE_BYTES) // (4 if field.is_sampled else 24)
     found = []
     for span in _merged(_step_chunks(field), max(1, values // cells), steps):
-        part = field.parts[field.samples.part[field.ranges[span.start, 0]]]
+        part = field.parts[field.stored.part[field.ranges[span.start, 0]]]
         depth = max(span.stop - span.start, part.unit(part.time_dim))
         if depth * cells <= values:
             found.append((span, slice(0, cells)))

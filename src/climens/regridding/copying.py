@@ -8,11 +8,12 @@ import numpy as np
 
 from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.grids import Grid
-from climens.fields.contents import Contents, Copy, Gridded
+from climens.fields.contents import Contents, Copy
+from climens.fields.parts import Part
 from climens.outputs.conformance import fits
 from climens.outputs.coordinates import Placement, write_grid
 from climens.outputs.output import Output
-from climens.storage.packing import VALID_RANGE, packing_of
+from climens.storage.packing import VALID_RANGE, is_packed, packing_of
 
 _OF_OLD_STORAGE = re.compile(
     r"_.*|missing_value|scale_factor|add_offset|actual_range|least_significant_digit|"
@@ -116,7 +117,7 @@ def _described(name: str, attrs: dict[str, Any]) -> dict[str, Any]:
 
 
 def field_attributes(
-    contents: Contents, field: Gridded, place: Placement, keeps_range: bool
+    contents: Contents, field: Part, place: Placement, keeps_range: bool
 ) -> dict[str, Any]:
     """The attributes of a field on the new grid. `keeps_range`: no value passes the old ones."""
     old, present = field.variable.attrs, {*contents.copies, *contents.fields}
@@ -127,7 +128,7 @@ def field_attributes(
     }
     for name in attrs.keys() & _IN_STORED_TYPE:
         value = np.asarray(attrs.pop(name))
-        holds = name.startswith("flag") or (keeps_range and not field.is_packed)
+        holds = name.startswith("flag") or (keeps_range and not is_packed(old))
         if holds and value.dtype.kind in "fiu" and "_Unsigned" not in old:
             attrs[name] = value.astype(field.dtype)
     coordinates = (

@@ -11,8 +11,9 @@ from typing import Unpack
 import numpy as np
 
 from climens.cf.grids import Grid, Region, parse_region
-from climens.fields.contents import Contents, Gridded, read_contents
+from climens.fields.contents import Contents, read_contents
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
+from climens.fields.parts import Part
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, make_directory
 from climens.regridding.copying import field_attributes, global_attributes, write_frame
@@ -27,6 +28,7 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice, progress
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 
 
 def regrid(
@@ -102,7 +104,7 @@ def regrid(
 
 def _target(
     grid: Input | float | None, region: Region | None, job: Job
-) -> tuple[list[Path], Callable[[], Grid]]:
+) -> tuple[list[Source], Callable[[], Grid]]:
     """The file that the target grid comes from, if any, and a function that makes the grid."""
     if grid is None and region:
         raise UsageError("--region needs --grid; a map file's target grid is used whole")
@@ -114,7 +116,7 @@ def _target(
     return [path], cache(lambda: within(file_grid(path), region))
 
 
-def _jobs(paths: list[Path], named: PathLike, others: list[Path]) -> dict[Path, list[Path]]:
+def _jobs(paths: list[Source], named: PathLike, others: list[Source]) -> dict[Path, list[Source]]:
     """The inputs of each output. A directory for them is made if need be."""
     output, is_folder = Path(named), is_directory(named, len(paths))
     counts = Counter(path.name for path in paths)
@@ -155,13 +157,13 @@ def _weight_cache(
 
 
 def _gather(
-    paths: list[Path], read: Callable[[Path], Contents], select: Mapping[str, object] | None
+    paths: list[Source], read: Callable[..., Contents], select: Mapping[str, object] | None
 ) -> Contents:
     if len(paths) == 1:
         return read(paths[0])
     from climens.fields.concatenation import concatenate
 
-    files = {path: read(path) for path in paths}
+    files = {path: read(path, dated=True) for path in paths}
     if any(contents.time_dim in (select or ()) for contents in files.values()):
         raise UsageError("--select cannot pick a time step of files that are joined")
     return concatenate(files)
@@ -186,7 +188,7 @@ def _write_all(
         raise InputError("\n".join([f"{count}:", *refusals]))
 
 
-def _method_for(field: Gridded, method: str) -> str:
+def _method_for(field: Part, method: str) -> str:
     """A mean of category codes is no category."""
     is_coded = not field.variable.attrs.keys().isdisjoint({"flag_values", "flag_masks"})
     return "nearest" if is_coded else method

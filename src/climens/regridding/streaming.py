@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.fields.contents import Gridded
+from climens.fields.parts import Part
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.storage.chunks import Encoded, Encoder
@@ -28,7 +28,7 @@ _CHUNK_BYTES = 250_000
 class Stream:
     """A piece of a field on its way to the output. Only `rows` of its grid are read."""
 
-    field: Gridded
+    field: Part
     weights: Weights
     rows: slice
     min_coverage: float
@@ -37,7 +37,7 @@ class Stream:
     block: tuple[int, ...]
     """The extent of a task along each of the field's `dims`."""
     encoder: Encoder | None = None
-    panel: "MemoryArray | ScratchArray | None" = None
+    array: "MemoryArray | ScratchArray | None" = None
 
     @property
     def cells(self) -> int:
@@ -98,20 +98,19 @@ def _flat(box: Box, shape: Sequence[int]) -> NDArray[np.intp]:
     return np.ravel_multi_index(np.ix_(*(np.r_[part] for part in box)), shape).ravel()
 
 
-def _decoding_bytes(field: Gridded) -> int:
+def _decoding_bytes(field: Part) -> int:
     return 3 * math.prod(field.together.values()) * field.variable.storage.dtype.itemsize
 
 
 def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
-    assert stream.panel is not None
+    assert stream.array is not None
     box, rows = tile
-    # A panel holds float32, so a float64 travels as two of them.
-    values = stream.field.read(box, rows).view(np.float32)
+    values = stream.field.read_slices(box, rows)
     start = (rows.start - stream.rows.start) * values.shape[1] // (rows.stop - rows.start)
     numbers = _flat(box, stream.field.shape)
     for run in np.split(np.arange(numbers.size), np.flatnonzero(np.diff(numbers) != 1) + 1):
         slices = slice(int(numbers[run[0]]), int(numbers[run[-1]]) + 1)
-        stream.panel.write(
+        stream.array.write(
             slices, slice(start, start + values.shape[1]), values[run[0] : run[-1] + 1]
         )
 
@@ -137,9 +136,8 @@ def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
     size = 2 * math.prod(extent) * min(height, stream.rows.stop) * row_bytes + _decoding_bytes(
         field
     )
-    panel_shape = (math.prod(shape), stream.cells * field.dtype.itemsize // 4)
-    with blank_array(panel_shape, job, size) as panel:
-        stream = replace(stream, panel=panel)
+    with blank_array((math.prod(shape), stream.cells), job, size, field.dtype) as array:
+        stream = replace(stream, array=array)
         for _ in job.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
             pass
         yield stream
@@ -148,13 +146,11 @@ def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
 def _regrid_block(streams: Sequence[Stream], task: tuple[int, Box]) -> Encoded:
     stream, box = streams[task[0]], task[1]
     assert stream.encoder is not None
-    values: NDArray[Any]
-    if stream.panel is None:
-        values = stream.field.read(box, stream.rows)
+    if stream.array is None:
+        values = stream.field.read_slices(box, stream.rows)
     else:
         numbers = _flat(box, stream.field.shape)
-        values = stream.panel.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
-        values = values.view(stream.field.dtype)
+        values = stream.array.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
     result = remap(stream.weights, values, stream.min_coverage)
     space = stream.encoder.shape[len(box) :]
     origin = tuple(at + part.start for at, part in zip(stream.origin, box, strict=True))

@@ -47,6 +47,17 @@ def packing_of(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> Packing:
     return Packing(meant, _marks(attrs, dtype, meant), low, high, float(scale), float(offset))
 
 
+def is_packed(attrs: Mapping[str, Any]) -> bool:
+    """Whether stored values are scaled."""
+    return "scale_factor" in attrs or "add_offset" in attrs
+
+
+def exact_type(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The float type that loses nothing of values that are stored as `dtype`."""
+    is_packed_integer = is_packed(attrs) and dtype.kind != "f"
+    return np.dtype(np.float32) if is_packed_integer else np.result_type(dtype, np.float32)
+
+
 def _numbers(attribute: Any) -> list[Any]:
     """The numbers in an attribute, which some archives write as text."""
     if isinstance(attribute, str):

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from climens.cf.axes import labels_along
 from climens.cf.units import is_rain
-from climens.fields.contents import Gridded, read_contents
+from climens.fields.contents import read_contents
+from climens.fields.parts import Part
 from climens.plots.averages import Floats, mean_of, zero_missing
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
@@ -44,11 +45,11 @@ def draw(page: Page, request: Request, job: Job) -> None:
     draw_maps(page, fields[0].grid, layers)
 
 
-def _entries(field: Gridded, time_dim: str | None) -> list[str]:
+def _entries(field: Part, time_dim: str | None) -> list[str]:
     """Words for the part of each dimension that is shown."""
     words = []
     with open_stored(field.variable.path, "regridded") as dataset:
-        for dim, window, size in zip(field.dims, field.window, field.shape, strict=True):
+        for dim, window, size in zip(field.dims, field.kept.values(), field.shape, strict=True):
             if dim != time_dim:
                 labels = labels_along(dataset, dim)
                 words.append(f"{dim} = {labels[window.start] if labels else window.start}")
@@ -58,15 +59,15 @@ def _entries(field: Gridded, time_dim: str | None) -> list[str]:
 
 
 def _sum_block(
-    field: Gridded, time_dim: str | None, task: tuple[slice, slice]
+    field: Part, time_dim: str | None, task: tuple[slice, slice]
 ) -> tuple[Floats, NDArray[np.int32]]:
     box = tuple(task[0] if dim == time_dim else slice(0, 1) for dim in field.dims)
-    block = np.require(field.read(box, task[1]), requirements="W")
+    block = np.require(field.read_slices(box, task[1]), requirements="W")
     valid = zero_missing(block)
     return block.sum(axis=0, dtype=np.float64), valid.sum(axis=0, dtype=np.int32)
 
 
-def _time_mean(field: Gridded, time_dim: str | None, job: Job) -> Floats:
+def _time_mean(field: Part, time_dim: str | None, job: Job) -> Floats:
     grid, most = field.grid, min(job.block_bytes, _BLOCK_BYTES) // 8
     steps = dict(zip(field.dims, field.shape, strict=True)).get(time_dim or "", 1)
     together = field.together.get(time_dim or "", 1)
