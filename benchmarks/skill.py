@@ -4,14 +4,13 @@ import logging
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import xarray as xr
 from harness import CLIMENS, WORK, header, measure, row
 
 import climens
-from climens.ensemble.covariances import Network
-from climens.ensemble.methods import METHODS as KNOWN_METHODS
-from climens.ensemble.whole_field import whole_field_method
+from climens.ensemble.methods.gp.covariances import Network
 
 DATA = Path(os.environ.get("CLIMENS_TEST_DATA", "."))
 METHODS = ("nngp", "nngp-published", "gpse", "gpex", "lm", "wea", "ea", "delta", "climatology")
@@ -56,22 +55,20 @@ def perfect_models() -> None:
         row(name, span, _cell(ratios), f"{sampled.value('annual_mean_coverage', 'nngp'):.3f}")
 
 
-class _Unbiased(Network):
-    """The NNGP kernel with its bias variance held at almost nothing."""
+def bias_variance() -> None:
+    def mse() -> str:
+        one = climens.perfect_model(SETS["sst"], methods="nngp-published", metrics="mse", **PERIODS)
+        return _cell(one.means[0, -1])
 
-    def search(self, inputs, variance):
-        starts, bounds = super().search(inputs, variance)
+    def unbiased(network, inputs, variance, search=Network.search):
+        starts, bounds = search(network, inputs, variance)
         starts[:, 1] = bounds[1] = 1e-3
         return starts[:1], bounds
 
-
-def bias_variance() -> None:
-    KNOWN_METHODS["unbiased"] = whole_field_method(lambda setup: _Unbiased(setup.depth))
-    one = climens.perfect_model(
-        SETS["sst"], methods="nngp-published,unbiased", metrics="mse", **PERIODS
-    )
     header("sst", "Bias variance fitted", "Held at 0.001")
-    row("mse of nngp-published", *map(_cell, one.means[:, -1]))
+    fitted = mse()
+    with mock.patch.object(Network, "search", unbiased):
+        row("mse of nngp-published", fitted, mse())
 
 
 def convolutional() -> None:

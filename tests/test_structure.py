@@ -11,9 +11,7 @@ import pytest
 import xarray as xr
 
 import climens
-from climens.cli.ensemble_options import METHOD_NAMES
 from climens.cli.main import COMMANDS
-from climens.ensemble.methods import METHODS
 from climens.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
@@ -85,7 +83,6 @@ def test_each_command_has_an_example_and_a_documented_function():
         module = name.replace("-", "_")
         assert f"Example: climens {name} " in (SOURCE / "cli" / f"{module}.py").read_text()
         assert name == "demo" or (getattr(climens, module).__doc__ and module in climens.__all__)
-    assert METHOD_NAMES.split(", ") == list(METHODS)
 
 
 def test_generated_text_is_current():

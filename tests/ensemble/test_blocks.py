@@ -3,8 +3,8 @@
 import numpy as np
 
 from climens.cf.timeline import YEAR, Timeline
-from climens.ensemble.cycle import cycle_of
-from climens.ensemble.default.blocks import blocks_of
+from climens.ensemble.methods.default.blocks import blocks_of
+from climens.training.cycle import cycle_of
 
 
 def test_the_change_has_no_step_where_training_starts():

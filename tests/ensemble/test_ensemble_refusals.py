@@ -9,13 +9,13 @@ from support.worlds import FUTURE, TRAIN, save, save_member
 
 import climens
 from climens import InputError, UsageError
-from climens.ensemble import opening
+from climens.training import opening
 
 
 @pytest.fixture
 def refused(tmp_path, monkeypatch):
     """Require a refusal that comes before any field is read into memory."""
-    for module in ("fit", "project", "perfect_model"):
+    for module in ("fit", "project", "validation.perfect_model"):
         monkeypatch.delattr(f"climens.ensemble.{module}.staged")
 
     def check(error, text, function, *arguments, **keywords):

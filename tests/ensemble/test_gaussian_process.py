@@ -7,8 +7,8 @@ import pytest
 from scipy.linalg import null_space
 from scipy.stats import multivariate_normal
 
-from climens.ensemble.covariances import Network, Similarity, Stationary, self_similarity
-from climens.ensemble.gp import Problem, optimise, regress
+from climens.ensemble.methods.gp.covariances import Network, Similarity, Stationary, self_similarity
+from climens.ensemble.methods.gp.regression import Problem, optimise, regress
 from climens.runtime.job import Job
 
 COVARIANCES = [Network(0), Network(1), Network(10), Stationary(1), Stationary(2)]

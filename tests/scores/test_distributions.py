@@ -8,7 +8,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 from climens.kernels.special import below, density
-from climens.scores.distributions import NORMAL, RAIN, from_normal, quantile, rain_parameters
+from climens.scores.distributions import NORMAL, RAIN, Distribution, rain_parameters
 from climens.scores.metrics import metric_values
 from climens.scores.scorer import Prediction, Scorer
 
@@ -55,7 +55,7 @@ def test_rain_is_finite_and_never_negative(y, mean, sd):
     crps, covered = score(y, mean, sd)
     assert -1e-6 * mean <= crps < np.inf
     assert covered in (0, 1)
-    low, high = (quantile(RAIN, one(mean), one(sd), p).item() for p in (0.025, 0.975))
+    low, high = (Distribution(RAIN).quantile(one(mean), one(sd), p).item() for p in (0.025, 0.975))
     assert 0 <= low <= high < np.inf
 
 
@@ -74,10 +74,12 @@ def test_a_mean_of_zero_is_always_dry():
 def test_samples_are_calibrated(distribution):
     rng = np.random.default_rng(0)
     mean, sd = rng.uniform(0.5, 4, (2, 1, 100_000)).astype(np.float32)
-    draws = from_normal(distribution, mean, sd, rng.standard_normal(mean.shape, np.float32))
+    draws = Distribution(distribution).from_normal(
+        mean, sd, rng.standard_normal(mean.shape, np.float32)
+    )
     scorer = Scorer(np.ones(mean.size), ("bias", "coverage"), 0.9, None, pit_bins=10)
     sums = scorer.sums(draws, [Prediction(mean, sd, distribution)])[0, 0]
-    low, high = (quantile(distribution, mean, sd, p) for p in (0.05, 0.95))
+    low, high = (Distribution(distribution).quantile(mean, sd, p) for p in (0.05, 0.95))
     bias, coverage = metric_values(sums, scorer.metrics)
     assert abs(bias) < 0.03
     assert coverage == pytest.approx(((low <= draws) & (draws <= high)).mean(), abs=1e-4)
@@ -88,4 +90,9 @@ def test_samples_are_calibrated(distribution):
 @pytest.mark.parametrize("distribution", [NORMAL, RAIN])
 def test_missing_values_pass_through(distribution):
     mean, sd = np.float32([[np.nan, 1, 0, 1], [1, np.nan, np.nan, 1]])
-    assert np.isnan(quantile(distribution, mean, sd, 0.5)).tolist() == [True, True, True, False]
+    assert np.isnan(Distribution(distribution).quantile(mean, sd, 0.5)).tolist() == [
+        True,
+        True,
+        True,
+        False,
+    ]

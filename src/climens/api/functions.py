@@ -14,7 +14,7 @@ FUNCTIONS = {
     "project": "climens.ensemble.project",
     "downscale": "climens.ensemble.downscale",
     "evaluate": "climens.scores.evaluate",
-    "perfect_model": "climens.ensemble.perfect_model",
+    "perfect_model": "climens.ensemble.validation.perfect_model",
     "indices": "climens.climate_indices.compute",
     "dbn_sample": "climens.dbn.sample",
     "dbn_compare": "climens.dbn.compare",

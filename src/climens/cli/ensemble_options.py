@@ -5,10 +5,11 @@ from typing import Annotated
 from typer import Option
 
 from climens.cli.options import period_option
+from climens.ensemble.methods import METHODS
 from climens.runtime.errors import UsageError
 from climens.runtime.lists import names
 
-METHOD_NAMES = "nngp, nngp-published, ea, wea, lm, delta, gpse, gpex, cnn, climatology"
+METHOD_NAMES = ", ".join(METHODS)
 
 _METHOD = Option("--method", metavar="NAME", help=f"One of {METHOD_NAMES}.")
 Method = Annotated[str, _METHOD]

@@ -10,7 +10,7 @@ from climens.cli.options import Format
 from climens.cli.report import print_records, print_table
 
 if TYPE_CHECKING:
-    from climens.ensemble.experiment import Experiment
+    from climens.ensemble.validation.experiment import Experiment
 
 
 @shared.shared_options()
@@ -69,7 +69,7 @@ def command(
 
     Example: climens perfect-model cmip6/tas_*.nc --train 1979:2020 --test 2021:2099
     """
-    from climens.ensemble.perfect_model import perfect_model
+    from climens.ensemble.validation.perfect_model import perfect_model
 
     experiment = perfect_model(
         models,

@@ -5,8 +5,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
-from climens.ensemble.fit import FitSettings, make_fit
-from climens.ensemble.project import ProjectSettings, make_projection
+from climens.ensemble.fit import FitSettings, make_fit, open_fields
+from climens.ensemble.project import ProjectSettings, make_projection, wanted_steps
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
@@ -69,6 +69,8 @@ def downscale(
             (path,) = inputs.get("fit") or [job.scratch / "fit.nc"]
             if obs is not None:
                 passing = replace(destination, path=path, level=0, history="")
-                make_fit(inputs["models"], inputs["obs"], fitting, passing, job, period)
+                fields = open_fields(inputs["models"], inputs["obs"], fitting)
+                wanted_steps(fields.members, period)  # refuses before the work of fitting
+                make_fit(fields, fitting, passing, job)
             make_projection(path, inputs["models"], projecting, destination, job)
     return destination.path

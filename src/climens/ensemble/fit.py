@@ -3,35 +3,62 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Region, crop, parse_region
+from climens.cf.grids import Region, parse_region
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
-from climens.ensemble.fit_file import Header, read_parameters, write_data, write_learned
-from climens.ensemble.gp import NOT_CONVERGED, optimiser_bytes
-from climens.ensemble.holdout import METRICS, RIVALS, holdout_scores, split_holdout
-from climens.ensemble.method import Parameters, Training
-from climens.ensemble.methods import method_named
-from climens.ensemble.opening import harmonised, near, open_ensemble, open_observations, setup_for
-from climens.ensemble.quantity import quantity_of
-from climens.ensemble.series import staged
-from climens.ensemble.survey import survey
+from climens.ensemble.draws import check_seed
+from climens.ensemble.fit_file import (
+    FitHeader,
+    read_parameters,
+    write_data,
+    write_learned,
+    write_names,
+)
+from climens.ensemble.methods import DEFAULT_METHOD, method_named
+from climens.ensemble.methods.contract import (
+    AnyMethod,
+    Parameters,
+    Stored,
+    Training,
+)
+from climens.ensemble.validation.holdout import (
+    METRICS,
+    RIVALS,
+    STORED,
+    holdout_scores,
+    split_holdout,
+)
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
 from climens.outputs.destination import Destination, plan_output
-from climens.regridding.interpolator import make_interpolator
-from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
+from climens.scores.distributions import distribution_for
 from climens.storage.files import read_labels
 from climens.storage.stored import open_stored
+from climens.training.gaps import count_gaps
+from climens.training.opening import (
+    in_common_units,
+    interpolation_of,
+    kind_of,
+    open_training,
+    training_cycle,
+)
+from climens.training.staged import staged
+from climens.training.variable import observed_variable
+
+_GAPS = {
+    "masked_cells": Stored("observed cells that were masked for having too few values"),
+    "filled_values": Stored("gaps in the observations that were filled"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +66,7 @@ class FitSettings:
     """The choices that decide a fit. `fit_nngp` describes them."""
 
     train: str | None = None
-    method: str = "nngp"
+    method: str = DEFAULT_METHOD
     holdout: int = 0
     region: str | None = None
     depth: int = 10
@@ -49,6 +76,27 @@ class FitSettings:
     units: str | None = None
     obs_units: str | None = None
     select: Mapping[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_seed(self.seed)
+        self.method_named(self.method)
+
+    def method_named(self, name: str) -> AnyMethod:
+        """A method, with those of these settings that are its options."""
+        return method_named(name, **asdict(self))
+
+    @property
+    def box(self) -> Region | None:
+        """The region, parsed."""
+        return None if self.region is None else parse_region(self.region)
+
+
+class FitFields(NamedTuple):
+    """The observations and the members in common units, and the observed cells to project."""
+
+    obs: Field
+    members: Sequence[Field]
+    inside: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +130,7 @@ def fit_nngp(
     *,
     output: PathLike,
     train: str | None = None,
-    method: str = "nngp",
+    method: str = DEFAULT_METHOD,
     holdout: int = 0,
     region: str | None = None,
     depth: int = 10,
@@ -110,86 +158,81 @@ def fit_nngp(
         inputs = {"models": resolve(models, job), "obs": resolve(obs, job)}
         destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
         if not destination.is_current:
-            make_fit(inputs["models"], inputs["obs"], settings, destination, job)
+            make_fit(
+                open_fields(inputs["models"], inputs["obs"], settings), settings, destination, job
+            )
     with open_stored(destination.path, "fit") as dataset:
         members = read_labels(dataset["member_name"])
         return FitReport(destination.path, dataset.method, members, read_parameters(dataset))
 
 
-def make_fit(
-    models: Sequence[Path],
-    obs: Sequence[Path],
-    settings: FitSettings,
-    destination: Destination,
-    job: Job,
-    ahead: str | None = None,
-) -> None:
-    """Fit, and write the file. A period `ahead` that the members lack is refused first."""
-    method, period = method_named(settings.method), parse_period(settings.train, "--train")
-    region = None if settings.region is None else parse_region(settings.region)
-    fields, inside = _open(models, obs, settings, region)
-    steps = shared_steps({one.name: one.timeline for one in fields}, period, "--train")
-    if ahead:
-        timelines = {one.name: one.timeline for one in fields[1:]}
-        shared_steps(timelines, parse_period(ahead, "--period"), "--period")
-    setup = setup_for(steps, fields, [settings.method], settings.depth, settings.seed)
+def open_fields(models: Sequence[Path], obs: Sequence[Path], settings: FitSettings) -> FitFields:
+    """Open what is to be fitted."""
+    reading = Reading(settings.var, settings.select, settings.units)
+    obs_reading = Reading(settings.obs_var, settings.select, settings.obs_units)
+    truth, members, inside = open_training(models, obs, reading, obs_reading, settings.box)
+    truth, *members = in_common_units([truth, *members])
+    return FitFields(truth, members, inside)
+
+
+def make_fit(fields: FitFields, settings: FitSettings, destination: Destination, job: Job) -> None:
+    """Fit, and write the file."""
+    obs, members, inside = fields
+    timelines = {one.name: one.timeline for one in (obs, *members)}
+    steps = shared_steps(timelines, parse_period(settings.train, "--train"), "--train")
+    header = _header(fields, settings)
+    method, variable = header.method, header.variable
+    cycle = training_cycle(steps, {settings.method: method.least_years})
     if settings.holdout:
         earlier, later = split_holdout(steps, settings.holdout)
-        names = [settings.method, *RIVALS]
-        remedy = "Hold out fewer years with --holdout"
-        shorter = setup_for(earlier, fields, names, settings.depth, settings.seed, remedy)
-    kept = [one.during(_history(one, steps) if method.smooths else steps) for one in fields[1:]]
-    needed = optimiser_bytes(len(steps)) if method.has_products else 0
+        rivals = {name: settings.method_named(name) for name in (settings.method, *RIVALS)}
+        least_years = {name: rival.least_years for name, rival in rivals.items()}
+        shorter = training_cycle(earlier, least_years, "Hold out fewer years with --holdout")
+    needed = method.fit_bytes(len(steps))
     job.require(needed, f"a fit to {len(steps)} steps")
-    quantity = quantity_of(fields[0], setup.is_rain)
-    ways = [_interpolation(one, fields[0]) if method.interpolates else None for one in kept]
-    variables = ",".join(dict.fromkeys(part.variable.name for one in kept for part in one.parts))
-    header = Header(
-        settings.method, setup, quantity, Reading(variables, settings.select), region, ways
-    )
-    with (
-        destination.create("fit", f"Fit of {settings.method} for {quantity.name}") as out,
-        job.scope(),
-    ):
-        stored = write_data(out, fields[0].during(steps), kept, quantity.working, job)
-        truth, *members = staged(stored, job, needed)
-        (found,) = survey([truth], setup.cycle, job)
+    title = f"Fit of {settings.method} for {variable.name}"
+    with destination.create("fit", title) as out, job.scope():
+        write_names(out, members)
+        kept = _kept(members, method, steps)
+        stored = write_data(out, obs.during(steps), kept, variable.working, job)
+        if settings.holdout and not kept:  # the rivals need the members
+            stored += [member.during(steps) for member in members]
+        truth, *whole = staged(stored, job, needed)
+        (found,) = count_gaps([truth], cycle, job)
         if found.dropped or found.filled:
             notice(
                 f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
                 f"the steps are masked, and {found.filled:,} gaps in the others are filled"
             )
-        training = Training(truth, found.valid & inside, ways)
-        past = [one.during(steps) for one in members]
-        parameters = method.learn(method.summarise(past, setup, job), past, training, setup, job)
+        past, distribution = [one.during(steps) for one in whole], distribution_for(variable.kind)
+        observed = found.valid & inside
+        training = Training(truth, observed, past, header.interpolation, cycle, distribution)
+        parameters = method.fit(training, method.summarise(past, cycle, job), job)
         parameters |= {"masked_cells": found.dropped, "filled_values": found.filled}
-        if parameters.get("optimiser_outcome") == NOT_CONVERGED:
-            notice("the optimiser did not converge; the best values that it found are used")
         if settings.holdout:
-            parameters |= holdout_scores(settings.method, members, training, shorter, later, job)
-        write_learned(out, header, training.observed, parameters)
+            parameters |= holdout_scores(rivals, training, whole, shorter, later, job)
+        write_learned(out, header, observed, parameters, {**method.stored, **_GAPS, **STORED})
 
 
-def _open(
-    models: Sequence[Path], obs: Sequence[Path], settings: FitSettings, region: Region | None
-) -> tuple[list[Field], NDArray[np.bool_]]:
-    """The observations and then the members, and which observed cells are in the region."""
-    members = open_ensemble(models, Reading(settings.var, settings.select, settings.units))
-    truth = open_observations(
-        obs, Reading(settings.obs_var, settings.select, settings.obs_units), members
+def _header(fields: FitFields, settings: FitSettings) -> FitHeader:
+    obs, members, _ = fields
+    method = settings.method_named(settings.method)
+    names = dict.fromkeys(part.variable.name for member in members for part in member.parts)
+    return FitHeader(
+        settings.method,
+        method,
+        observed_variable(obs, kind_of([obs, *members])),
+        Reading(",".join(names), settings.select),
+        settings.box,
+        [interpolation_of(member, obs) if method.interpolates else None for member in members],
     )
-    twice = {p.variable.path.resolve() for m in members for p in m.parts} & set(
-        map(Path.resolve, obs)
-    )
-    if twice and len(members) > 1 and truth.variable.name == members[0].variable.name:
-        raise InputError(
-            f"{min(twice)} is both the observations and a member. Narrow the list of models"
-        )
-    inside = np.ones(truth.grid.size, bool)
-    if region:
-        grid, cells, inside = crop(truth.grid, region)
-        truth = truth.on(grid, cells)
-    return harmonised([truth, *(near(member, region) for member in members)]), inside
+
+
+def _kept(members: Sequence[Field], method: AnyMethod, steps: Timeline) -> list[Field]:
+    """What the fit holds of the members."""
+    if method.member_steps == "all":
+        return [member.during(_history(member, steps)) for member in members]
+    return [member.during(steps) for member in members if method.member_steps == "training"]
 
 
 def _history(member: Field, steps: Timeline) -> Timeline:
@@ -201,17 +244,3 @@ def _history(member: Field, steps: Timeline) -> Timeline:
     historical[last] |= scenarios[last] is None and last != part[-1]
     later = historical[part] & (member.timeline.keys > steps.keys[-1])
     return steps.at(np.r_[steps.keys, member.timeline.keys[later]])
-
-
-def _interpolation(member: Field, obs: Field) -> str:
-    """How a member reaches the observations' grid. One that is elsewhere on Earth is refused."""
-    try:
-        interpolator = make_interpolator(member.grid, np.ones(member.grid.size, bool), obs.grid)
-    except InputError as error:
-        raise InputError(f"{member.name}: {error}") from error
-    if not interpolator.weights(np.arange(0, obs.grid.size, obs.grid.size // 5000 | 1)).links:
-        raise InputError(
-            f"{member.name} is on {member.grid}, which does not reach the observed {obs.grid}. "
-            "Leave it out"
-        )
-    return interpolator.method

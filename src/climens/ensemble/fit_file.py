@@ -3,52 +3,46 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Region, parse_region
-from climens.ensemble.cycle import cycle_of
-from climens.ensemble.method import Parameters, Setup
-from climens.ensemble.quantity import Quantity
+from climens.ensemble.methods import METHODS, method_named
+from climens.ensemble.methods.contract import (
+    AnyMethod,
+    Parameters,
+    Stored,
+)
 from climens.fields.field import Field
 from climens.fields.joining import join
 from climens.fields.panels import Panel, stage
 from climens.fields.parts import Reading, parts_of
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
+from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
+from climens.scores.distributions import Distribution, distribution_for
 from climens.storage.chunks import Encoded, Encoder
 from climens.storage.files import Dataset, open_file, read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
+from climens.training.variable import ObservedVariable
 
 _OBSERVED = "observed"
 _COPY_VALUES = 2_000_000
 _LEAST_STEP, _CHUNK_VALUES = 4096, 65536
-_DESCRIPTIONS = {
-    "negative_log_likelihood": "negative log likelihood per cell",
-    "beta": "coefficient of the member's spatial mean",
-    "training_trend": "fitted spatial mean at each training step",
-    "training_products": "mean product of the inputs at two training steps",
-    "nngp_skill": "share of held-out weather variance that the NNGP explains",
-    "nngp_used": "1 if the projection includes the NNGP",
-    "masked_cells": "observed cells that were masked for having too few values",
-    "filled_values": "gaps in the observations that were filled with the climatology",
-    "holdout_scores": "held-out MSE, CRPS and coverage of each of holdout_methods",
-}
 
 
 @dataclass(frozen=True, eq=False)
-class Header:
+class FitHeader:
     """What a fit was made from, and how."""
 
-    method: str
-    setup: Setup
-    quantity: Quantity
+    method_name: str
+    method: AnyMethod
+    variable: ObservedVariable
     reading: Reading
     """How the members' files were read."""
     region: Region | None
@@ -56,15 +50,29 @@ class Header:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class StoredFit:
     """A fit file. Its fields are in working units, and are read on demand."""
 
-    header: Header
+    header: FitHeader
     obs: Field
     observed: NDArray[np.bool_]
+    member_names: tuple[str, ...]
     members: list[Field]
+    """Empty if the method needs nothing of them."""
     parameters: Parameters
     history: str
+
+    @property
+    def distribution(self) -> Distribution:
+        """That of the quantity."""
+        return distribution_for(self.header.variable.kind)
+
+
+def write_names(out: Output, members: Sequence[Field]) -> None:
+    """Name the members and their models."""
+    for name in ("name", "model"):
+        labels = [getattr(member, name) for member in members]
+        out.add(f"member_{name}", ("member",), labels, long_name=f"{name} of the member")
 
 
 def write_data(
@@ -75,9 +83,6 @@ def write_data(
     Methods learn from that copy. It is plain and in working units, so it can be read by cells with
     no further trip through a scratch file.
     """
-    for name in ("name", "model"):
-        labels = [getattr(member, name) for member in members]
-        out.add(f"member_{name}", ("member",), labels, long_name=f"{name} of the member")
     encoders = [_define(out, _OBSERVED, "", obs, units)]
     encoders += [
         _define(out, f"member_{k}", f"member_{k}_", one, units) for k, one in enumerate(members)
@@ -116,31 +121,28 @@ def _copy(panel: Panel, encoder: Encoder, steps: slice) -> Encoded:
 
 
 def write_learned(
-    out: Output, header: Header, observed: NDArray[np.bool_], parameters: Parameters
+    out: Output,
+    header: FitHeader,
+    observed: NDArray[np.bool_],
+    parameters: Parameters,
+    stored: Mapping[str, Stored],
 ) -> None:
-    """Write the rest of a fit."""
+    """Write the rest of a fit. `stored` describes the parameters."""
     out.set_attributes(
-        method=header.method,
-        depth=header.setup.depth,
-        seed=str(header.setup.seed),
-        quantity=header.quantity.to_json(),
+        method=header.method_name,
+        method_options=json.dumps(asdict(header.method)),
+        quantity=json.dumps(asdict(header.variable)),
         member_variable=header.reading.var,
         member_select=json.dumps({dim: str(value) for dim, value in header.reading.select.items()}),
         region=json.dumps(header.region),
     )
-    ways = [method or "none" for method in header.interpolation]
-    out.add("member_interpolation", ("member",), ways, long_name="interpolation of the member")
+    how = [method or "none" for method in header.interpolation]
+    out.add("member_interpolation", ("member",), how, long_name="interpolation of the member")
     out.replace("is_observed", observed)
     for name, value in parameters.items():
-        _write_parameter(out, name, value)
-
-
-def _write_parameter(out: Output, name: str, value: Any) -> None:
-    dims = (
-        ("member",) if name == "beta" else tuple(f"{name}_{axis}" for axis in range(np.ndim(value)))
-    )
-    long_name = _DESCRIPTIONS.get(name, name.replace("_", " "))
-    out.add(name, dims, value, can_miss=False, long_name=long_name, climens_role="parameter")
+        long_name, dims = stored.get(name, Stored(name.replace("_", " ")))
+        dims = dims or tuple(f"{name}_{axis}" for axis in range(np.ndim(value)))
+        out.add(name, dims, value, can_miss=False, long_name=long_name, climens_role="parameter")
 
 
 def read_parameters(dataset: Dataset) -> Parameters:
@@ -158,38 +160,37 @@ def _fields(path: Path, dataset: Dataset) -> list[Field]:
     reading = Reading(units=text_attribute(dataset[_OBSERVED], "units") or None)
     labels = zip(*(read_labels(dataset[f"member_{n}"]) for n in ("name", "model")), strict=True)
     named = {_OBSERVED: ("the observations", "")} | {
-        f"member_{k}": pair for k, pair in enumerate(labels)
+        f"member_{k}": pair for k, pair in enumerate(labels) if f"member_{k}" in dataset.variables
     }
     return [join(parts_of(path, dataset, name, {}), reading, *pair) for name, pair in named.items()]
 
 
-def read_fit(path: Path) -> Fit:
+def _method(path: Path, dataset: Dataset) -> AnyMethod:
+    name = text_attribute(dataset, "method")
+    if name not in METHODS:
+        raise InputError(f"{path} is a fit of {name!r}, which this climens lacks. Upgrade climens")
+    if text_attribute(dataset, "climens_format") == "1":  # it gave both options to every method
+        options = {key: int(text_attribute(dataset, key)) for key in ("depth", "seed")}
+        return method_named(name, **options)
+    return method_named(name, **json.loads(dataset.method_options))
+
+
+def read_fit(path: Path) -> StoredFit:
     """Open a fit file."""
     with open_stored(path, "fit") as dataset:
         obs, *members = _fields(path, dataset)
-        ways = read_labels(dataset["member_interpolation"])
-        quantity = Quantity(**json.loads(dataset.quantity))
-        select: Mapping[str, object] = json.loads(dataset.member_select)
         box = json.loads(dataset.region)
-        header = Header(
+        header = FitHeader(
             dataset.method,
-            Setup(
-                cycle_of(obs.timeline),
-                quantity.kind == "precipitation",
-                int(dataset.depth),
-                int(dataset.seed),
-            ),
-            quantity,
-            Reading(dataset.member_variable, select),
+            _method(path, dataset),
+            ObservedVariable(**json.loads(dataset.quantity)),
+            Reading(dataset.member_variable, json.loads(dataset.member_select)),
             box and parse_region(box),
-            [None if way == "none" else way for way in ways],
+            [
+                None if how == "none" else how
+                for how in read_labels(dataset["member_interpolation"])
+            ],
         )
         observed = read_numbers(dataset["is_observed"]).ravel() == 1
-        return Fit(
-            header,
-            obs,
-            observed,
-            members,
-            read_parameters(dataset),
-            text_attribute(dataset, "history"),
-        )
+        names, history = read_labels(dataset["member_name"]), text_attribute(dataset, "history")
+        return StoredFit(header, obs, observed, names, members, read_parameters(dataset), history)

@@ -10,14 +10,13 @@ import numpy as np
 from climens.cf.grids import crop, parse_region
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
-from climens.ensemble.cycle import Cycle
-from climens.ensemble.fit_file import Fit, read_fit
-from climens.ensemble.method import Training
-from climens.ensemble.methods import METHODS
-from climens.ensemble.opening import known_steps, near, open_ensemble
-from climens.ensemble.projection_file import Area, Projection, write_projection
-from climens.ensemble.sampling import Draw, check_samples, check_seed
-from climens.ensemble.series import Member, Series, staged
+from climens.ensemble.draws import Draw, check_samples, check_seed
+from climens.ensemble.fit_file import StoredFit, read_fit
+from climens.ensemble.methods.contract import (
+    ProjectionInputs,
+    Training,
+)
+from climens.ensemble.projection_file import OutputCells, Projection, write_projection
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
@@ -26,6 +25,9 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
+from climens.training.cycle import Cycle, cycle_of
+from climens.training.opening import known_steps, near, open_ensemble
+from climens.training.staged import StagedMember, staged
 
 MOST_QUANTILES = 99
 
@@ -95,53 +97,53 @@ def make_projection(
 ) -> None:
     """Project, and write the file."""
     fit = read_fit(path)
-    header, setup = fit.header, fit.header.setup
-    if header.method not in METHODS:
-        raise InputError(
-            f"{path} is a fit of {header.method!r}, which this climens lacks. Upgrade climens"
-        )
-    method, area = METHODS[header.method], _area(fit, settings.region)
-    given = _open_members(fit, path, models, settings)
-    steps = shared_steps(
-        {one.name: one.timeline for one in given},
-        parse_period(settings.period, "--period"),
-        "--period",
-    )
-    known = steps = _in_season(steps, setup.cycle)
-    if method.smooths:
-        known = known_steps(
-            [
-                np.union1d(a.timeline.keys, b.timeline.keys)
-                for a, b in zip(given, fit.members, strict=True)
-            ],
-            setup.cycle.steps,
-            steps,
-        )
-    needed = np.union1d(steps.keys, np.setdiff1d(known.keys, setup.cycle.steps.keys))
-    given = [one.during(one.timeline[np.isin(one.timeline.keys, needed)]) for one in given]
-    obs, *series = staged([fit.obs, *fit.members, *given], job)
-    pairs = zip(series[: len(given)], series[len(given) :], strict=True)
-    members = [_member(stored, new, setup.cycle.steps, steps, known) for stored, new in pairs]
-    training = Training(obs, fit.observed, header.interpolation)
-    outlooks = method.foresee(members, fit.parameters, setup, job)
-    predictor = method.predictor(outlooks, members, training, fit.parameters, setup, job)
+    header, cells = fit.header, _output_cells(fit, settings.region)
+    var, select = settings.var or header.reading.var, settings.select or header.reading.select
+    members = matching_members(fit, open_ensemble(models, Reading(var, select, settings.units)))
+    inputs = projection_inputs(fit, members, wanted_steps(members, settings.period), job)
+    cycle = inputs.training.cycle
+    prepared = header.method.prepare(inputs.members, cycle, fit.parameters, job)
+    predictor = header.method.predictor(inputs, prepared, job)
     draws = [Draw(settings.seed, index) for index in range(settings.samples)]
     quantiles = sorted(set(settings.quantiles))
-    with destination.create(
-        "projection",
-        f"Projection of {header.quantity.name} by {header.method}",
-        {"history": fit.history},
-    ) as out:
+    projection = Projection(predictor, inputs, header.variable, cells, quantiles, draws)
+    title = f"Projection of {header.variable.name} by {header.method_name}"
+    with destination.create("projection", title, {"history": fit.history}) as out:
         out.set_attributes(
-            method=header.method,
-            training_period=str(setup.cycle.steps),
-            members=" ".join(one.name for one in given),
+            method=header.method_name,
+            training_period=str(cycle.steps),
+            members=" ".join(fit.member_names),
         )
-        write_projection(
-            out,
-            Projection(predictor, obs, setup, header.quantity, area, steps, quantiles, draws),
-            job,
-        )
+        write_projection(out, projection, job)
+
+
+def wanted_steps(members: Sequence[Field], period: str | None) -> Timeline:
+    """The steps to project. A period that the members lack is refused."""
+    timelines = {member.name: member.timeline for member in members}
+    return shared_steps(timelines, parse_period(period, "--period"), "--period")
+
+
+def projection_inputs(
+    fit: StoredFit, members: Sequence[Field], steps: Timeline, job: Job
+) -> ProjectionInputs:
+    """Stage what the fit's method needs in order to project `steps` from `matching_members`."""
+    cycle, trained = cycle_of(fit.obs.timeline), fit.obs.timeline
+    known = steps = _in_season(steps, cycle)
+    pairs = list(zip(fit.members, members, strict=False))  # none if the method needs no members
+    if fit.header.method.member_steps == "all":
+        keys = [np.union1d(stored.timeline.keys, given.timeline.keys) for stored, given in pairs]
+        known = known_steps(keys, trained, steps)
+    needed = np.union1d(steps.keys, np.setdiff1d(known.keys, trained.keys))
+    new = [given.during(given.timeline[np.isin(given.timeline.keys, needed)]) for _, given in pairs]
+    obs, *fields = staged([fit.obs, *fit.members, *new], job)
+    joined = []
+    for stored, given in zip(fields[: len(new)], fields[len(new) :], strict=True):
+        past = stored.during(trained)
+        whole = past.extended(given).extended(stored).during(known)
+        joined.append(StagedMember(past, given.during(steps), whole))
+    pasts, interpolation = [member.past for member in joined], fit.header.interpolation
+    training = Training(obs, fit.observed, pasts, interpolation, cycle, fit.distribution)
+    return ProjectionInputs(training, fit.parameters, joined, steps)
 
 
 def _in_season(steps: Timeline, cycle: Cycle) -> Timeline:
@@ -154,46 +156,31 @@ def _in_season(steps: Timeline, cycle: Cycle) -> Timeline:
     return steps
 
 
-def _member(
-    stored: Series, given: Series, trained: Timeline, steps: Timeline, known: Timeline
-) -> Member:
-    past = stored.during(trained)
-    return Member(past, given.during(steps), past.extended(given).extended(stored).during(known))
-
-
-def _area(fit: Fit, region: str | None) -> Area:
+def _output_cells(fit: StoredFit, region: str | None) -> OutputCells:
     if region is None:
-        return Area(fit.obs.grid, np.arange(fit.obs.grid.size), fit.observed)
+        return OutputCells(fit.obs.grid, np.arange(fit.obs.grid.size), fit.observed)
     grid, cells, inside = crop(fit.obs.grid, parse_region(region))
-    return Area(grid, cells, fit.observed[cells] & inside)
+    return OutputCells(grid, cells, fit.observed[cells] & inside)
 
 
-def _open_members(
-    fit: Fit, path: Path, models: Sequence[Path], settings: ProjectSettings
-) -> list[Field]:
-    """The fit's members from the files, with the fit's cells, units and step."""
-    header = fit.header
-    reading = Reading(
-        settings.var or header.reading.var, settings.select or header.reading.select, settings.units
-    )
-    found = {member.name: member for member in open_ensemble(models, reading)}
-    if absent := [member.name for member in fit.members if member.name not in found]:
+def matching_members(fit: StoredFit, given: Sequence[Field]) -> list[Field]:
+    """The fit's members from among the `given`, in its order, with its cells, units and step."""
+    found = {member.name: member for member in given}
+    if absent := [name for name in fit.member_names if name not in found]:
         raise InputError(
-            f"{path} was fitted to members that are not among the files: {listing(absent, 50)}. "
+            f"the fit has members that are not among the files: {listing(absent, 50)}. "
             f"The files hold {listing(found)}. Add the missing files, or fit again without them"
         )
-    members = []
-    for stored in fit.members:
-        member = near(found.pop(stored.name), header.region)
-        same = member.matched(stored.grid)
+    members = [near(found.pop(name), fit.header.region) for name in fit.member_names]
+    for k, stored in enumerate(fit.members):
+        same = members[k].matched(stored.grid)
         if same is None:
             raise InputError(
-                f"{member.variable} is on {member.grid}, but {stored.name} was fitted on "
+                f"{members[k].variable} is on {members[k].grid}, but {stored.name} was fitted on "
                 f"{stored.grid}. Pass files on the grid of the fit, or fit again"
             )
-        members.append(
-            same.in_units(header.quantity.working_units(), path).averaged_like(fit.obs.timeline)
-        )
+        members[k] = same
     if found:
         notice(f"left out the members that are not in the fit: {listing(found)}")
-    return members
+    units = fit.header.variable.working_units()
+    return [one.in_units(units, "the fit").averaged_like(fit.obs.timeline) for one in members]

@@ -9,24 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, Grid
-from climens.cf.timeline import Timeline
-from climens.ensemble.forecasting import samples
-from climens.ensemble.method import Predictor, Setup
-from climens.ensemble.quantity import Quantity
-from climens.ensemble.sampling import Draw
-from climens.ensemble.series import Series, Values
+from climens.ensemble.draws import Draw
+from climens.ensemble.methods.contract import (
+    Predictor,
+    ProjectionInputs,
+)
+from climens.ensemble.samples import samples
 from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.job import Job, spans
 from climens.runtime.messages import notice
-from climens.scores.distributions import NORMAL, RAIN, quantile, rain_parameters
+from climens.scores.distributions import RAIN, Distribution
 from climens.storage.chunks import Encoded, Encoder
+from climens.training.staged import Values
+from climens.training.variable import ObservedVariable
 
 _CHUNK_VALUES = 65536
 _SAMPLES_A_TASK = 8
 
 
-class Area(NamedTuple):
+class OutputCells(NamedTuple):
     """The output's grid, each of its cells' number in the fit, and which of them get values."""
 
     grid: Grid
@@ -39,25 +41,27 @@ class Projection:
     """All that the tasks need."""
 
     predictor: Predictor
-    obs: Series
-    setup: Setup
-    quantity: Quantity
-    area: Area
-    steps: Timeline
+    inputs: ProjectionInputs
+    variable: ObservedVariable
+    cells: OutputCells
     quantiles: Sequence[float]
     draws: Sequence[Draw]
 
     @property
-    def distribution(self) -> str:
+    def distribution(self) -> Distribution:
         """The family whose mean and standard deviation are written."""
-        return RAIN if self.setup.is_rain else NORMAL
+        return self.inputs.training.distribution
 
 
 def write_projection(out: Output, projection: Projection, job: Job) -> None:
     """Compute and write all fields."""
-    grid, steps = projection.area.grid, len(projection.steps)
+    grid, steps = projection.cells.grid, len(projection.inputs.steps)
     together = min(len(projection.draws), _SAMPLES_A_TASK)
-    fields = len(projection.quantiles) + 2 * projection.setup.is_rain + (together and together + 3)
+    fields = (
+        len(projection.quantiles)
+        + 2 * (projection.distribution.name == RAIN)
+        + (together and together + 3)
+    )
     row_bytes = grid.row * (projection.predictor.cell_bytes + 4 * steps * (fields + 1))
     rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // job.block_bytes))
     chunk_steps = min(steps, max(1, _CHUNK_VALUES // (rows * grid.row)))
@@ -78,26 +82,26 @@ def write_projection(out: Output, projection: Projection, job: Job) -> None:
 
 
 def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict[str, Encoder]:
-    quantity, name = projection.quantity, projection.quantity.name
-    time, place = write_time(out, projection.steps), write_grid(out, projection.area.grid)
+    variable, name = projection.variable, projection.variable.name
+    time, place = write_time(out, projection.inputs.steps), write_grid(out, projection.cells.grid)
     encoders = {}
 
     def define(suffix: str, title: str, extra: tuple[str, ...] = (), **attrs: Any) -> None:
         shape = (chunk[0], *(1 for _ in extra), *chunk[1:])
-        attrs |= {"long_name": f"{quantity.long_name}: {title}", **place.attrs}
+        attrs |= {"long_name": f"{variable.long_name}: {title}", **place.attrs}
         encoders[suffix] = out.add_field(name + suffix, (time, *extra, *place.dims), shape, **attrs)
 
-    level = {"standard_name": quantity.standard_name, **quantity.attributes()}
+    level = {"standard_name": variable.standard_name, **variable.attributes()}
     define(
         "",
         "predictive mean",
-        distribution=projection.distribution,
+        distribution=projection.distribution.name,
         cell_methods="time: mean",
         **level,
     )
-    define("_sd", "predictive standard deviation", **quantity.attributes(is_spread=True))
-    if projection.setup.is_rain:
-        comment = f"{name} is max(Z, 0)^2 with Z normal, in the square root of {quantity.units}"
+    define("_sd", "predictive standard deviation", **variable.attributes(is_spread=True))
+    if projection.distribution.name == RAIN:
+        comment = f"{name} is max(Z, 0)^2 with Z normal, in the square root of {variable.units}"
         define("_location", "mean of Z", comment=comment)
         define("_scale", "standard deviation of Z", comment=comment)
     if projection.quantiles:
@@ -108,7 +112,7 @@ def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict
             long_name="cumulative probability",
             units="1",
         )
-        define("_quantile", "predictive quantile", ("quantile",), **quantity.attributes())
+        define("_quantile", "predictive quantile", ("quantile",), **variable.attributes())
     if projection.draws:
         numbers = np.arange(len(projection.draws), dtype=np.int32)
         out.add(
@@ -119,7 +123,7 @@ def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict
             long_name="sample",
             units="1",
         )
-        define("_sample", "sample", ("realization",), **quantity.attributes())
+        define("_sample", "sample", ("realization",), **variable.attributes())
     out.set_attributes(
         name, ancillary_variables=" ".join(name + suffix for suffix in encoders if suffix)
     )
@@ -130,10 +134,10 @@ def _project_band(
     projection: Projection, encoders: dict[str, Encoder], task: tuple[slice, slice]
 ) -> tuple[list[Encoded], int]:
     """The chunks of some rows, and how many observed cells in them no member reaches."""
-    (rows, group), (grid, cells, wanted), steps = task, projection.area, projection.steps
+    (rows, group), (grid, cells, wanted), steps = task, projection.cells, projection.inputs.steps
     band = slice(rows.start * grid.row, rows.stop * grid.row)
     cells, wanted = cells[band], wanted[band]
-    factors, offset = projection.quantity.factors(steps), np.float32(projection.quantity.offset)
+    factors, offset = projection.variable.factors(steps), np.float32(projection.variable.offset)
 
     def written(values: Values, shift: np.float32 = offset) -> Values:
         if shift:
@@ -154,7 +158,7 @@ def _project_band(
             np.copyto(values, np.nan, where=missing)
     blocks = []
     if draws := projection.draws[group]:
-        drawn = samples(forecast, draws, projection.obs, cells, steps, projection.setup)
+        drawn = samples(forecast, draws, projection.inputs.training, cells, steps)
         blocks += [
             encode("_sample", written(sample), k) for k, sample in enumerate(drawn, group.start)
         ]
@@ -163,8 +167,8 @@ def _project_band(
     mean, sd = written(mean), written(sd, np.float32(0))
     for k, probability in enumerate(projection.quantiles):
         blocks.append(
-            encode("_quantile", quantile(projection.distribution, mean, sd, probability), k)
+            encode("_quantile", projection.distribution.quantile(mean, sd, probability), k)
         )
-    if projection.setup.is_rain:
-        blocks += map(encode, ("_location", "_scale"), rain_parameters(mean, sd))
+    if projection.distribution.name == RAIN:
+        blocks += map(encode, ("_location", "_scale"), projection.distribution.parameters(mean, sd))
     return [*blocks, encode("", mean), encode("_sd", sd)], int(unreached.sum())

@@ -3,6 +3,8 @@
 Arrays are float32 in working units, and NaN passes through.
 """
 
+import math
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TypeAlias
 
@@ -30,16 +32,53 @@ def rain_parameters(mean: Values, sd: Values) -> tuple[Values, Values]:
     return location, scale
 
 
-def from_normal(distribution: str, mean: Values, sd: Values, z: Values | float) -> Values:
-    """The value whose normal score is `z`, which may have further leading axes (for samples)."""
-    location, scale = {NORMAL: lambda *same: same, RAIN: rain_parameters}[distribution](mean, sd)
-    values: Values = np.multiply(scale, z, dtype=np.float32)
-    values += location
-    if distribution == RAIN:
-        np.square(np.maximum(values, 0, out=values), out=values)
-    return values
+@dataclass(frozen=True)
+class Distribution:
+    """A family, and the bounds of its values."""
+
+    name: str = NORMAL
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    @property
+    def is_proportional(self) -> bool:
+        """Whether the quantity changes in proportion to its level, as rain does."""
+        return self.name == RAIN
+
+    def parameters(self, mean: Values, sd: Values) -> tuple[Values, Values]:
+        """The location and scale of the normal variable Z behind it."""
+        return rain_parameters(mean, sd) if self.name == RAIN else (mean, sd)
+
+    def from_normal(self, mean: Values, sd: Values, z: Values | float) -> Values:
+        """The value whose normal score is `z`, which may have further leading axes."""
+        location, scale = self.parameters(mean, sd)
+        values: Values = np.multiply(scale, z, dtype=np.float32)
+        values += location
+        if self.name == RAIN:
+            np.square(np.maximum(values, 0, out=values), out=values)
+        return values
+
+    def quantile(self, mean: Values, sd: Values, probability: float) -> Values:
+        """The quantile at a probability strictly between 0 and 1."""
+        return self.from_normal(mean, sd, NormalDist().inv_cdf(probability))
+
+    def restricted(self, mean: Values, sd: Values) -> tuple[Values, Values]:
+        """Move a Gaussian's mean and sd, where they must move, to a pair that the family has.
+
+        A mean near or below 0 with a wide spread would otherwise put nearly all rain on exactly 0.
+        """
+        if self.name != RAIN:
+            return mean, sd
+        np.maximum(mean, sd / 10, out=mean)
+        return mean, np.minimum(sd, 4 * mean)
+
+    def clipped(self, mean: Values, sd: Values) -> tuple[Values, Values]:
+        """The same for an average of inputs, which in archives hold slightly negative rain."""
+        if self.name == RAIN and (dry := mean < 0).any():
+            mean[dry] = sd[dry] = 0
+        return mean, sd
 
 
-def quantile(distribution: str, mean: Values, sd: Values, probability: float) -> Values:
-    """The quantile at a probability strictly between 0 and 1."""
-    return from_normal(distribution, mean, sd, NormalDist().inv_cdf(probability))
+def distribution_for(kind: str) -> Distribution:
+    """The distribution of a kind of quantity."""
+    return Distribution(RAIN, lower=0) if kind == "precipitation" else Distribution()

@@ -11,7 +11,7 @@ from climens.storage.sources import Source
 FORMATS = {
     "regridded": 1,
     "weights": 1,
-    "fit": 1,
+    "fit": 2,
     "projection": 1,
     "scores": 1,
     "experiment": 1,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from climens.ensemble.experiment import CONFIDENCE, read_experiment
+from climens.ensemble.validation.experiment import CONFIDENCE, read_experiment
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page
 from climens.plots.request import Request

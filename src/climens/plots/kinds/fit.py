@@ -3,7 +3,7 @@
 import numpy as np
 
 from climens.cf.geometry import area_weights
-from climens.ensemble.fit_file import Fit, read_fit
+from climens.ensemble.fit_file import StoredFit, read_fit
 from climens.plots.averages import means
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
@@ -23,16 +23,16 @@ from climens.runtime.job import Job
 def draw(page: Page, request: Request, job: Job) -> None:
     """Only the cells that will be projected count."""
     fit = read_fit(request.path)
-    obs, quantity, steps = fit.obs, fit.header.quantity, fit.obs.timeline
+    obs, quantity, steps = fit.obs, fit.header.variable, fit.obs.timeline
     label = with_units(quantity.name, quantity.working)
     page.title(
-        f"Fit of {fit.header.method}: {quantity.long_name}",
-        f"{request.path.name}, {len(fit.members)} members, trained on {steps}",
+        f"Fit of {fit.header.method_name}: {quantity.long_name}",
+        f"{request.path.name}, {len(fit.member_names)} members, trained on {steps}",
     )
     areas = area_weights(obs.grid) * fit.observed
     (observed,) = means([(obs, areas.astype(np.float32))], job, [slice(0, len(steps))])
     average = np.where(fit.observed, observed.maps[0], np.nan)
-    scale = level_scale(average, fit.header.setup.is_rain)
+    scale = level_scale(average, fit.distribution.is_proportional)
     draw_maps(page, obs.grid, [Layer("Observed mean of the training steps", average, scale, label)])
 
     axes, is_annual = area_axes(page, obs.grid, steps, label)
@@ -51,12 +51,12 @@ def draw(page: Page, request: Request, job: Job) -> None:
         _holdout(page, fit)
 
 
-def _holdout(page: Page, fit: Fit) -> None:
-    from climens.ensemble.holdout import METRICS
+def _holdout(page: Page, fit: StoredFit) -> None:
+    from climens.ensemble.validation.holdout import METRICS
     from climens.scores.metrics import metric_units
 
     page.section(f"Skill on {fit.parameters['holdout_period']}, trained on the years before")
-    units, scores = fit.header.quantity.working, fit.parameters["holdout_scores"]
+    units, scores = fit.header.variable.working, fit.parameters["holdout_scores"]
     metrics = [
         Metric(metric_label(name, metric_units(name, units)), scores[:, [k]], aim_of(name, 0.95))
         for k, name in enumerate(METRICS)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
-from climens.ensemble.series import Values
 from climens.kernels.averaging import add_samples
 from climens.runtime.errors import InputError
+from climens.training.staged import Values
 
 LEAST_VALID = 0.8
 """A cell with values in less than this share of the training steps is masked."""

@@ -1,28 +1,26 @@
 """Opening members and observations so that they agree in units and in steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from climens.cf.grids import Region, crop
 from climens.cf.timeline import Keys, Timeline
-from climens.ensemble.cycle import cycle_of
-from climens.ensemble.method import Setup
-from climens.ensemble.methods import method_named
-from climens.ensemble.sampling import check_seed
 from climens.fields.field import Field, common_step
 from climens.fields.members import open_field, open_members
 from climens.fields.parts import Reading
+from climens.regridding.interpolator import make_interpolator
 from climens.regridding.nearest import spacing
-from climens.runtime.errors import InputError, UsageError
+from climens.runtime.errors import InputError
 from climens.runtime.messages import notice
+from climens.training.cycle import Cycle, cycle_of
 
 MOST_TRAINING_STEPS = 6000
 MOST_MEMBERS = 500
-MOST_DEPTH = 100
 _MARGIN_CELLS = 2
 
 
@@ -39,7 +37,7 @@ def open_observations(paths: Sequence[Path], reading: Reading, members: Sequence
     return open_field(paths, replace(reading, prefix="obs-", like=members[0].variable))
 
 
-def harmonised(fields: Sequence[Field]) -> list[Field]:
+def in_common_units(fields: Sequence[Field]) -> list[Field]:
     """The fields in one working unit, and at one step of a month or more."""
     reference = next((field for field in fields if field.units.kind != "other"), fields[0])
     agreed = common_step(
@@ -65,30 +63,69 @@ def near(member: Field, region: Region | None) -> Field:
     return member.on(*crop(member.grid, box)[:2])
 
 
-def setup_for(
+def kind_of(fields: Sequence[Field]) -> str:
+    """The kind of quantity that fields in common units hold."""
+    return next((field.units.kind for field in fields if field.units.kind != "other"), "other")
+
+
+def open_training(
+    models: Sequence[Path],
+    obs: Sequence[Path],
+    reading: Reading,
+    obs_reading: Reading,
+    region: Region | None,
+) -> tuple[Field, list[Field], NDArray[np.bool_]]:
+    """The observations and members around a region, and which observed cells are in it.
+
+    Each keeps its own units and steps.
+    """
+    members = open_ensemble(models, reading)
+    truth = open_observations(obs, obs_reading, members)
+    member_files = {part.variable.path.resolve() for member in members for part in member.parts}
+    twice = member_files & {path.resolve() for path in obs}
+    if twice and len(members) > 1 and truth.variable.name == members[0].variable.name:
+        raise InputError(
+            f"{min(twice)} is both the observations and a member. Narrow the list of models"
+        )
+    inside = np.ones(truth.grid.size, bool)
+    if region:
+        grid, cells, inside = crop(truth.grid, region)
+        truth = truth.on(grid, cells)
+    return truth, [near(member, region) for member in members], inside
+
+
+def interpolation_of(member: Field, obs: Field) -> str:
+    """How a member reaches the observations' grid. One that is elsewhere on Earth is refused."""
+    try:
+        interpolator = make_interpolator(member.grid, np.ones(member.grid.size, bool), obs.grid)
+    except InputError as error:
+        raise InputError(f"{member.name}: {error}") from error
+    if not interpolator.weights(np.arange(0, obs.grid.size, obs.grid.size // 5000 | 1)).links:
+        raise InputError(
+            f"{member.name} is on {member.grid}, which does not reach the observed {obs.grid}. "
+            "Leave it out"
+        )
+    return interpolator.method
+
+
+def training_cycle(
     steps: Timeline,
-    fields: Sequence[Field],
-    methods: Sequence[str],
-    depth: int,
-    seed: int,
+    least_years: Mapping[str, int],
     remedy: str = "Choose another period with --train",
-) -> Setup:
-    """What the stages of the methods share. Refuses training steps that any cannot work with."""
-    check_seed(seed)
-    if not 0 <= depth <= MOST_DEPTH:
-        raise UsageError(f"--depth is {depth}; expected 0 to {MOST_DEPTH}")
+) -> Cycle:
+    """The cycle of the training steps. Refuses fewer years than any of the named methods needs."""
     if not 3 <= len(steps) <= MOST_TRAINING_STEPS:
         raise InputError(
             f"there are {len(steps)} training steps ({steps}); expected 3 to "
             f"{MOST_TRAINING_STEPS}. {remedy}"
         )
     cycle = cycle_of(steps)
-    for name in methods:
-        if np.bincount(cycle.phase).min() < (least := method_named(name).least_years):
+    for name, least in least_years.items():
+        if np.bincount(cycle.phase).min() < least:
             raise InputError(
                 f"{name} needs {least} or more years to train on, and has {steps}. {remedy}"
             )
-    return Setup(cycle, any(field.units.kind == "precipitation" for field in fields), depth, seed)
+    return cycle
 
 
 def known_steps(keys: Sequence[Keys], trained: Timeline, wanted: Timeline) -> Timeline:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.ensemble.carried import support
-from climens.ensemble.default.blocks import FIRST_BLOCK, Blocks
-from climens.ensemble.series import Series, Values, band_tasks, by_series
+from climens.ensemble.methods.default.blocks import FIRST_BLOCK, Blocks
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.regridding.interpolator import Interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
+from climens.training.interpolation import source_cells
+from climens.training.staged import StagedField, Values, band_tasks, by_series
 
 
 class Reduced(NamedTuple):
@@ -26,7 +26,7 @@ class Reduced(NamedTuple):
 
 
 def _reduce_block(
-    series: Sequence[Series],
+    series: Sequence[StagedField],
     panels: Sequence[MemoryPanel | ScratchPanel],
     blocks: Blocks,
     task: tuple[int, slice],
@@ -37,7 +37,7 @@ def _reduce_block(
     return np.asarray(~np.isnan(rows[0, 0]))
 
 
-def reduce_members(series: Sequence[Series], blocks: Blocks, job: Job) -> list[Reduced]:
+def reduce_members(series: Sequence[StagedField], blocks: Blocks, job: Job) -> list[Reduced]:
     """Reduce each member. The rows are kept until the run ends."""
     series = [one.during(blocks.steps) for one in series]
     height = blocks.rows * blocks.cycle.size
@@ -56,11 +56,11 @@ def reduce_members(series: Sequence[Series], blocks: Blocks, job: Job) -> list[R
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ReducedEnsemble:
     """The rows of all cases on the observations' grid."""
 
     panels: Sequence[Panel]
-    ways: Sequence[Interpolator]
+    interpolators: Sequence[Interpolator]
     blocks: Blocks
     share: NDArray[np.float64]
 
@@ -72,16 +72,17 @@ class Rows:
         `observed` are the observations' first rows. Where a run does not reach, it is given the
         mean of those that do.
         """
-        supports = [
-            support(way, [panel], cells) for way, panel in zip(self.ways, self.panels, strict=True)
+        sources = [
+            source_cells(one, [panel], cells)
+            for one, panel in zip(self.interpolators, self.panels, strict=True)
         ]
         shape = (self.blocks.rows, self.blocks.cycle.size, -1)
         for part in spans(cells.size, most):
             rows = np.empty(
-                (shape[0], len(supports) + 1, shape[1], part.stop - part.start), np.float32
+                (shape[0], len(sources) + 1, shape[1], part.stop - part.start), np.float32
             )
-            for run, one in enumerate(supports):
-                rows[:, run] = one.carry(part).reshape(shape)
+            for run, one in enumerate(sources):
+                rows[:, run] = one.interpolate(part).reshape(shape)
             rows[:FIRST_BLOCK, -1], rows[FIRST_BLOCK:, -1] = observed[:FIRST_BLOCK, :, part], 0
             runs = rows[:, :-1]
             covered = ~np.isnan(runs[0, :, 0])

@@ -9,17 +9,15 @@ import numpy as np
 
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import parse_period
-from climens.ensemble.experiment import (
+from climens.ensemble.draws import check_samples, check_seed
+from climens.ensemble.methods import method_named
+from climens.ensemble.validation.experiment import (
     SAMPLE_COVERAGE,
     Experiment,
     read_experiment,
     write_experiment,
 )
-from climens.ensemble.folds import Scoring, memory_needs, run_folds
-from climens.ensemble.methods import method_named
-from climens.ensemble.opening import harmonised, known_steps, open_ensemble, setup_for
-from climens.ensemble.sampling import check_samples
-from climens.ensemble.series import Member, staged
+from climens.ensemble.validation.folds import Scoring, memory_needs, run_folds
 from climens.fields.field import Field
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
@@ -29,9 +27,18 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing
 from climens.runtime.options import Options
+from climens.scores.distributions import distribution_for
 from climens.scores.metrics import parse_metrics
 from climens.scores.periods import check_grouping, group_steps
 from climens.scores.scorer import check_interval, has_ssim
+from climens.training.opening import (
+    in_common_units,
+    kind_of,
+    known_steps,
+    open_ensemble,
+    training_cycle,
+)
+from climens.training.staged import StagedMember, staged
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,7 @@ def perfect_model(
     check_grouping(by)
     check_interval(interval)
     check_samples(samples)
+    check_seed(seed)
     if samples == 1:
         raise UsageError("--samples is 1, which spans no interval; expected 2 or more, such as 100")
     with Job(options, output) as job:
@@ -113,12 +121,14 @@ def perfect_model(
 
 
 def _experiment(paths: Sequence[Path], settings: _Settings, job: Job) -> Experiment:
-    methods = [method_named(name) for name in settings.methods or [""]]
+    options = {"depth": settings.depth, "seed": settings.seed}
+    named = {name: method_named(name, **options) for name in settings.methods or [""]}
+    methods = list(named.values())
     periods = {
         option: parse_period(text, option)
         for option, text in (("--train", settings.train), ("--test", settings.test))
     }
-    fields = harmonised(
+    fields = in_common_units(
         open_ensemble(paths, Reading(settings.var, settings.select, settings.units))
     )
     truths = _truths(fields, settings.truths)
@@ -128,20 +138,24 @@ def _experiment(paths: Sequence[Path], settings: _Settings, job: Job) -> Experim
     )
     if (both := np.intersect1d(trained.keys, tested.keys)).size:
         raise UsageError(f"--train and --test share {trained.at(both)}; expected separate periods")
-    setup = setup_for(trained, fields, settings.methods, settings.depth, settings.seed)
+    cycle = training_cycle(trained, {name: one.least_years for name, one in named.items()})
     known = trained.at(np.union1d(trained.keys, tested.keys))
-    if any(method.smooths for method in methods):
+    if any(method.member_steps == "all" for method in methods):
         known = known_steps([line.keys for line in timelines.values()], trained, tested)
     gridded = all(has_ssim(fields[truth].grid) for truth in truths)
     metrics = settings.metrics or ("mse", *["ssim"] * gridded, "crps", "coverage")
     scoring = Scoring(
-        metrics, group_steps(tested, settings.by), settings.interval, settings.samples
+        metrics,
+        group_steps(tested, settings.by),
+        settings.interval,
+        settings.samples,
+        settings.seed,
     )
     cells = max(field.grid.size for field in fields)
-    needed = sum(memory_needs(len(fields), cells, len(tested), methods, setup))
+    needed = sum(memory_needs(len(fields), cells, len(tested), methods, len(trained)))
     job.require(needed, "the experiment")
     series = staged([field.during(known) for field in fields], job, needed)
-    members = [Member(one.during(trained), one.during(tested), one) for one in series]
+    members = [StagedMember(one.during(trained), one.during(tested), one) for one in series]
     return Experiment(
         fields[0].variable.name,
         fields[0].units.working,
@@ -151,7 +165,7 @@ def _experiment(paths: Sequence[Path], settings: _Settings, job: Job) -> Experim
         settings.methods,
         tuple(scoring.periods),
         metrics + (SAMPLE_COVERAGE,) * bool(settings.samples),
-        run_folds(members, truths, methods, setup, scoring, job),
+        run_folds(members, truths, methods, cycle, distribution_for(kind_of(fields)), scoring, job),
     )
 
 

@@ -8,35 +8,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import cell_areas
-from climens.ensemble.forecasting import samples
-from climens.ensemble.method import Method, Predictor, Setup, Training
-from climens.ensemble.sampling import Draw
-from climens.ensemble.series import Member, Series, bands, gather
+from climens.ensemble.draws import Draw
+from climens.ensemble.methods.contract import (
+    AnyMethod,
+    Predictor,
+    ProjectionInputs,
+    Training,
+)
+from climens.ensemble.samples import samples
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.runtime.job import Job, spans
-from climens.scores.distributions import NORMAL, RAIN
+from climens.scores.distributions import Distribution
 from climens.scores.metrics import Sums
 from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
+from climens.training.staged import StagedField, StagedMember, bands, gather
 
 
-class Prepared(NamedTuple):
-    """A method, and what it made of each member alone."""
+class MemberWork(NamedTuple):
+    """A method, and what its `summarise` and `prepare` made of each member."""
 
-    method: Method
+    method: AnyMethod
     summaries: Iterable[Any]
-    outlooks: Iterable[Any] | None
-    """None leaves them until the method has learned, when less may be needed."""
+    prepared: Iterable[Any] | None = None
+    """None leaves that until the method is fitted, when less may be needed."""
 
 
 def trained(
-    prepared: Prepared, members: Sequence[Member], training: Training, setup: Setup, job: Job
+    work: MemberWork, training: Training, members: Sequence[StagedMember], job: Job
 ) -> Predictor:
-    """Learn, and make ready to project."""
-    method, summaries, outlooks = prepared
-    parameters = method.learn(summaries, [member.past for member in members], training, setup, job)
-    if outlooks is None:
-        outlooks = method.foresee(members, parameters, setup, job)
-    return method.predictor(outlooks, members, training, parameters, setup, job)
+    """Fit, and make ready to project."""
+    method, summaries, prepared = work
+    parameters = method.fit(training, summaries, job)
+    if prepared is None:
+        prepared = method.prepare(members, training.cycle, parameters, job)
+    inputs = ProjectionInputs(training, parameters, members, members[0].projected.timeline)
+    return method.predictor(inputs, prepared, job)
 
 
 def _predict(
@@ -51,12 +57,16 @@ def _predict(
         panel.write(slice(None), band, values)
 
 
-def _extremes(truth: Series, steps: slice) -> NDArray[np.float32]:
+def _extremes(truth: StagedField, steps: slice) -> NDArray[np.float32]:
     return extremes(truth.read(steps))
 
 
 def _score(
-    scorer: Scorer, truth: Series, pairs: Sequence[Sequence[Panel]], distribution: str, steps: slice
+    scorer: Scorer,
+    truth: StagedField,
+    pairs: Sequence[Sequence[Panel]],
+    distribution: str,
+    steps: slice,
 ) -> Sums:
     predictions = [Prediction(mean.read(steps), sd.read(steps), distribution) for mean, sd in pairs]
     return scorer.sums(truth.read(steps), predictions)
@@ -64,11 +74,11 @@ def _score(
 
 def score(
     predictors: Iterable[Predictor],
-    truth: Series,
+    truth: StagedField,
     scored: NDArray[np.bool_],
     metrics: Sequence[str],
     interval: float,
-    setup: Setup,
+    distribution: Distribution,
     job: Job,
 ) -> Sums:
     """Sums (predictors, steps, columns) over the `scored` cells that all predict."""
@@ -84,7 +94,7 @@ def score(
         blocks = spans(truth.shape[0], job.block_bytes // step_bytes)
         ends = list(job.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
         scorer = make_scorer(truth.grid, metrics, interval, data_range(np.array(ends, np.float32)))
-        task_of_steps = partial(_score, scorer, truth, pairs, RAIN if setup.is_rain else NORMAL)
+        task_of_steps = partial(_score, scorer, truth, pairs, distribution.name)
         sums = job.map(
             task_of_steps, blocks, label="scoring", task_bytes=max(step_bytes, job.block_bytes)
         )
@@ -94,16 +104,16 @@ def score(
 def covers_annual_means(
     predictor: Predictor,
     training: Training,
-    truth: Series,
+    truth: StagedField,
     scored: NDArray[np.bool_],
     count: int,
     interval: float,
-    setup: Setup,
+    seed: int,
     job: Job,
 ) -> NDArray[np.bool_]:
     """For each step, whether the samples' central interval holds the domain's mean of its year."""
     area, totals = cell_areas(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
-    draws = [Draw(setup.seed, index) for index in range(count)]
+    draws = [Draw(seed, index) for index in range(count)]
     for band in bands(
         truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, job
     ):
@@ -111,7 +121,7 @@ def covers_annual_means(
         forecast, values = predictor(cells), gather(truth, cells)
         weights = (area[band] * ~np.isnan(values + forecast.mean).any(axis=0)).astype(np.float32)
         totals[-1] += np.nan_to_num(values) @ weights
-        drawn = samples(forecast, draws, training.obs, cells, truth.timeline, setup)
+        drawn = samples(forecast, draws, training, cells, truth.timeline)
         totals[:-1] += [np.nan_to_num(sample, copy=False) @ weights for sample in drawn]
     _, year = np.unique(truth.timeline.years, return_inverse=True)
     annual = totals @ (year[:, None] == np.arange(year.max() + 1))

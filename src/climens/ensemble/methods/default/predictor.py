@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +12,31 @@ from numpy.typing import NDArray
 from climens.cf.geometry import cell_areas
 from climens.cf.grids import Cells, Grid
 from climens.cf.timeline import Timeline
-from climens.ensemble.carried import carriers, sources_per_cell
-from climens.ensemble.default import remainder
-from climens.ensemble.default.blocks import CLIMATOLOGY, Placing, blocks_of
-from climens.ensemble.default.constraint import Change, Constraint, constrain
-from climens.ensemble.default.rows import Reduced, Rows, reduce_members
-from climens.ensemble.default.weather import Design, design_of, inverse
-from climens.ensemble.method import (
+from climens.ensemble.draws import Draw
+from climens.ensemble.methods.contract import (
     Forecast,
     Method,
     Parameters,
-    Setup,
+    Predictor,
+    ProjectionInputs,
+    Stored,
     Training,
-    non_negative,
-    steps_of,
 )
-from climens.ensemble.products import Products
-from climens.ensemble.sampling import Draw
-from climens.ensemble.series import Member, Series, Values, gather
+from climens.ensemble.methods.default import remainder
+from climens.ensemble.methods.default.blocks import CLIMATOLOGY, KnotPositions, blocks_of
+from climens.ensemble.methods.default.constraint import Change, Constraint, constrain
+from climens.ensemble.methods.default.reduced import Reduced, ReducedEnsemble, reduce_members
+from climens.ensemble.methods.default.weather import WeatherDesign, design_of, inverse
+from climens.ensemble.methods.gp.covariances import Network
+from climens.ensemble.methods.gp.products import Products
+from climens.ensemble.methods.gp.regression import STORED, optimiser_bytes
 from climens.kernels.seasonal import scale_by_phase
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
+from climens.scores.distributions import Distribution
+from climens.training.cycle import Cycle
+from climens.training.interpolation import sources_per_cell
+from climens.training.staged import StagedField, StagedMember, Values, gather
 
 DRIZZLE = 0.1  # mm day-1; keeps ratios finite in dry cells
 SAMPLED_VALUES = 40_000
@@ -42,20 +47,20 @@ _PART_VALUES = 600_000  # of the rows of all cases, so that a part stays in cach
 
 
 @dataclass(frozen=True, eq=False)
-class _Predictor:
-    obs: Series
+class _DefaultPredictor:
+    obs: StagedField
     steps: Timeline
-    is_rain: bool
-    design: Design
-    rows: Rows
+    distribution: Distribution
+    design: WeatherDesign
+    rows: ReducedEnsemble
     constraint: Constraint
-    placing: Placing
+    positions: KnotPositions
     predictable: remainder.Predictable | None
 
     @property
     def cell_bytes(self) -> int:
         blocks = self.rows.blocks
-        reduced = blocks.rows * blocks.cycle.size * (sources_per_cell(self.rows.ways) + 4)
+        reduced = blocks.rows * blocks.cycle.size * (sources_per_cell(self.rows.interpolators) + 4)
         return int(4 * (2 * self.obs.shape[0] + 3 * len(self.steps) + reduced))
 
     def __call__(self, cells: Cells) -> Forecast:
@@ -66,36 +71,35 @@ class _Predictor:
         # Student's t: the variance is estimated, so new years scatter more widely than it says.
         freedom = self.design.freedom[:, None]
         widening = (freedom / np.maximum(freedom - 2, freedom / 2)).astype(np.float32)
-        knots = self.placing.knots
+        knots = self.positions.knots
         level, forced, growth = np.empty((3, knots.size, *observed.shape[1:]), np.float32)
         for part, change, factor in self._changes(cells, observed):
             level[..., part], growth[..., part] = change.best, factor
             forced[..., part] = np.einsum("krpc,krpc->kpc", change.deviations, change.deviations)
-        mean = self.placing.extrapolate(level + observed[CLIMATOLOGY])
+        mean = self.positions.extrapolate(level + observed[CLIMATOLOGY])
         residuals, variance = weather.residuals, weather.variance
         if nngp := self.predictable:
             standardised = self.design.standardised(weather)
-            foreseen, residuals = nngp.weights @ standardised, nngp.left_out @ standardised
-            scale_by_phase(foreseen, self.placing.phase, weather.scale())
+            predicted, residuals = nngp.weights @ standardised, nngp.left_out @ standardised
+            scale_by_phase(predicted, self.positions.phase, weather.scale())
             scale_by_phase(residuals, cycle.phase, weather.scale())
-            mean += foreseen
+            mean += predicted
             variance = np.square(cycle.spread(residuals, None, lost=0))
-            sd = self.placing.interpolate(growth * variance * widening) * nngp.variance
-            sd += self.placing.interpolate(forced)
+            sd = self.positions.interpolate(growth * variance * widening) * nngp.variance
+            sd += self.positions.interpolate(forced)
         else:
-            sd = self.placing.interpolate(
+            sd = self.positions.interpolate(
                 self._weather_share() * growth * variance * widening + forced
             )
         np.sqrt(sd, out=sd)
-        if self.is_rain:
-            mean, sd = non_negative(mean, sd)
+        mean, sd = self.distribution.restricted(mean, sd)
         sampler = _Sampler(self, cells, observed, residuals, np.sqrt(variance * widening), growth)
         return Forecast(mean, sd, sampler)
 
     def _weather_share(self) -> Values:
         """The runs' errors already hold the weather of a block mean, which is not counted twice."""
         blocks, models = self.rows.blocks, self.constraint.models
-        years, trained = blocks.years[self.placing.knots], blocks.years[blocks.side == 0].sum()
+        years, trained = blocks.years[self.positions.knots], blocks.years[blocks.side == 0].sum()
         share = 1 - 1 / years + (1 / years + 1 / trained) / models
         return share.astype(np.float32)[:, None, None]
 
@@ -108,12 +112,12 @@ class _Predictor:
             32, _PART_VALUES // (blocks.rows * blocks.cycle.size * (constraint.model.size + 1))
         )
         for part, rows, covered in self.rows.parts(cells, observed, most):
-            best, deviations = constraint.change(rows, self.placing.knots, covered)
+            best, deviations = constraint.change(rows, self.positions.knots, covered)
             best[..., ~covered.any(axis=0)] = np.nan
             growth: Values | float = 1.0
             if self.predictable:  # members that share the observed weather share its change
                 deviations *= np.float32(np.sqrt(1 - self.predictable.skill))
-            if self.is_rain:
+            if self.distribution.is_proportional:
                 climatology = np.maximum(rows[CLIMATOLOGY], 0)
                 wet = climatology[-1] + np.float32(1e-6)
                 bounded = best * wet / (wet - np.minimum(best, 0))  # drying never passes zero
@@ -130,7 +134,7 @@ class _Predictor:
 class _Sampler:
     """Draws of the forced change from the runs' errors, plus whole fields of observed weather."""
 
-    predictor: _Predictor
+    predictor: _DefaultPredictor
     cells: Cells
     observed: Values
     residuals: Values
@@ -144,25 +148,12 @@ class _Sampler:
         for part, change, _ in predictor._changes(self.cells, self.observed):
             forced[..., part] = np.tensordot(normals, change.deviations, (1, 1))
         unit = self.spread * inverse(cycle.spread(self.residuals, None, lost=0))
-        scale = np.sqrt(predictor.placing.interpolate(self.growth * np.square(unit)))
+        scale = np.sqrt(predictor.positions.interpolate(self.growth * np.square(unit)))
         if predictor.predictable:
             scale *= np.sqrt(predictor.predictable.variance)
         for draw, change in zip(draws, forced, strict=True):
             weather = draw.weather(self.residuals, cycle, predictor.steps) * scale
-            yield weather + predictor.placing.interpolate(change)
-
-
-Outlook = tuple[Reduced, Products | None]
-
-
-def _foresee(
-    members: Sequence[Member], parameters: Parameters | None, setup: Setup, job: Job
-) -> Iterable[Outlook]:
-    blocks = blocks_of(members[0].whole.timeline, setup.cycle)
-    reduced = reduce_members([member.whole for member in members], blocks, job)
-    if parameters is None or parameters["nngp_used"]:
-        return zip(reduced, remainder.foresee(members, blocks, job), strict=True)
-    return zip(reduced, repeat(None), strict=False)
+            yield weather + predictor.positions.interpolate(change)
 
 
 def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
@@ -179,7 +170,7 @@ def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
 
 
 def _sample(
-    rows: Rows, training: Training, design: Design, job: Job
+    rows: ReducedEnsemble, training: Training, design: WeatherDesign, job: Job
 ) -> tuple[Values, NDArray[np.float64]]:
     """The rows of all cases at a sample of the cells that members reach, and the cells' areas."""
     grid, cases = training.obs.grid, rows.share.size + 1
@@ -198,39 +189,60 @@ def _sample(
     return sample, area[cells]
 
 
-def _predictor(
-    outlooks: Iterable[Outlook],
-    members: Sequence[Member],
-    training: Training,
-    parameters: Parameters,
-    setup: Setup,
-    job: Job,
-) -> _Predictor:
-    reduced, cross = [], None
-    for one, products in outlooks:
-        reduced.append(one)
-        if products and parameters["nngp_used"]:
-            cross = cross + products if cross else products
-    predictable = remainder.predictable(cross, parameters, setup) if cross else None
-    past, steps = [member.past for member in members], steps_of(members)
-    model = np.unique([one.model for one in past], return_inverse=True)[1]
-    blocks, design = blocks_of(members[0].whole.timeline, setup.cycle), design_of(setup.cycle)
-    ways = carriers(past, [one.valid for one in reduced], training)
-    rows = Rows([one.panel for one in reduced], ways, blocks, 1 / np.bincount(model)[model])
-    # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
-    doubt = 1 - predictable.skill if predictable else 1
-    shrink = 1 - doubt / (model.max() + 2) if setup.is_rain else 1
-    constraint = constrain(*_sample(rows, training, design, job), model, blocks, shrink)
-    return _Predictor(
-        training.obs,
-        steps,
-        setup.is_rain,
-        design,
-        rows,
-        constraint,
-        blocks.place(steps),
-        predictable,
-    )
+Prepared = tuple[Reduced, Products | None]
 
 
-NNGP = Method(_predictor, remainder.summarise, remainder.learn, _foresee, smooths=True)
+@dataclass(frozen=True)
+class DefaultMethod(Method[Products, Prepared]):
+    """`depth` is the number of layers of the NNGP."""
+
+    depth: int = 10
+    stored: ClassVar = STORED | {
+        "nngp_skill": Stored("share of held-out weather variance that the NNGP explains"),
+        "nngp_used": Stored("1 if the projection includes the NNGP"),
+    }
+    member_steps = "all"
+    summarise = staticmethod(remainder.summarise)
+
+    def __post_init__(self) -> None:
+        Network(self.depth)  # refuses a depth out of range
+
+    def fit_bytes(self, steps: int) -> int:
+        return optimiser_bytes(steps)
+
+    def fit(self, training: Training, summaries: Iterable[Products], job: Job) -> Parameters:
+        return remainder.learn(training, summaries, self.depth, job)
+
+    @staticmethod
+    def prepare(
+        members: Sequence[StagedMember], cycle: Cycle, parameters: Parameters | None, job: Job
+    ) -> Iterable[Prepared]:
+        blocks = blocks_of(members[0].whole.timeline, cycle)
+        reduced = reduce_members([member.whole for member in members], blocks, job)
+        if parameters is None or parameters["nngp_used"]:
+            return zip(reduced, remainder.cross_products(members, blocks, job), strict=True)
+        return zip(reduced, repeat(None), strict=False)
+
+    def predictor(
+        self, inputs: ProjectionInputs, prepared: Iterable[Prepared], job: Job
+    ) -> Predictor:
+        training, parameters, steps = inputs.training, inputs.parameters, inputs.steps
+        cycle, distribution = training.cycle, training.distribution
+        reduced, cross = [], None
+        for one, products in prepared:
+            reduced.append(one)
+            if products and parameters["nngp_used"]:
+                cross = cross + products if cross else products
+        nngp = remainder.predictable(cross, parameters, cycle, self.depth) if cross else None
+        model = np.unique([one.model for one in training.members], return_inverse=True)[1]
+        blocks, design = blocks_of(inputs.members[0].whole.timeline, cycle), design_of(cycle)
+        interpolators = training.interpolators(one.valid for one in reduced)
+        share = 1 / np.bincount(model)[model]
+        rows = ReducedEnsemble([one.panel for one in reduced], interpolators, blocks, share)
+        # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
+        doubt = 1 - nngp.skill if nngp else 1
+        shrink = 1 - doubt / (model.max() + 2) if distribution.is_proportional else 1
+        constraint = constrain(*_sample(rows, training, design, job), model, blocks, shrink)
+        return _DefaultPredictor(
+            training.obs, steps, distribution, design, rows, constraint, blocks.place(steps), nngp
+        )

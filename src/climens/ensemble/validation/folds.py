@@ -9,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import match
-from climens.ensemble.carried import valid_cells
-from climens.ensemble.cycle import cycle_of
-from climens.ensemble.gp import optimiser_bytes
-from climens.ensemble.method import Method, Setup, Training, steps_of
-from climens.ensemble.series import Member
-from climens.ensemble.survey import survey
-from climens.ensemble.trial import Prepared, covers_annual_means, score, trained
+from climens.ensemble.methods.contract import (
+    AnyMethod,
+    Training,
+)
+from climens.ensemble.validation.trial import MemberWork, covers_annual_means, score, trained
 from climens.runtime.job import Job
+from climens.scores.distributions import Distribution
 from climens.scores.metrics import metric_values
 from climens.scores.periods import Periods, period_sums
+from climens.training.cycle import Cycle, cycle_of
+from climens.training.gaps import valid_cells
+from climens.training.staged import StagedMember
 
 _WORKING_BYTES = 200_000_000
 _CELL_BYTES = 2000  # for each member, where the default method solves its constraint
@@ -32,66 +34,68 @@ class Scoring:
     periods: Periods
     interval: float
     samples: int
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
 class _Folds:
-    members: Sequence[Member]
-    prepared: Sequence[Prepared]
+    members: Sequence[StagedMember]
+    work: Sequence[MemberWork]
     trainable: Sequence[NDArray[np.bool_]]
     complete: Sequence[NDArray[np.bool_]]
     """Each member's cells that are valid in training and in testing."""
-    setup: Setup
+    cycle: Cycle
+    distribution: Distribution
     scoring: Scoring
     start: Callable[[], Job]
 
 
 def memory_needs(
-    members: int, cells: int, tested: int, methods: Sequence[Method], setup: Setup
+    members: int, cells: int, tested: int, methods: Sequence[AnyMethod], steps: int
 ) -> tuple[int, int]:
     """The bytes that all folds share, and the least in which one can run."""
-    steps = len(setup.cycle.steps)
-    kinds = len({method.summarise for method in methods if method.has_products})
-    least = optimiser_bytes(steps) * bool(kinds) + min(
-        _WORKING_BYTES // 2, _CELL_BYTES * cells * members
-    )
+    kinds = len({method.summarise for method in methods if method.fit_bytes(steps)})
+    least = max(method.fit_bytes(steps) for method in methods)
+    least += min(_WORKING_BYTES // 2, _CELL_BYTES * cells * members)
     return 8 * members * steps * (steps + tested) * kinds, least
 
 
 def run_folds(
-    members: Sequence[Member],
+    members: Sequence[StagedMember],
     truths: Sequence[int],
-    methods: Sequence[Method],
-    setup: Setup,
+    methods: Sequence[AnyMethod],
+    cycle: Cycle,
+    distribution: Distribution,
     scoring: Scoring,
     job: Job,
 ) -> NDArray[np.float64]:
     """Scores (folds, methods, periods, metrics). What needs no observations is done only once."""
-    past, present = [member.past for member in members], [member.present for member in members]
-    tested, cells = len(steps_of(members)), max(member.past.grid.size for member in members)
-    shared, least = memory_needs(len(members), cells, tested, methods, setup)
+    past, projected = [member.past for member in members], [member.projected for member in members]
+    tested, cells = len(projected[0].timeline), max(member.past.grid.size for member in members)
+    shared, least = memory_needs(len(members), cells, tested, methods, len(cycle.steps))
     job.keep(job.holding(shared, "every member's inner products"))
     summaries = {
-        stage: list(stage(past, setup, job))
+        stage: list(stage(past, cycle, job))
         for stage in dict.fromkeys(m.summarise for m in methods)
     }
-    outlooks = {
-        stage: list(stage(members, None, setup, job))
-        for stage in dict.fromkeys(m.foresee for m in methods)
+    prepared = {
+        stage: list(stage(members, cycle, None, job))
+        for stage in dict.fromkeys(m.prepare for m in methods)
     }
-    trainable = list(valid_cells(past, setup, job))
-    testable = [found.valid for found in survey(present, cycle_of(steps_of(members)), job)]
+    trainable = list(valid_cells(past, cycle, job))
+    testable = list(valid_cells(projected, cycle_of(projected[0].timeline), job))
     wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
     memory = max(least, min(wanted, max(job.memory // 3, min(job.memory, _WORKING_BYTES))))
     folds = _Folds(
         members,
         [
-            Prepared(method, summaries[method.summarise], outlooks[method.foresee])
+            MemberWork(method, summaries[method.summarise], prepared[method.prepare])
             for method in methods
         ],
         trainable,
         list(map(np.logical_and, trainable, testable)),
-        setup,
+        cycle,
+        distribution,
         scoring,
         job.nested(memory // 2),
     )
@@ -99,34 +103,43 @@ def run_folds(
 
 
 def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
-    truth, setup, scoring = folds.members[index], folds.setup, folds.scoring
+    truth, distribution, scoring = folds.members[index], folds.distribution, folds.scoring
     kept = [member.past.model != truth.past.model for member in folds.members]
     members = list(compress(folds.members, kept))
-    training = Training(truth.past, folds.trainable[index], [None] * len(members))
+    past, free = [member.past for member in members], [None] * len(members)
+    training = Training(truth.past, folds.trainable[index], past, free, folds.cycle, distribution)
     scored = folds.complete[index].copy()
     for member, valid in zip(folds.members, folds.complete, strict=True):
         if (cells := match(member.past.grid, truth.past.grid)) is not None:
             scored &= valid[cells]
     with folds.start() as job:
-        predictors = [
-            trained(
-                Prepared(method, compress(summaries, kept), compress(outlooks or (), kept)),
-                members,
-                training,
-                setup,
-                job,
-            )
-            for method, summaries, outlooks in folds.prepared
+        work = [
+            MemberWork(method, compress(summaries, kept), compress(prepared or (), kept))
+            for method, summaries, prepared in folds.work
         ]
+        predictors = [trained(one, training, members, job) for one in work]
         sums = score(
-            predictors, truth.present, scored, scoring.metrics, scoring.interval, setup, job
+            predictors,
+            truth.projected,
+            scored,
+            scoring.metrics,
+            scoring.interval,
+            distribution,
+            job,
         )
         values = metric_values(period_sums(sums, scoring.periods), scoring.metrics)
         if not scoring.samples:
             return values
         held = [
             covers_annual_means(
-                one, training, truth.present, scored, scoring.samples, scoring.interval, setup, job
+                one,
+                training,
+                truth.projected,
+                scored,
+                scoring.samples,
+                scoring.interval,
+                scoring.seed,
+                job,
             )
             for one in predictors
         ]

@@ -6,10 +6,12 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.ensemble.products import Products
+from climens.ensemble.methods.gp.products import Products
 from climens.kernels.nngp import relu_covariance
+from climens.runtime.errors import UsageError
 
 Matrix = NDArray[np.float64]
+MOST_DEPTH = 100
 
 
 class Similarity(NamedTuple):
@@ -63,6 +65,10 @@ class Network:
 
     depth: int
     names: ClassVar = ("weight_variance", "bias_variance")
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.depth <= MOST_DEPTH:
+            raise UsageError(f"--depth is {self.depth}; expected 0 to {MOST_DEPTH}")
 
     @property
     def stiffness(self) -> tuple[float, float]:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
-from climens.ensemble.cycle import Cycle
-from climens.ensemble.series import Values
 from climens.runtime.errors import UsageError
+from climens.training.cycle import Cycle
+from climens.training.staged import Values
 
 RUN_YEARS = 5
 """Weather is taken from the training years in runs of this length, which keeps its persistence."""

@@ -10,13 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.ensemble.carried import Carried, carriers, valid_cells
-from climens.ensemble.method import Forecast, Method, Parameters, Setup, Training, non_negative
-from climens.ensemble.pointwise import members_valid
-from climens.ensemble.series import Member, Series, Values, gather
+from climens.ensemble.methods.contract import (
+    Forecast,
+    Method,
+    Parameters,
+    Predictor,
+    ProjectionInputs,
+    Training,
+)
+from climens.ensemble.methods.pointwise import Pointwise
 from climens.runtime.errors import ClimensError, InputError
 from climens.runtime.job import Job, spans
 from climens.runtime.messages import progress
+from climens.training.cycle import Cycle
+from climens.training.gaps import valid_cells
+from climens.training.interpolation import InterpolatedMembers
+from climens.training.staged import StagedField, StagedMember, Values, gather
 
 FILTERS = (128, 64, 32, 1)
 HALO = len(FILTERS)  # rows that the 3 x 3 layers reach on each side
@@ -60,78 +69,88 @@ class _Strip:
     """Whole rows, less their training mean: inputs (steps, members, rows, columns) and target."""
 
     past: Values
-    present: Values
+    projected: Values
     obs: Values
     obs_mean: Values
     known: NDArray[np.bool_]
     covered: NDArray[np.bool_]
 
 
-def _strip(carried: Carried, obs: Series, rows: slice) -> _Strip:
+def _strip(interpolated: InterpolatedMembers, obs: StagedField, rows: slice) -> _Strip:
     width = obs.grid.row
     cells = np.arange(rows.start * width, rows.stop * width)
-    ((_, stack),) = carried.stacks(cells, cells.size)
-    centre = stack.past.mean(axis=1, keepdims=True)
-    past, present = (
+    ((_, block),) = interpolated.blocks(cells, cells.size)
+    centre = block.past.mean(axis=1, keepdims=True)
+    past, projected = (
         np.nan_to_num(values - centre)
         .swapaxes(0, 1)
         .reshape(-1, len(centre), cells.size // width, width)
-        for values in (stack.past, stack.present)
+        for values in (block.past, block.projected)
     )
-    values, valid, gaps = carried.cycle.clean(gather(obs, cells))
+    values, valid, gaps = interpolated.cycle.clean(gather(obs, cells))
     known = np.broadcast_to(valid, values.shape) if gaps is None else valid & ~gaps
     mean, shape = values.mean(axis=0), (len(values), -1, width)
     return _Strip(
         past,
-        present,
+        projected,
         (values - mean).reshape(shape),
         mean,
         known.reshape(shape),
-        np.asarray(stack.covered.any(axis=0)),
+        np.asarray(block.covered.any(axis=0)),
     )
 
 
-def _first_held_out(setup: Setup) -> int:
-    steps = len(setup.cycle.steps)
-    return steps - max(setup.cycle.size, round(HELD_OUT * steps))
+def _first_held_out(cycle: Cycle) -> int:
+    steps = len(cycle.steps)
+    return steps - max(cycle.size, round(HELD_OUT * steps))
 
 
-def _training_strips(carried: Carried, obs: Series, job: Job) -> list[_Strip]:
+def _training_strips(interpolated: InterpolatedMembers, obs: StagedField, job: Job) -> list[_Strip]:
     rows, width = obs.grid.shape
-    row_values = len(carried.members) * len(carried.cycle.steps) * width
+    row_values = len(interpolated.members) * len(interpolated.cycle.steps) * width
     affordable = max(2 * HALO + 1, TRAINING_VALUES // row_values)
     height = rows if affordable >= rows else min(PATCH, affordable)
     count = max(1, min(affordable, rows) // height)
     starts = ((np.arange(count) + 0.5) * rows / count - height / 2).astype(int)
     job.require(4 * row_values * height * (count + 4), "the training set of cnn")
-    return [_strip(carried, obs, slice(start, start + height)) for start in starts]
+    return [_strip(interpolated, obs, slice(start, start + height)) for start in starts]
 
 
-def _learn(
-    _: object, past: Sequence[Series], training: Training, setup: Setup, job: Job
-) -> Parameters:
-    if not training.obs.grid.has_rows:
-        raise InputError(
-            f"cnn needs rows and columns, and the observations are on {training.obs.grid}"
-        )
-    torch = _torch()
-    members = [Member(one, one.during(one.timeline[:1]), one) for one in past]
-    ways = carriers(past, valid_cells(past, setup, job), training)
-    strips = _training_strips(Carried(members, ways, setup.cycle), training.obs, job)
-    scale = (
-        math.sqrt(
-            sum(float(np.square(s.obs).sum()) for s in strips)
-            / max(1, sum(int(s.known.sum()) for s in strips))
-        )
-        or 1.0
-    )
-    rng = np.random.default_rng(setup.seed)
-    layers = []
-    for before, after in zip((len(past), *FILTERS), FILTERS, strict=False):
-        weight = rng.standard_normal((after, before, 3, 3), np.float32) / math.sqrt(9 * before)
-        layers += [torch.tensor(weight, requires_grad=True), torch.zeros(after, requires_grad=True)]
-    best = _train(layers, strips, scale, _first_held_out(setup), rng)
-    return {"cnn_scale": scale} | {f"cnn_layer_{k}": layer for k, layer in enumerate(best)}
+@dataclass(frozen=True)
+class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
+    """`seed` decides the first weights and the order of the patches."""
+
+    seed: int = 0
+    least_years = 3
+    prepare = staticmethod(Pointwise.prepare)
+
+    def fit(self, training: Training, summaries: Iterable[None], job: Job) -> Parameters:
+        obs, past, cycle = training.obs, training.members, training.cycle
+        if not obs.grid.has_rows:
+            raise InputError(f"cnn needs rows and columns, and the observations are on {obs.grid}")
+        torch = _torch()
+        members = [StagedMember(one, one.during(one.timeline[:1]), one) for one in past]
+        interpolators = training.interpolators(valid_cells(past, cycle, job))
+        strips = _training_strips(InterpolatedMembers(members, interpolators, cycle), obs, job)
+        squares = sum(float(np.square(strip.obs).sum()) for strip in strips)
+        count = sum(int(strip.known.sum()) for strip in strips)
+        scale = math.sqrt(squares / max(1, count)) or 1.0
+        rng, layers = np.random.default_rng(self.seed), []
+        for before, after in zip((len(past), *FILTERS), FILTERS, strict=False):
+            weight = rng.standard_normal((after, before, 3, 3), np.float32) / math.sqrt(9 * before)
+            layers.append(torch.tensor(weight, requires_grad=True))
+            layers.append(torch.zeros(after, requires_grad=True))
+        best = _train(layers, strips, scale, _first_held_out(cycle), rng)
+        return {"cnn_scale": scale} | {f"cnn_layer_{k}": layer for k, layer in enumerate(best)}
+
+    def predictor(
+        self, inputs: ProjectionInputs, prepared: Iterable[NDArray[np.bool_]], job: Job
+    ) -> Predictor:
+        training, parameters = inputs.training, inputs.parameters
+        interpolators = training.interpolators(prepared)
+        members = InterpolatedMembers(inputs.members, interpolators, training.cycle)
+        layers = [parameters[f"cnn_layer_{k}"].astype(np.float32) for k in range(2 * len(FILTERS))]
+        return _NetworkPredictor(members, training, layers, float(parameters["cnn_scale"]))
 
 
 def _train(
@@ -169,25 +188,26 @@ def _train(
 
 
 @dataclass(frozen=True, eq=False)
-class _Predictor:
-    carried: Carried
-    obs: Series
-    setup: Setup
+class _NetworkPredictor:
+    interpolated: InterpolatedMembers
+    training: Training
     layers: list[Values]
     scale: float
 
     @property
     def cell_bytes(self) -> int:
-        return self.carried.cell_bytes + 16 * self.carried.steps * len(self.carried.members)
+        return self.interpolated.cell_bytes + 16 * self.interpolated.steps * len(
+            self.interpolated.members
+        )
 
     def __call__(self, cells: Cells) -> Forecast:
-        (height, width), cycle = self.obs.grid.shape, self.setup.cycle
+        (height, width), cycle = self.training.obs.grid.shape, self.training.cycle
         rows = slice(
             max(0, cells.min() // width - HALO), min(height, cells.max() // width + 1 + HALO)
         )
-        strip, at = _strip(self.carried, self.obs, rows), cells - rows.start * width
+        strip, at = _strip(self.interpolated, self.training.obs, rows), cells - rows.start * width
         predict = partial(_predict, [_torch().tensor(layer) for layer in self.layers])
-        held = _first_held_out(self.setup)
+        held = _first_held_out(cycle)
         errors = np.zeros_like(strip.obs)
         errors[held:] = predict(strip.past[held:] / self.scale) * self.scale - strip.obs[held:]
         unused = ~strip.known
@@ -195,25 +215,9 @@ class _Predictor:
         sd = cycle.spread(errors.reshape(len(errors), -1), unused.reshape(len(errors), -1), lost=0)
         trust = (years := (len(errors) - held) / cycle.size) / (years + POOLED_YEARS)
         sd = np.sqrt(trust * sd**2 + (1 - trust) * np.square(sd).mean(axis=0))
-        sd = sd.take(at, axis=1)[cycle.phases_of(self.carried.members[0].present.timeline)]
+        sd = sd.take(at, axis=1)[cycle.phases_of(self.interpolated.members[0].projected.timeline)]
         mean = (
-            predict(strip.present / self.scale).reshape(len(sd), -1) * self.scale + strip.obs_mean
+            predict(strip.projected / self.scale).reshape(len(sd), -1) * self.scale + strip.obs_mean
         )
         mean = np.where(strip.covered, mean, np.nan).take(at, axis=1)
-        return Forecast(*non_negative(mean, sd)) if self.setup.is_rain else Forecast(mean, sd)
-
-
-def _predictor(
-    valid: Iterable[Any],
-    members: Sequence[Member],
-    training: Training,
-    parameters: Parameters,
-    setup: Setup,
-    _: object,
-) -> _Predictor:
-    carried = Carried(members, carriers([m.past for m in members], valid, training), setup.cycle)
-    layers = [parameters[f"cnn_layer_{k}"].astype(np.float32) for k in range(2 * len(FILTERS))]
-    return _Predictor(carried, training.obs, setup, layers, float(parameters["cnn_scale"]))
-
-
-CNN = Method(_predictor, learn=_learn, foresee=members_valid, least_years=3)
+        return Forecast(*self.training.distribution.restricted(mean, sd))

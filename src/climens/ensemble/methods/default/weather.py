@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.ensemble.cycle import Cleaned, Cycle
-from climens.ensemble.default.blocks import Blocks, blocks_of
-from climens.ensemble.series import Values
+from climens.ensemble.methods.default.blocks import Blocks, blocks_of
 from climens.kernels.seasonal import remove_slow_change, scale_by_phase
+from climens.training.cycle import Cleaned, Cycle
+from climens.training.staged import Values
 
 _FLOOR = 0.1  # of a cell's usual spread; keeps a rainless month from being magnified
 
@@ -31,7 +31,7 @@ def inverse(scale: Values) -> Values:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class WeatherDesign:
     """The regressors that are removed: a mean for each block and phase, a trend for each phase."""
 
     blocks: Blocks
@@ -72,9 +72,9 @@ class Design:
         return weather.residuals
 
 
-def design_of(cycle: Cycle) -> Design:
+def design_of(cycle: Cycle) -> WeatherDesign:
     """The design for the training steps."""
     blocks = blocks_of(cycle.steps, cycle)
-    return Design(
+    return WeatherDesign(
         blocks, blocks.block * cycle.size + cycle.phase, blocks.weather_lag().astype(np.float32)
     )

@@ -21,7 +21,7 @@ _GATHER_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class StagedField:
     """Step `t` is row `rows[t]` of `panels[source[t]]`. Working units; NaN where missing."""
 
     name: str
@@ -64,18 +64,18 @@ class Series:
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
-class Member(NamedTuple):
+class StagedMember(NamedTuple):
     """One member, as a projection sees it."""
 
-    past: Series
+    past: StagedField
     """At the training steps."""
-    present: Series
+    projected: StagedField
     """At the steps to project."""
-    whole: Series
-    """At every step that is known of all members, if the method smooths over time."""
+    whole: StagedField
+    """At every step that is known, if the method needs them all."""
 
 
-def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[Series]:
+def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[StagedField]:
     """Fields made ready for reading by cells, until the run's scope ends.
 
     Those that would take the `reserve` of memory that is needed later go to scratch files.
@@ -83,7 +83,9 @@ def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[Series]:
     with job.holding(max(0, reserve - job.working_bytes), "the work ahead"):
         panels = job.keep(stage(fields, job))
     return [
-        Series(f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n))
+        StagedField(
+            f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n)
+        )
         for f, panel in zip(fields, panels, strict=True)
         for n in [len(f.timeline)]
     ]
@@ -107,7 +109,7 @@ def bands(cells: int, cell_bytes: int, job: Job) -> list[slice]:
     return spans(cells, -(-cells // count))
 
 
-def band_tasks(series: Sequence[Series], cell_bytes: int, job: Job) -> list[tuple[int, slice]]:
+def band_tasks(series: Sequence[StagedField], cell_bytes: int, job: Job) -> list[tuple[int, slice]]:
     """The `bands` of several series, in order, each with the index of its series."""
     return [
         (k, band) for k, one in enumerate(series) for band in bands(one.shape[1], cell_bytes, job)

@@ -9,14 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.ensemble.covariances import Covariance, Matrix, Similarity
-from climens.ensemble.method import Parameters
+from climens.ensemble.methods.contract import Parameters, Stored
+from climens.ensemble.methods.gp.covariances import Covariance, Matrix, Similarity
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
+from climens.runtime.messages import warning
 
 SCOUTING_STEPS = 200
 """Starting points are first tried on at most this many steps, where a trial is nearly free."""
-NOT_CONVERGED = "not converged"
+STORED = {
+    "negative_log_likelihood": Stored("negative log likelihood per cell"),
+    "training_products": Stored("mean product of the inputs at two training steps"),
+}
 _MATRICES = 12  # of T x T, alive during one evaluation
 
 
@@ -166,7 +170,9 @@ def optimise(
             "Check the variable, or use another --method"
         )
     evaluations += sum(end.evaluations for end in ends)
-    return _report(problem, best, evaluations, "converged" if best.converged else NOT_CONVERGED)
+    if not best.converged:
+        warning("the optimiser did not converge; the best values that it found are used")
+    return _report(problem, best, evaluations, "converged" if best.converged else "not converged")
 
 
 def _report(problem: Problem, best: Optimum, evaluations: int, outcome: str) -> Parameters:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.ensemble.covariances import Matrix
-from climens.ensemble.default.blocks import CLIMATOLOGY, FIRST_BLOCK, TREND, Blocks, pooling
-from climens.ensemble.series import Values
+from climens.ensemble.methods.default.blocks import CLIMATOLOGY, FIRST_BLOCK, TREND, Blocks, pooling
+from climens.ensemble.methods.gp.covariances import Matrix
+from climens.training.staged import Values
 
 LEAST_MODELS = 5
 """With fewer, models weigh equally and the amplitude of the change is not constrained."""

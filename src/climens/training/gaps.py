@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.ensemble.cycle import Cycle
-from climens.ensemble.series import Series, band_tasks, by_series
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
+from climens.training.cycle import Cycle
+from climens.training.staged import StagedField, band_tasks, by_series
 
 
-class Survey(NamedTuple):
+class GapCounts(NamedTuple):
     """`dropped` cells have values, but too few. `filled` counts the gaps of the `valid` cells."""
 
     valid: NDArray[np.bool_]
@@ -21,18 +21,18 @@ class Survey(NamedTuple):
     filled: int
 
 
-def _survey_block(series: Sequence[Series], cycle: Cycle, task: tuple[int, slice]) -> Survey:
+def _count_block(series: Sequence[StagedField], cycle: Cycle, task: tuple[int, slice]) -> GapCounts:
     _, valid, gaps = cycle.clean(series[task[0]].read(cells=task[1]))
     if gaps is None:
-        return Survey(valid, 0, 0)
+        return GapCounts(valid, 0, 0)
     missing = gaps.sum(axis=0)
-    return Survey(valid, int((missing[~valid] < len(gaps)).sum()), int(missing[valid].sum()))
+    return GapCounts(valid, int((missing[~valid] < len(gaps)).sum()), int(missing[valid].sum()))
 
 
-def survey(series: Sequence[Series], cycle: Cycle, job: Job) -> Iterator[Survey]:
-    """Look over each series, which is at the training steps. One with no valid cell is refused."""
+def count_gaps(series: Sequence[StagedField], cycle: Cycle, job: Job) -> Iterator[GapCounts]:
+    """Count the gaps of each series at the training steps. One with no valid cell is refused."""
     tasks = band_tasks(series, 12 * len(cycle.steps), job)
-    results = job.map(partial(_survey_block, series, cycle), tasks, label="checking values")
+    results = job.map(partial(_count_block, series, cycle), tasks, label="checking values")
     for index, parts in by_series(results, tasks):
         valid, dropped, filled = zip(*parts, strict=True)
         if not any(part.any() for part in valid):
@@ -40,4 +40,11 @@ def survey(series: Sequence[Series], cycle: Cycle, job: Job) -> Iterator[Survey]
                 f"no cell of {series[index].name} has values in 80% of the training steps "
                 f"({cycle.steps}). Choose a period that is better covered with --train"
             )
-        yield Survey(np.concatenate(valid), sum(dropped), sum(filled))
+        yield GapCounts(np.concatenate(valid), sum(dropped), sum(filled))
+
+
+def valid_cells(
+    series: Sequence[StagedField], cycle: Cycle, job: Job
+) -> Iterator[NDArray[np.bool_]]:
+    """The cells of each series that have enough values to be trained on."""
+    return (found.valid for found in count_gaps(series, cycle, job))

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
-from climens.ensemble.series import Series, Values, band_tasks, by_series
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
+from climens.training.staged import StagedField, Values, band_tasks, by_series
 
 _PIECE = 2048  # cells converted to float64 at a time, to stay in cache
 
 
-class Inputs(NamedTuple):
+class StepPairs(NamedTuple):
     """A block of two sets of steps, (steps, cells), with 0 in all but `valid` of the cells."""
 
     left: Values
@@ -43,7 +43,7 @@ class Products:
         )
 
 
-def _multiply(prepare: Callable[[int, slice], Inputs], task: tuple[int, slice]) -> Products:
+def _multiply(prepare: Callable[[int, slice], StepPairs], task: tuple[int, slice]) -> Products:
     left, right, count, missing = prepare(*task)
     inner = np.zeros((len(left), len(right)))
     left_squares, right_squares, sums = (
@@ -65,7 +65,10 @@ def _multiply(prepare: Callable[[int, slice], Inputs], task: tuple[int, slice]) 
 
 
 def products(
-    series: Sequence[Series], prepare: Callable[[int, slice], Inputs], other_steps: int, job: Job
+    series: Sequence[StagedField],
+    prepare: Callable[[int, slice], StepPairs],
+    other_steps: int,
+    job: Job,
 ) -> Iterator[Products]:
     """The products of each series. `prepare(index, cells)` reads a block of the series `index`.
 

@@ -1,7 +1,6 @@
 """What a projection is of: the observations' own name and units, and the way back to them."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,16 @@ import numpy as np
 from climens.cf.calendars import step_days
 from climens.cf.timeline import Timeline
 from climens.cf.units import Units, conversion
-from climens.ensemble.series import Values
 from climens.fields.field import Field
 from climens.outputs.coordinates import units_attributes
+from climens.training.staged import Values
 
 _TEMPERATURES = ("air_temperature", "surface_temperature", "sea_surface_temperature")
 _RAIN = {"kg m-2 s-1": "precipitation_flux", "m s-1": "lwe_precipitation_rate"}
 
 
 @dataclass(frozen=True)
-class Quantity:
+class ObservedVariable:
     """Working values are `written * scale + offset`, over the step's days if `per_step`."""
 
     name: str
@@ -31,10 +30,6 @@ class Quantity:
     offset: float
     per_step: bool
     is_difference: bool
-
-    def to_json(self) -> str:
-        """As the fit file keeps it."""
-        return json.dumps(asdict(self))
 
     def working_units(self) -> Units:
         """Those to which members are converted."""
@@ -52,19 +47,18 @@ class Quantity:
         return (days / self.scale).astype(np.float32)[:, None]
 
 
-def quantity_of(obs: Field, is_rain: bool) -> Quantity:
-    """From observations that are in working units."""
+def observed_variable(obs: Field, kind: str) -> ObservedVariable:
+    """From observations that are in the working units of a `kind` of quantity."""
     units, attrs = obs.units, obs.variable.attrs
-    kind = "precipitation" if is_rain else units.kind
     # Only a standard name that is known to be one is passed on: ERA5 has "unknown".
     standard = attrs.get("standard_name") if attrs.get("standard_name") in _TEMPERATURES else ""
-    if is_rain:
+    if kind == "precipitation":
         standard = next(
             (name for like, name in _RAIN.items() if conversion(units.written, like)), ""
         )
     scale = units.scale if units.written == units.original else 1.0
     is_difference = kind == "temperature" and units.offset == 0 and units.original == "K"
-    return Quantity(
+    return ObservedVariable(
         obs.variable.name,
         str(attrs.get("long_name", obs.variable.name)),
         "" if is_difference else str(standard),

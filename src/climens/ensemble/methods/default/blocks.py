@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
-from climens.ensemble.cycle import LEAST_VALID, Cycle, group_sums
-from climens.ensemble.series import Values
 from climens.kernels.seasonal import between_knots
+from climens.training.cycle import LEAST_VALID, Cycle, group_sums
+from climens.training.staged import Values
 
 BLOCK_YEARS = 10
 SMOOTHING_YEARS = 15.0
@@ -28,7 +28,7 @@ def pooling(phases: int, passes: int = 2) -> Values:
     return np.linalg.matrix_power(once, passes) if phases == 12 else eye
 
 
-class Placing(NamedTuple):
+class KnotPositions(NamedTuple):
     """Where steps lie among `knots` (indices of blocks): `weight` of the way on from `left`."""
 
     knots: NDArray[np.intp]
@@ -122,7 +122,7 @@ class Blocks:
         spread = (weight * (lag - centre) ** 2).sum(axis=1, keepdims=True) + 1e-9
         return (weight * (1 - centre * (lag - centre) / spread)).astype(np.float32)
 
-    def place(self, steps: Timeline) -> Placing:
+    def place(self, steps: Timeline) -> KnotPositions:
         """Where other steps lie, among just the knots that they need."""
         first, start = int((self.side < 0).sum()), self.cycle.steps.years[0]
         years, hinge = self.knots[first:], None
@@ -135,7 +135,7 @@ class Blocks:
             (0, self.knots.size) if hinge else (left.min(), min(left.max() + 2, years.size))
         )
         phases = self.cycle.phases_of(steps)
-        return Placing(
+        return KnotPositions(
             first + np.arange(lowest, stop), left - lowest, phases, weight.astype(np.float32), hinge
         )
 

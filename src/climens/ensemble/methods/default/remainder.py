@@ -6,40 +6,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from climens.ensemble.covariances import Network, Similarity, self_similarity, similarity
-from climens.ensemble.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
-from climens.ensemble.default.weather import Design, design_of, inverse
-from climens.ensemble.gp import Problem, optimise, regress
-from climens.ensemble.method import Parameters, Setup, Training
-from climens.ensemble.products import Inputs, Products, products, total
-from climens.ensemble.series import Member, Series, Values
+from climens.ensemble.methods.contract import (
+    Parameters,
+    Training,
+)
+from climens.ensemble.methods.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
+from climens.ensemble.methods.default.weather import WeatherDesign, design_of, inverse
+from climens.ensemble.methods.gp.covariances import Network, Similarity, self_similarity, similarity
+from climens.ensemble.methods.gp.products import Products, StepPairs, products, total
+from climens.ensemble.methods.gp.regression import Problem, optimise, regress
 from climens.kernels.seasonal import scale_by_phase
 from climens.runtime.job import Job
+from climens.training.cycle import Cycle
+from climens.training.staged import StagedField, StagedMember, Values
 
 LEAST_SKILL = 0.02
 """The share of held-out variance that the NNGP must explain in order to be used."""
 _FOLDS = 4
 
 
-def _training_block(series: Sequence[Series], design: Design, index: int, cells: slice) -> Inputs:
+def _training_block(
+    series: Sequence[StagedField], design: WeatherDesign, index: int, cells: slice
+) -> StepPairs:
     cleaned = design.blocks.cycle.clean(series[index].read(cells=cells))
     values = design.standardised(design.weather(cleaned))
-    return Inputs(values, values, int(cleaned.valid.sum()))
+    return StepPairs(values, values, int(cleaned.valid.sum()))
 
 
-def summarise(past: Sequence[Series], setup: Setup, job: Job) -> Iterator[Products]:
+def summarise(past: Sequence[StagedField], cycle: Cycle, job: Job) -> Iterator[Products]:
     """The products of each series' standardised weather."""
-    return products(past, partial(_training_block, past, design_of(setup.cycle)), 0, job)
+    return products(past, partial(_training_block, past, design_of(cycle)), 0, job)
 
 
-def learn(
-    summaries: Iterable[Products], _: object, training: Training, setup: Setup, job: Job
-) -> Parameters:
+def learn(training: Training, summaries: Iterable[Products], depth: int, job: Job) -> Parameters:
     """Fit the NNGP, and measure its skill."""
     inner = similarity(total(summaries)).inner
-    scatter = similarity(total(summarise([training.obs], setup, job))).inner
-    design = design_of(setup.cycle)
-    problem = Problem(Network(setup.depth), self_similarity(inner), scatter, design.columns())
+    scatter = similarity(total(summarise([training.obs], training.cycle, job))).inner
+    design = design_of(training.cycle)
+    problem = Problem(Network(depth), self_similarity(inner), scatter, design.columns())
 
     @cache
     def skill_of(*values: float) -> float:
@@ -75,29 +79,29 @@ def _fold_error(problem: Problem, parameters: Parameters, fold: np.ndarray, whic
 
 
 def _cross_block(
-    members: Sequence[Member], design: Design, blocks: Blocks, index: int, cells: slice
-) -> Inputs:
+    members: Sequence[StagedMember], design: WeatherDesign, blocks: Blocks, index: int, cells: slice
+) -> StepPairs:
     """Ahead, a member's weather is its departure from its own smoothed change."""
-    past, present, whole = members[index]
+    past, projected, whole = members[index]
     cleaned = blocks.cycle.clean(past.read(cells=cells))
     weather = design.weather(cleaned)
-    rows, placing = (
+    rows, positions = (
         blocks.reduce(whole.during(blocks.steps).read(cells=cells)),
-        blocks.place(present.timeline),
+        blocks.place(projected.timeline),
     )
-    change = np.tensordot(blocks.smoother()[placing.knots], rows[FIRST_BLOCK:], 1)
-    ahead = present.read(cells=cells)
+    change = np.tensordot(blocks.smoother()[positions.knots], rows[FIRST_BLOCK:], 1)
+    ahead = projected.read(cells=cells)
     missing = (np.isnan(ahead) & cleaned.valid).sum(axis=1)
-    ahead -= placing.extrapolate(rows[CLIMATOLOGY] + pooling(blocks.cycle.size) @ change)
-    scale_by_phase(ahead, placing.phase, inverse(weather.scale()))
+    ahead -= positions.extrapolate(rows[CLIMATOLOGY] + pooling(blocks.cycle.size) @ change)
+    scale_by_phase(ahead, positions.phase, inverse(weather.scale()))
     ahead[np.isnan(ahead)] = 0
-    return Inputs(ahead, design.standardised(weather), int(cleaned.valid.sum()), missing)
+    return StepPairs(ahead, design.standardised(weather), int(cleaned.valid.sum()), missing)
 
 
-def foresee(members: Sequence[Member], blocks: Blocks, job: Job) -> Iterator[Products]:
+def cross_products(members: Sequence[StagedMember], blocks: Blocks, job: Job) -> Iterator[Products]:
     """The products of each member's weather ahead with its weather in training."""
-    prepare = partial(_cross_block, members, design_of(blocks.cycle), blocks)
-    return products([member.present for member in members], prepare, len(blocks.cycle.steps), job)
+    read = partial(_cross_block, members, design_of(blocks.cycle), blocks)
+    return products([member.projected for member in members], read, len(blocks.cycle.steps), job)
 
 
 class Predictable(NamedTuple):
@@ -111,14 +115,14 @@ class Predictable(NamedTuple):
     skill: float
 
 
-def predictable(cross: Products, parameters: Parameters, setup: Setup) -> Predictable:
+def predictable(cross: Products, parameters: Parameters, cycle: Cycle, depth: int) -> Predictable:
     """The NNGP for the steps on the left of `cross`."""
     past, columns = (
         self_similarity(parameters["training_products"]),
-        design_of(setup.cycle).columns(),
+        design_of(cycle).columns(),
     )
     weights, variance, precision = regress(
-        Network(setup.depth), parameters, past, similarity(cross), columns
+        Network(depth), parameters, past, similarity(cross), columns
     )
     left_out = precision / np.sqrt(np.maximum(precision.diagonal(), 1e-30))[:, None]
     return Predictable(

@@ -1,0 +1,37 @@
+"""The observed mean and spread of each time of year: the rival that projects no change."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from climens.cf.grids import Cells
+from climens.ensemble.methods.contract import Forecast, Method, Predictor, ProjectionInputs
+from climens.runtime.job import Job
+from climens.training.staged import gather
+
+
+class Climatology(Method[None, None]):
+    """It ignores the members."""
+
+    member_steps = "none"
+    interpolates = False
+
+    def predictor(self, inputs: ProjectionInputs, prepared: Iterable[None], job: Job) -> Predictor:
+        return _ClimatologyPredictor(inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class _ClimatologyPredictor:
+    inputs: ProjectionInputs
+
+    @property
+    def cell_bytes(self) -> int:
+        return 12 * self.inputs.training.obs.shape[0] + 8 * len(self.inputs.steps)
+
+    def __call__(self, cells: Cells) -> Forecast:
+        training, cycle = self.inputs.training, self.inputs.training.cycle
+        values, _, gaps = cycle.clean(gather(training.obs, cells))
+        mean = cycle.climatology(values)
+        sd = cycle.spread(values - mean[cycle.phase], gaps)
+        mean, sd = training.distribution.clipped(mean, sd)
+        phases = cycle.phases_of(self.inputs.steps)
+        return Forecast(mean[phases], sd[phases])

@@ -1,0 +1,127 @@
+"""What a projection method is, what it is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.grids import Cells
+from climens.cf.timeline import Timeline
+from climens.ensemble.draws import Draw
+from climens.regridding.interpolator import Interpolator, make_interpolator
+from climens.runtime.job import Job
+from climens.scores.distributions import Distribution
+from climens.training.cycle import Cycle
+from climens.training.staged import StagedField, StagedMember, Values
+
+Parameters: TypeAlias = dict[str, Any]
+"""What was learned: numbers, text and arrays, all of which the fit file holds by name."""
+Summary = TypeVar("Summary")
+Prepared = TypeVar("Prepared")
+
+
+class Stored(NamedTuple):
+    """How the fit file describes a parameter. Without `dims`, an array gets its own."""
+
+    long_name: str
+    dims: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The observations and the members, both at the training steps."""
+
+    obs: StagedField
+    observed: NDArray[np.bool_]
+    """The observed cells that are not masked."""
+    members: Sequence[StagedField]
+    interpolation: Sequence[str | None]
+    """How each member is brought to the observed grid; None leaves the choice open."""
+    cycle: Cycle
+    distribution: Distribution
+
+    def interpolators(self, valid: Iterable[NDArray[np.bool_]]) -> list[Interpolator]:
+        """From the `valid` cells of each member to the observed grid."""
+        return [
+            make_interpolator(member.grid, cells, self.obs.grid, how)
+            for member, cells, how in zip(self.members, valid, self.interpolation, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectionInputs:
+    """What a method was fitted to, what it learned, and the members at the `steps` to project."""
+
+    training: Training
+    parameters: Parameters
+    members: Sequence[StagedMember]
+    steps: Timeline
+
+
+class Forecast(NamedTuple):
+    """A block of a projection, (steps, cells). Values in masked cells are of no account."""
+
+    mean: Values
+    sd: Values
+    deviations: Callable[[Sequence[Draw]], Iterator[Values]] | None = None
+    """Samples less the mean, if the method has its own way to draw them."""
+
+
+class Predictor(Protocol):
+    """Projects any cells of the observations' grid. It pickles, and threads may share it."""
+
+    @property
+    def cell_bytes(self) -> int:
+        """The memory that each cell of a block needs."""
+
+    def __call__(self, cells: Cells) -> Forecast:
+        """The forecast for these cells."""
+
+
+@dataclass(frozen=True)
+class Method(ABC, Generic[Summary, Prepared]):
+    """A projection method. Its fields are its options, which the fit file keeps.
+
+    `summarise` feeds `fit`, and `prepare` feeds `predictor`, with one item for each member. Those
+    two see neither the observations nor the options, so the perfect-model experiment runs them
+    once for all folds, and for all methods that share them.
+    """
+
+    stored: ClassVar[Mapping[str, Stored]] = {}
+    member_steps: ClassVar[Literal["none", "training", "all"]] = "training"
+    """What it needs of the members beside the steps to project, and so what the fit holds."""
+    interpolates: ClassVar[bool] = True
+    """Whether members are brought to the observations' grid."""
+    least_years: ClassVar[int] = 2
+
+    def fit_bytes(self, steps: int) -> int:
+        """The memory that `fit` needs for so many training steps, beyond blocks of cells."""
+        return 0
+
+    @staticmethod
+    def summarise(past: Sequence[StagedField], cycle: Cycle, job: Job) -> Iterable[Summary]:
+        """What `fit` needs of each member at the training steps."""
+        return ()
+
+    def fit(self, training: Training, summaries: Iterable[Summary], job: Job) -> Parameters:
+        """Learn the parameters."""
+        return {}
+
+    @staticmethod
+    def prepare(
+        members: Sequence[StagedMember], cycle: Cycle, parameters: Parameters | None, job: Job
+    ) -> Iterable[Prepared]:
+        """What `predictor` needs of each member; without `parameters`, all that any could need."""
+        return ()
+
+    @abstractmethod
+    def predictor(
+        self, inputs: ProjectionInputs, prepared: Iterable[Prepared], job: Job
+    ) -> Predictor:
+        """Make ready to project."""
+
+
+AnyMethod: TypeAlias = Method[Any, Any]

@@ -1,0 +1,1 @@
+"""Gaussian process regression on whole fields, from inner products between steps."""

@@ -1,0 +1,1 @@
+"""Skill out of sample: on held-out years, and with members in turn as the truth."""

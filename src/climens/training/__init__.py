@@ -1,0 +1,1 @@
+"""What monthly and daily methods share: members beside observations, and the seasonal cycle."""
