@@ -75,7 +75,7 @@ def convolutional() -> None:
     header("Folds CanESM5 and MIROC6", "nngp: mse / ssim / crps / coverage", "cnn")
     for name in ("sst", "rain"):
         one = climens.perfect_model(
-            SETS[name], methods="nngp,cnn", truths=["CanESM5", "MIROC6"], **PERIODS
+            SETS[name], methods="nngp,cnn", truth=["CanESM5", "MIROC6"], **PERIODS
         )
         row(name, *map(_cell, one.means[:, -1]))
 

@@ -51,7 +51,7 @@ def test_default_method_leads_on_a_few_folds(data):
         train="1979:2020",
         test="2021:2099",
         methods="nngp,lm,ea,delta",
-        truths=["CanESM5", "MIROC6"],
+        truth=["CanESM5", "MIROC6"],
     )
     for metric in ("mse", "crps"):
         assert found.value(metric, "nngp") < min(found.value(metric, m) for m in found.methods[1:])

@@ -104,7 +104,7 @@ def test_limits(world, refused, tmp_path, monkeypatch):
     [
         ({"test": "2005:2020"}, UsageError, "share 2005"),
         ({"methods": "nngp,best"}, UsageError, "no method 'best'"),
-        ({"truths": ["M99"]}, InputError, "M99 is not among"),
+        ({"truth": ["M99"]}, InputError, "M99 is not among"),
         ({"samples": 1}, UsageError, "--samples"),
     ],
 )

@@ -10,7 +10,7 @@ from support.builders import run
 from support.worlds import FUTURE, TRAIN, save_member
 
 import climens
-from climens.ensemble.perfect_model import perfect_model
+from climens.ensemble.validation.perfect_model import perfect_model
 
 METHODS = ("nngp", "nngp-published", "lm", "wea")
 METRICS = ("mse", "bias", "crps", "coverage")
@@ -45,7 +45,7 @@ def test_nothing_of_the_truths_future_reaches_the_fit(world, experiment, tmp_pat
     shifted[360:] += 4
     models = save_member(tmp_path, "M00", shifted) + world.models[2:]
     models += save_member(tmp_path, "M00", shifted[::-1], "r2i1p1f1")
-    found = experiment_on(models, truths=experiment.folds[0]).scores[0]
+    found = experiment_on(models, truth=experiment.folds[0]).scores[0]
     mse, bias = experiment.scores[0, ..., 0], experiment.scores[0, ..., 1]
     np.testing.assert_allclose(found[..., 1], bias - 4, atol=1e-5)
     np.testing.assert_allclose(found[..., 0], mse - 8 * bias + 16, atol=1e-4)

@@ -47,7 +47,7 @@ def command(
         region=region,
         period=period,
         samples=samples,
-        quantiles=ensemble.probabilities(quantiles),
+        quantiles=quantiles or (),
         seed=seed,
         var=var,
         obs_var=obs_var,

@@ -6,8 +6,6 @@ from typer import Option
 
 from climens.cli.options import period_option
 from climens.ensemble.methods import METHODS
-from climens.runtime.errors import UsageError
-from climens.runtime.lists import names
 
 METHOD_NAMES = ", ".join(METHODS)
 
@@ -25,11 +23,3 @@ Samples = Annotated[
 Quantiles = Annotated[
     str | None, Option("--quantiles", metavar="P,P", help="Add quantiles, like 0.05,0.5,0.95.")
 ]
-
-
-def probabilities(text: str | None) -> list[float]:
-    """Read `--quantiles`."""
-    try:
-        return [float(word) for word in names(text or "")]
-    except ValueError:
-        raise UsageError(f"--quantiles is {text!r}; expected a list like 0.05,0.5,0.95") from None

@@ -79,7 +79,7 @@ def command(
         metrics=metrics,
         by=by,
         interval=interval,
-        truths=truth or (),
+        truth=truth or (),
         samples=samples,
         depth=depth,
         seed=seed,

@@ -36,7 +36,7 @@ def command(
         output=output,
         period=period,
         samples=samples,
-        quantiles=ensemble.probabilities(quantiles),
+        quantiles=quantiles or (),
         region=region,
         seed=seed,
         var=var,

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from climens.ensemble.fit import FitSettings, make_fit, open_fields
-from climens.ensemble.project import ProjectSettings, make_projection, wanted_steps
+from climens.ensemble.methods import DEFAULT_METHOD
+from climens.ensemble.project import ProjectSettings, make_projection, probabilities, wanted_steps
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
@@ -25,7 +26,7 @@ def downscale(
     region: str | None = None,
     period: str | None = None,
     samples: int = 0,
-    quantiles: Sequence[float] = (),
+    quantiles: Sequence[float] | str = (),
     seed: int = 0,
     var: str | None = None,
     obs_var: str | None = None,
@@ -45,20 +46,11 @@ def downscale(
         raise UsageError(
             "--train, --method, --obs-var and --obs-units go with --obs, not with --fit"
         )
-    fitting = FitSettings(
-        train,
-        method or FitSettings.method,
-        region=region,
-        seed=seed,
-        var=var,
-        obs_var=obs_var,
-        units=units,
-        obs_units=obs_units,
-        select=select or {},
-    )
-    projecting = ProjectSettings(
-        period, samples, tuple(quantiles), region, seed, var, units, select or {}
-    )
+    shared: dict[str, Any] = {"region": region, "seed": seed, "var": var, "units": units}
+    shared["select"] = select or {}
+    method = method or DEFAULT_METHOD
+    fitting = FitSettings(train, method, obs_var=obs_var, obs_units=obs_units, **shared)
+    projecting = ProjectSettings(period, samples, probabilities(quantiles), **shared)
     with Job(options, output) as job:
         inputs = {"models": resolve(models, job)}
         inputs |= {"obs": resolve(obs, job)} if obs is not None else {}

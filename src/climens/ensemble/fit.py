@@ -20,12 +20,7 @@ from climens.ensemble.fit_file import (
     write_names,
 )
 from climens.ensemble.methods import DEFAULT_METHOD, method_named
-from climens.ensemble.methods.contract import (
-    AnyMethod,
-    Parameters,
-    Stored,
-    Training,
-)
+from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored, Training
 from climens.ensemble.validation.holdout import (
     METRICS,
     RIVALS,

@@ -12,11 +12,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Region, parse_region
 from climens.ensemble.methods import METHODS, method_named
-from climens.ensemble.methods.contract import (
-    AnyMethod,
-    Parameters,
-    Stored,
-)
+from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored
 from climens.fields.field import Field
 from climens.fields.joining import join
 from climens.fields.panels import Panel, stage

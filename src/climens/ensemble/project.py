@@ -1,6 +1,7 @@
 """`project`: from a fit and the members' files to a projection."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Unpack
@@ -12,10 +13,7 @@ from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.draws import Draw, check_samples, check_seed
 from climens.ensemble.fit_file import StoredFit, read_fit
-from climens.ensemble.methods.contract import (
-    ProjectionInputs,
-    Training,
-)
+from climens.ensemble.methods.contract import ProjectionInputs, Training
 from climens.ensemble.projection_file import OutputCells, Projection, write_projection
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
@@ -23,6 +21,7 @@ from climens.fields.parts import Reading
 from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
+from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
 from climens.training.cycle import Cycle, cycle_of
@@ -49,11 +48,19 @@ class ProjectSettings:
         parse_period(self.period, "--period")
         check_samples(self.samples)
         check_seed(self.seed)
-        if len(self.quantiles) > MOST_QUANTILES or not all(0 < p < 1 for p in self.quantiles):
-            raise UsageError(
-                f"--quantiles is {listing(self.quantiles)}; expected up to {MOST_QUANTILES} "
-                "probabilities between 0 and 1, such as 0.05,0.5,0.95"
-            )
+
+
+def probabilities(quantiles: Sequence[float] | str) -> tuple[float, ...]:
+    """Read `--quantiles`, in rising order."""
+    words = names(quantiles) if isinstance(quantiles, str) else quantiles
+    with suppress(ValueError):
+        found = tuple(sorted(set(map(float, words))))
+        if len(found) <= MOST_QUANTILES and all(0 < p < 1 for p in found):
+            return found
+    raise UsageError(
+        f"--quantiles is {listing(words)}; expected up to {MOST_QUANTILES} probabilities between "
+        "0 and 1, such as 0.05,0.5,0.95"
+    )
 
 
 def project(
@@ -63,7 +70,7 @@ def project(
     output: PathLike,
     period: str | None = None,
     samples: int = 0,
-    quantiles: Sequence[float] = (),
+    quantiles: Sequence[float] | str = (),
     region: str | None = None,
     seed: int = 0,
     var: str | None = None,
@@ -78,7 +85,7 @@ def project(
     that many realisations that are coherent in space and time. Returns the output's path.
     """
     settings = ProjectSettings(
-        period, samples, tuple(quantiles), region, seed, var, units, select or {}
+        period, samples, probabilities(quantiles), region, seed, var, units, select or {}
     )
     with Job(options, output) as job:
         inputs = {"fit": [resolve_one(fit, job, "fit")], "models": resolve(models, job)}
@@ -105,8 +112,7 @@ def make_projection(
     prepared = header.method.prepare(inputs.members, cycle, fit.parameters, job)
     predictor = header.method.predictor(inputs, prepared, job)
     draws = [Draw(settings.seed, index) for index in range(settings.samples)]
-    quantiles = sorted(set(settings.quantiles))
-    projection = Projection(predictor, inputs, header.variable, cells, quantiles, draws)
+    projection = Projection(predictor, inputs, header.variable, cells, settings.quantiles, draws)
     title = f"Projection of {header.variable.name} by {header.method_name}"
     with destination.create("projection", title, {"history": fit.history}) as out:
         out.set_attributes(

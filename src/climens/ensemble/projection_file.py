@@ -10,10 +10,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, Grid
 from climens.ensemble.draws import Draw
-from climens.ensemble.methods.contract import (
-    Predictor,
-    ProjectionInputs,
-)
+from climens.ensemble.methods.contract import Predictor, ProjectionInputs
 from climens.ensemble.samples import samples
 from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.output import Output

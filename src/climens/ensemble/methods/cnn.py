@@ -19,7 +19,8 @@ from climens.ensemble.methods.contract import (
     Training,
 )
 from climens.ensemble.methods.pointwise import Pointwise
-from climens.runtime.errors import ClimensError, InputError
+from climens.runtime.errors import InputError
+from climens.runtime.extras import import_extra
 from climens.runtime.job import Job, spans
 from climens.runtime.messages import progress
 from climens.training.cycle import Cycle
@@ -38,12 +39,7 @@ TRAINING_VALUES = 30_000_000
 
 
 def _torch() -> Any:
-    try:
-        import torch
-    except ImportError as error:
-        raise ClimensError(
-            "--method cnn needs PyTorch: in the climens source folder, run pip install '.[cnn]'"
-        ) from error
+    torch = import_extra("torch", "--method cnn")
     torch.set_num_threads(1)  # or results would depend on the thread count
     return torch
 

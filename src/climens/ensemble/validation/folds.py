@@ -9,10 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import match
-from climens.ensemble.methods.contract import (
-    AnyMethod,
-    Training,
-)
+from climens.ensemble.methods.contract import AnyMethod, Training
 from climens.ensemble.validation.trial import MemberWork, covers_annual_means, score, trained
 from climens.runtime.job import Job
 from climens.scores.distributions import Distribution

@@ -67,7 +67,7 @@ def perfect_model(
     metrics: Sequence[str] | str | None = None,
     by: str = "decade",
     interval: float = 0.95,
-    truths: Sequence[str] | str = (),
+    truth: Sequence[str] | str = (),
     samples: int = 0,
     depth: int = 10,
     seed: int = 0,
@@ -79,7 +79,7 @@ def perfect_model(
 ) -> Experiment:
     """Let each member in turn be the observations, and score `methods` on its `test` period.
 
-    All runs of the truth's model are left out of its fold. `truths` limits the folds to members
+    All runs of the truth's model are left out of its fold. `truth` limits the folds to members
     or models of those names. The default `metrics` are MSE, SSIM (on grids), CRPS and coverage.
     With `samples`, the coverage of the domain's annual mean by that many samples is scored too.
     """
@@ -92,7 +92,7 @@ def perfect_model(
         chosen,
         by,
         interval,
-        (truths,) if isinstance(truths, str) else tuple(truths),
+        (truth,) if isinstance(truth, str) else tuple(truth),
         samples,
         depth,
         seed,

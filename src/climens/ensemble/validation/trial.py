@@ -9,12 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.geometry import cell_areas
 from climens.ensemble.draws import Draw
-from climens.ensemble.methods.contract import (
-    AnyMethod,
-    Predictor,
-    ProjectionInputs,
-    Training,
-)
+from climens.ensemble.methods.contract import AnyMethod, Predictor, ProjectionInputs, Training
 from climens.ensemble.samples import samples
 from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
 from climens.runtime.job import Job, spans

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from climens.ensemble.methods.contract import (
-    Parameters,
-    Training,
-)
+from climens.ensemble.methods.contract import Parameters, Training
 from climens.ensemble.methods.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
 from climens.ensemble.methods.default.weather import WeatherDesign, design_of, inverse
 from climens.ensemble.methods.gp.covariances import Network, Similarity, self_similarity, similarity
@@ -117,10 +114,7 @@ class Predictable(NamedTuple):
 
 def predictable(cross: Products, parameters: Parameters, cycle: Cycle, depth: int) -> Predictable:
     """The NNGP for the steps on the left of `cross`."""
-    past, columns = (
-        self_similarity(parameters["training_products"]),
-        design_of(cycle).columns(),
-    )
+    past, columns = (self_similarity(parameters["training_products"]), design_of(cycle).columns())
     weights, variance, precision = regress(
         Network(depth), parameters, past, similarity(cross), columns
     )
