@@ -52,17 +52,17 @@ def downscale(
     fitting = FitSettings(train, method, obs_var=obs_var, obs_units=obs_units, **shared)
     projecting = ProjectSettings(period, samples, probabilities(quantiles), **shared)
     with Job(options, output) as job:
-        inputs = {"models": resolve(models, job)}
-        inputs |= {"obs": resolve(obs, job)} if obs is not None else {}
+        inputs = {"models": resolve(models)}
+        inputs |= {"obs": resolve(obs)} if obs is not None else {}
         inputs |= {"fit": [resolve_one(fit, job, "fit")]} if fit is not None else {}
         settings = (asdict(fitting) if obs is not None else {}) | asdict(projecting)
         destination = plan_output(output, job, "downscale", inputs, settings)
         if not destination.is_current:
-            (path,) = inputs.get("fit") or [job.scratch / "fit.nc"]
             if obs is not None:
-                passing = replace(destination, path=path, level=0, history="")
+                passing = replace(destination, path=job.scratch / "fit.nc", level=0, history="")
                 fields = open_fields(inputs["models"], inputs["obs"], fitting)
                 wanted_steps(fields.members, period)  # refuses before the work of fitting
                 make_fit(fields, fitting, passing, job)
-            make_projection(path, inputs["models"], projecting, destination, job)
+                inputs["fit"] = [passing.path]
+            make_projection(inputs["fit"][0], inputs["models"], projecting, destination, job)
     return destination.path

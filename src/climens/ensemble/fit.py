@@ -37,7 +37,8 @@ from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.scores.distributions import distribution_for
-from climens.storage.files import read_labels
+from climens.storage.dataset import read_labels
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored
 from climens.training.gaps import count_gaps
 from climens.training.opening import (
@@ -150,7 +151,7 @@ def fit_nngp(
         train, method, holdout, region, depth, seed, var, obs_var, units, obs_units, select or {}
     )
     with Job(options, output) as job:
-        inputs = {"models": resolve(models, job), "obs": resolve(obs, job)}
+        inputs = {"models": resolve(models), "obs": resolve(obs)}
         destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
         if not destination.is_current:
             make_fit(
@@ -158,10 +159,14 @@ def fit_nngp(
             )
     with open_stored(destination.path, "fit") as dataset:
         members = read_labels(dataset["member_name"])
-        return FitReport(destination.path, dataset.method, members, read_parameters(dataset))
+        return FitReport(
+            destination.path, dataset.attrs["method"], members, read_parameters(dataset)
+        )
 
 
-def open_fields(models: Sequence[Path], obs: Sequence[Path], settings: FitSettings) -> FitFields:
+def open_fields(
+    models: Sequence[Source], obs: Sequence[Source], settings: FitSettings
+) -> FitFields:
     """Open what is to be fitted."""
     reading = Reading(settings.var, settings.select, settings.units)
     obs_reading = Reading(settings.obs_var, settings.select, settings.obs_units)

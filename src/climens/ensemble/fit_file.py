@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,15 +14,17 @@ from climens.ensemble.methods import METHODS, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored
 from climens.fields.field import Field
 from climens.fields.joining import join
-from climens.fields.panels import Panel, stage
 from climens.fields.parts import Reading, parts_of
+from climens.fields.staging import BlockArray, stage
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
 from climens.scores.distributions import Distribution, distribution_for
 from climens.storage.chunks import Encoded, Encoder
-from climens.storage.files import Dataset, open_file, read_labels, read_numbers, text_attribute
+from climens.storage.dataset import Dataset, read_labels, read_numbers, text_attribute
+from climens.storage.files import open_file
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored
 from climens.training.variable import ObservedVariable
 
@@ -111,7 +112,7 @@ def _define(out: Output, name: str, prefix: str, field: Field, units: str) -> En
     return out.add_field(name, (time, *place.dims), chunk, **attrs)
 
 
-def _copy(panel: Panel, encoder: Encoder, steps: slice) -> Encoded:
+def _copy(panel: BlockArray, encoder: Encoder, steps: slice) -> Encoded:
     space = encoder.shape[1:]
     return encoder.encode((steps.start, *(0 for _ in space)), panel.read(steps).reshape(-1, *space))
 
@@ -151,7 +152,7 @@ def read_parameters(dataset: Dataset) -> Parameters:
     return {name: value if value.ndim else value.item() for name, value in values.items()}
 
 
-def _fields(path: Path, dataset: Dataset) -> list[Field]:
+def _fields(path: Source, dataset: Dataset) -> list[Field]:
     """The observations, and then the members."""
     reading = Reading(units=text_attribute(dataset[_OBSERVED], "units") or None)
     labels = zip(*(read_labels(dataset[f"member_{n}"]) for n in ("name", "model")), strict=True)
@@ -161,26 +162,26 @@ def _fields(path: Path, dataset: Dataset) -> list[Field]:
     return [join(parts_of(path, dataset, name, {}), reading, *pair) for name, pair in named.items()]
 
 
-def _method(path: Path, dataset: Dataset) -> AnyMethod:
+def _method(path: Source, dataset: Dataset) -> AnyMethod:
     name = text_attribute(dataset, "method")
     if name not in METHODS:
         raise InputError(f"{path} is a fit of {name!r}, which this climens lacks. Upgrade climens")
     if text_attribute(dataset, "climens_format") == "1":  # it gave both options to every method
         options = {key: int(text_attribute(dataset, key)) for key in ("depth", "seed")}
         return method_named(name, **options)
-    return method_named(name, **json.loads(dataset.method_options))
+    return method_named(name, **json.loads(dataset.attrs["method_options"]))
 
 
-def read_fit(path: Path) -> StoredFit:
+def read_fit(path: Source) -> StoredFit:
     """Open a fit file."""
     with open_stored(path, "fit") as dataset:
         obs, *members = _fields(path, dataset)
-        box = json.loads(dataset.region)
+        box = json.loads(dataset.attrs["region"])
         header = FitHeader(
-            dataset.method,
+            dataset.attrs["method"],
             _method(path, dataset),
-            ObservedVariable(**json.loads(dataset.quantity)),
-            Reading(dataset.member_variable, json.loads(dataset.member_select)),
+            ObservedVariable(**json.loads(dataset.attrs["quantity"])),
+            Reading(dataset.attrs["member_variable"], json.loads(dataset.attrs["member_select"])),
             box and parse_region(box),
             [
                 None if how == "none" else how

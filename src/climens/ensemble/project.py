@@ -24,6 +24,7 @@ from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 from climens.training.cycle import Cycle, cycle_of
 from climens.training.opening import known_steps, near, open_ensemble
 from climens.training.staged import StagedMember, staged
@@ -88,7 +89,7 @@ def project(
         period, samples, probabilities(quantiles), region, seed, var, units, select or {}
     )
     with Job(options, output) as job:
-        inputs = {"fit": [resolve_one(fit, job, "fit")], "models": resolve(models, job)}
+        inputs = {"fit": [resolve_one(fit, job, "fit")], "models": resolve(models)}
         destination = plan_output(output, job, "project", inputs, asdict(settings))
         if not destination.is_current:
             make_projection(inputs["fit"][0], inputs["models"], settings, destination, job)
@@ -96,8 +97,8 @@ def project(
 
 
 def make_projection(
-    path: Path,
-    models: Sequence[Path],
+    path: Source,
+    models: Sequence[Source],
     settings: ProjectSettings,
     destination: Destination,
     job: Job,

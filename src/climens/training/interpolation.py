@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.fields.panels import Panel
+from climens.fields.staging import BlockArray
 from climens.regridding.interpolator import Interpolator, interpolate
 from climens.regridding.sparse import Sparse
 from climens.runtime.job import spans
@@ -27,7 +27,9 @@ class SourceCells(NamedTuple):
         return interpolate(self.weights.take(np.arange(part.start, part.stop)), self.values)
 
 
-def source_cells(interpolator: Interpolator, panels: Sequence[Panel], cells: Cells) -> SourceCells:
+def source_cells(
+    interpolator: Interpolator, panels: Sequence[BlockArray], cells: Cells
+) -> SourceCells:
     """Read what `cells` need of panels on the member's grid, one below the other."""
     weights = interpolator.weights(cells)
     used, index = np.unique(weights.indices.astype(np.intp), return_inverse=True)

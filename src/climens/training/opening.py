@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from climens.regridding.interpolator import make_interpolator
 from climens.regridding.nearest import spacing
 from climens.runtime.errors import InputError
 from climens.runtime.messages import notice
+from climens.storage.sources import Source
 from climens.training.cycle import Cycle, cycle_of
 
 MOST_TRAINING_STEPS = 6000
@@ -24,7 +24,7 @@ MOST_MEMBERS = 500
 _MARGIN_CELLS = 2
 
 
-def open_ensemble(paths: Sequence[Path], reading: Reading) -> list[Field]:
+def open_ensemble(paths: Sequence[Source], reading: Reading) -> list[Field]:
     """The members, each in its own units and steps."""
     members = open_members(paths, reading)
     if len(members) > MOST_MEMBERS:
@@ -32,7 +32,7 @@ def open_ensemble(paths: Sequence[Path], reading: Reading) -> list[Field]:
     return members
 
 
-def open_observations(paths: Sequence[Path], reading: Reading, members: Sequence[Field]) -> Field:
+def open_observations(paths: Sequence[Source], reading: Reading, members: Sequence[Field]) -> Field:
     """The observations. Of several variables, the one that measures what the members do."""
     return open_field(paths, replace(reading, prefix="obs-", like=members[0].variable))
 
@@ -69,8 +69,8 @@ def kind_of(fields: Sequence[Field]) -> str:
 
 
 def open_training(
-    models: Sequence[Path],
-    obs: Sequence[Path],
+    models: Sequence[Source],
+    obs: Sequence[Source],
     reading: Reading,
     obs_reading: Reading,
     region: Region | None,

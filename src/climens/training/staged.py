@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from climens.cf.grids import Cells, Grid
 from climens.cf.timeline import Timeline
 from climens.fields.field import Field
-from climens.fields.panels import Panel, stage
+from climens.fields.staging import BlockArray, stage
 from climens.runtime.job import Job, spans
 
 Values = NDArray[np.float32]
@@ -28,7 +28,7 @@ class StagedField:
     model: str
     grid: Grid
     timeline: Timeline
-    panels: tuple[Panel, ...]
+    panels: tuple[BlockArray, ...]
     source: NDArray[np.intp]
     rows: NDArray[np.intp]
 
@@ -91,7 +91,7 @@ def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[StagedFi
     ]
 
 
-def gather(panel: Panel, cells: Cells) -> Values:
+def gather(panel: BlockArray, cells: Cells) -> Values:
     """All steps of any cells, without holding much more than the result."""
     cover = slice(int(cells.min()), int(cells.max()) + 1)
     width = cover.stop - cover.start

@@ -10,7 +10,7 @@ from climens.fields.inputs import PathLike
 from climens.outputs.coordinates import units_attributes
 from climens.outputs.output import Output
 from climens.scores.metrics import METRICS, metric_units
-from climens.storage.files import read_labels, read_numbers, text_attribute
+from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 SAMPLE_COVERAGE = "annual_mean_coverage"
@@ -139,7 +139,7 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
 def read_experiment(path: PathLike) -> Experiment:
     """Read the file that `perfect-model` wrote."""
     with open_stored(Path(path), "experiment") as dataset:
-        metrics = tuple(dataset.metrics.split())
+        metrics = tuple(dataset.attrs["metrics"].split())
         labels = (
             read_labels(dataset[name])
             for name in ("fold_name", "fold_model", "method_name", "period_name")
@@ -152,7 +152,7 @@ def read_experiment(path: PathLike) -> Experiment:
         return Experiment(
             variable,
             units,
-            float(dataset.interval),
+            float(dataset.attrs["interval"]),
             folds,
             models,
             methods,

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -31,6 +30,7 @@ from climens.scores.distributions import distribution_for
 from climens.scores.metrics import parse_metrics
 from climens.scores.periods import check_grouping, group_steps
 from climens.scores.scorer import check_interval, has_ssim
+from climens.storage.sources import Source
 from climens.training.opening import (
     in_common_units,
     kind_of,
@@ -107,7 +107,7 @@ def perfect_model(
     if samples == 1:
         raise UsageError("--samples is 1, which spans no interval; expected 2 or more, such as 100")
     with Job(options, output) as job:
-        paths = resolve(models, job)
+        paths = resolve(models)
         if output is None:
             return _experiment(paths, settings, job)
         destination = plan_output(output, job, "perfect-model", {"models": paths}, asdict(settings))
@@ -120,7 +120,7 @@ def perfect_model(
     return read_experiment(output)
 
 
-def _experiment(paths: Sequence[Path], settings: _Settings, job: Job) -> Experiment:
+def _experiment(paths: Sequence[Source], settings: _Settings, job: Job) -> Experiment:
     options = {"depth": settings.depth, "seed": settings.seed}
     named = {name: method_named(name, **options) for name in settings.methods or [""]}
     methods = list(named.values())

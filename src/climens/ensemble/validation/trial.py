@@ -11,7 +11,7 @@ from climens.cf.geometry import cell_areas
 from climens.ensemble.draws import Draw
 from climens.ensemble.methods.contract import AnyMethod, Predictor, ProjectionInputs, Training
 from climens.ensemble.samples import samples
-from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
+from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.runtime.job import Job, spans
 from climens.scores.distributions import Distribution
 from climens.scores.metrics import Sums
@@ -43,7 +43,7 @@ def trained(
 def _predict(
     predictor: Predictor,
     scored: NDArray[np.bool_],
-    panels: Sequence[MemoryPanel | ScratchPanel],
+    panels: Sequence[MemoryArray | ScratchArray],
     band: slice,
 ) -> None:
     forecast = predictor(np.arange(band.start, band.stop))
@@ -59,7 +59,7 @@ def _extremes(truth: StagedField, steps: slice) -> NDArray[np.float32]:
 def _score(
     scorer: Scorer,
     truth: StagedField,
-    pairs: Sequence[Sequence[Panel]],
+    pairs: Sequence[Sequence[BlockArray]],
     distribution: str,
     steps: slice,
 ) -> Sums:
@@ -80,7 +80,7 @@ def score(
     with job.scope():
         pairs = []
         for predictor in predictors:
-            pairs.append([job.keep(blank_panel(truth.shape, job)) for _ in ("mean", "sd")])
+            pairs.append([job.keep(blank_array(truth.shape, job)) for _ in ("mean", "sd")])
             task = partial(_predict, predictor, scored, pairs[-1])
             list(
                 job.map(task, bands(truth.grid.size, predictor.cell_bytes, job), label="projecting")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
 from climens.ensemble.methods.default.blocks import FIRST_BLOCK, Blocks
-from climens.fields.panels import MemoryPanel, Panel, ScratchPanel, blank_panel
+from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.regridding.interpolator import Interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
@@ -21,13 +21,13 @@ from climens.training.staged import StagedField, Values, band_tasks, by_series
 class Reduced(NamedTuple):
     """One member's rows (rows x phases, its own cells), and the cells in which they are valid."""
 
-    panel: Panel
+    panel: BlockArray
     valid: NDArray[np.bool_]
 
 
 def _reduce_block(
     series: Sequence[StagedField],
-    panels: Sequence[MemoryPanel | ScratchPanel],
+    panels: Sequence[MemoryArray | ScratchArray],
     blocks: Blocks,
     task: tuple[int, slice],
 ) -> NDArray[np.bool_]:
@@ -41,7 +41,7 @@ def reduce_members(series: Sequence[StagedField], blocks: Blocks, job: Job) -> l
     """Reduce each member. The rows are kept until the run ends."""
     series = [one.during(blocks.steps) for one in series]
     height = blocks.rows * blocks.cycle.size
-    panels = [job.keep(blank_panel((height, one.shape[1]), job)) for one in series]
+    panels = [job.keep(blank_array((height, one.shape[1]), job)) for one in series]
     cell_bytes = 2 * (8 * len(blocks.steps) + 40 * height)
     tasks = band_tasks(series, cell_bytes, job)
     results = job.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
@@ -59,7 +59,7 @@ def reduce_members(series: Sequence[StagedField], blocks: Blocks, job: Job) -> l
 class ReducedEnsemble:
     """The rows of all cases on the observations' grid."""
 
-    panels: Sequence[Panel]
+    panels: Sequence[BlockArray]
     interpolators: Sequence[Interpolator]
     blocks: Blocks
     share: NDArray[np.float64]
