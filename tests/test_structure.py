@@ -62,9 +62,7 @@ def test_imports_point_down():
 
 def test_only_storage_uses_the_file_libraries_and_only_cli_prints():
     for path in MODULES:
-        assert layer(path) in ("storage", "outputs") or not {"netCDF4", "h5py"} & set(
-            imports(path)
-        ), path
+        assert layer(path) == "storage" or not {"netCDF4", "h5py"} & set(imports(path)), path
         calls = {getattr(call.func, "id", "") for call in nodes(path, ast.Call)}
         assert layer(path) == "cli" or "print" not in calls, path
 

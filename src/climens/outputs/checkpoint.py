@@ -1,4 +1,4 @@
-"""Named arrays kept beside an output that is not finished, so that a killed run can carry on."""
+"""Named arrays kept beside an output that is not finished, so that a killed job can carry on."""
 
 import zipfile
 from collections.abc import Mapping

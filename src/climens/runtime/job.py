@@ -1,4 +1,4 @@
-"""One command's resources, and the map over blocks through which all parallel work goes."""
+"""One command's cores, memory and scratch space, and the map that all parallel work uses."""
 
 import tempfile
 from collections import deque
@@ -59,7 +59,7 @@ class Job:
         self._exit.close()
 
     def keep(self, resource: AbstractContextManager[Result]) -> Result:
-        """Enter a context that lasts until the innermost `scope` ends, else the run."""
+        """Enter a context that lasts until the innermost `scope` ends, else the job."""
         return self._scopes[-1].enter_context(resource)
 
     @contextmanager
@@ -71,7 +71,7 @@ class Job:
             yield
 
     def nested(self, memory: int) -> "Callable[[], Job]":
-        """A way for a task to start its own serial run, with `memory` bytes for arrays."""
+        """A way for a task to start its own serial job, with `memory` bytes for arrays."""
         budget = max(INTERPRETER_BYTES + memory, SMALLEST_BUDGET)
         return partial(_TaskJob, {"threads": 1, "memory": budget, "tmpdir": self.tmpdir})
 
@@ -143,7 +143,7 @@ class Job:
 
 class _TaskJob(Job):
     def require(self, size: float, purpose: str) -> None:
-        """Only the outer run knows the user's budget, so it checks before it starts the task."""
+        """Only the outer job knows the user's budget, so it checks before it starts the task."""
 
     def map(
         self, function: Callable[[Block], Result], blocks: Iterable[Block], **_: Any

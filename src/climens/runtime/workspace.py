@@ -19,7 +19,7 @@ _in_use: set[Path] = set()
 def private_directory(parent: Path) -> Iterator[Path]:
     """A new directory in `parent`, removed on exit.
 
-    Its name holds the host and process, so that a later run can clear it after a SIGKILL.
+    Its name holds the host and process, so that a later process can clear it after a SIGKILL.
     """
     mine = f"{PREFIX}{socket.gethostname()}-"
     with suppress(OSError):

@@ -1,17 +1,14 @@
 """Compressing whole chunks outside HDF5, so that threads can share the work."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import deflate
-import h5py
 import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
 from climens.storage.layout import overlaps, words
-from climens.storage.netcdf import LIBRARY_LOCK
 
 FILL_VALUE = 1e20
 
@@ -64,26 +61,3 @@ class Encoder:
         if self.level == 1:
             return isal_zlib.compress(planes.data, 1)
         return deflate.zlib_compress(planes.data, self.level)
-
-
-class ChunkWriter:
-    """Stores encoded chunks in a file whose variables NetCDF has already defined."""
-
-    def __init__(self, path: Path, encoders: list[Encoder]) -> None:
-        with LIBRARY_LOCK:
-            self._file = h5py.File(path, "r+")
-            self._stored = {encoder.name: self._file[encoder.name].id for encoder in encoders}
-            for encoder in encoders:
-                self._stored[encoder.name].set_extent(encoder.shape)
-
-    def write(self, encoded: Encoded) -> None:
-        """Store the chunks of one block."""
-        stored = self._stored[encoded.name]
-        with LIBRARY_LOCK:
-            for origin, content in encoded.chunks:
-                stored.write_direct_chunk(origin, content)
-
-    def close(self) -> None:
-        """Flush and close the file."""
-        with LIBRARY_LOCK:
-            self._file.close()
