@@ -199,7 +199,7 @@ def test_an_unknown_variable_is_used_only_when_named(tmp_path):
     with pytest.raises(InputError, match=r"found temp, salt.*--var sst=NAME"):
         indices(file, output=tmp_path / "out.nc", index="nino34")
     with pytest.raises(InputError, match="Pick it with --var"):
-        indices(file, output=tmp_path / "out.nc", boxes={"b": "160,200,-5,5"})
+        indices(file, output=tmp_path / "out.nc", box={"b": "160,200,-5,5"})
     with pytest.raises(InputError, match="--var names sea"):
         indices(file, output=tmp_path / "out.nc", var="sst=sea")
     for arguments in ({"var": "temp", "index": "nino34"}, {"var": "sst=temp"}):
@@ -236,10 +236,10 @@ def test_fields_that_cannot_give_an_index_are_refused(clean, change, message, tm
     "arguments",
     [
         {"index": "nino5"},
-        {"boxes": {"nino34": "0,9,0,9"}},
-        {"boxes": {"=1+1": "0,9,0,9"}},
-        {"boxes": {"b": "0,9,9"}},
-        {"eofs": {"e": "1,2,1,2"}},
+        {"box": {"nino34": "0,9,0,9"}},
+        {"box": {"=1+1": "0,9,0,9"}},
+        {"box": {"b": "0,9,9"}},
+        {"eof": {"e": "1,2,1,2"}},
         {"modes": 99},
     ],
 )

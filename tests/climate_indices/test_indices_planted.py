@@ -21,7 +21,7 @@ def test_boxes_give_the_planted_anomalies_in_degrees(layout, tmp_path):
         (dipole, 0.25 * layout.box(50, 70, -10, 10) - 0.5 * layout.box(90, 110, -10, 0)),
     ]
     file = layout.write(tmp_path / "a.nc", {"tos": (layout.field(300, modes, 0.01), "K")})
-    indices(file, output=tmp_path / "out.nc", boxes={"seam": "170,-170,-5,5"})
+    indices(file, output=tmp_path / "out.nc", box={"seam": "170,-170,-5,5"})
     found = read(tmp_path / "out.nc")
     truth = {"nino3": east, "nino4": west, "nino34": 0.6 * east + 0.4 * west, "seam": west}
     for name, series in (truth | {"dmi": 0.75 * dipole}).items():
@@ -143,7 +143,7 @@ def test_rmm_turns_anticlockwise_as_convection_travels_east(layout, is_era5, tmp
     assert correlation(found["rmm2"], np.sin(angle)) > 0.99
 
     # Beside a monthly index they become monthly means, and --period keeps their lead-in.
-    arguments = {"period": "1981:1983", "base_period": "1980:1983", "boxes": {"b": "0,90,-9,9"}}
+    arguments = {"period": "1981:1983", "base_period": "1980:1983", "box": {"b": "0,90,-9,9"}}
     var = ["ttr=ttr", "ttr"] if is_era5 else ["olr=rlut", "rlut"]
     indices(file, output=tmp_path / "monthly.nc", var=var, **arguments)
     monthly = read(tmp_path / "monthly.nc")["rmm1"]

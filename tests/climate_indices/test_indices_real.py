@@ -59,7 +59,7 @@ def test_eofs_of_winter_height_equal_those_of_the_eofs_package(data, tmp_path):
     from eofs.standard import Eof
 
     source = data / "formats/hgt_djf.nc"
-    records = indices(source, output=tmp_path / "out.nc", eofs={"z": "-80,40,20,90"}, modes=5)
+    records = indices(source, output=tmp_path / "out.nc", eof={"z": "-80,40,20,90"}, modes=5)
     found, given = read(tmp_path / "out.nc"), read(source)
     weights = np.sqrt(np.cos(np.radians(given["latitude"], dtype=float)).clip(0))[:, None]
     solver = Eof(given["z"][:, 0], weights=weights)
@@ -96,7 +96,7 @@ def test_planted_modes_on_an_ocean_grid_and_a_mesh(data, tmp_path, name, variabl
     series = xarray.DataArray(signals(1, 36)[0], {"time": time})
     inside = (abs(lat) < 8) & (lon % 360 > 185) & (lon % 360 < 245)
     planted = (first + series * inside).transpose("time", ...).astype("f4")
-    arguments = {"index": "nino34,dmi", "eofs": {"pacific": "120,280,-20,20"}}
+    arguments = {"index": "nino34,dmi", "eof": {"pacific": "120,280,-20,20"}}
     indices(grid.assign(tos=planted), output=tmp_path / "out.nc", **arguments)
     found = read(tmp_path / "out.nc")
     np.testing.assert_allclose(found["nino34"], series, atol=1e-4)

@@ -73,9 +73,9 @@ def test_unusable_references(study, tmp_path):
         indices(model, output=output, project=True)
     with pytest.raises(InputError, match="not a file that climens wrote"):
         indices(model, output=output, patterns=folder / "observed.nc")
-    indices(model, output=tmp_path / "ao.nc", index="ao", eofs={"nao": "-90,40,20,80"})
+    indices(model, output=tmp_path / "ao.nc", index="ao", eof={"nao": "-90,40,20,80"})
     with pytest.raises(InputError, match="no pattern for sam"):
         indices(model, output=output, index="sam", patterns=tmp_path / "ao.nc", project=True)
     with pytest.raises(InputError, match="same region"):
-        indices(model, output=output, eofs={"nao": "0,130,20,80"}, patterns=tmp_path / "ao.nc")
+        indices(model, output=output, eof={"nao": "0,130,20,80"}, patterns=tmp_path / "ao.nc")
     assert not output.exists()

@@ -133,7 +133,7 @@ def test_a_ranking_is_sorted_and_has_intervals(tmp_path):
 
 def test_indices_are_drawn_with_their_units(folder, tmp_path):
     boxes = {f"box{k}": f"{-20 + 4 * k},20,-15,15" for k in range(9)}
-    climens.indices(folder / "obs.nc", output=tmp_path / "i.nc", boxes=boxes, var="tas")
+    climens.indices(folder / "obs.nc", output=tmp_path / "i.nc", box=boxes, var="tas")
     drawing, expected = figure(tmp_path / "i.nc"), xr.load_dataset(tmp_path / "i.nc").box8
     above, below = (one.get_paths()[0].vertices for one in panels(drawing, "box8")[0].collections)
     assert (above[:, 1].max(), below[:, 1].min()) == (expected.max(), expected.min())

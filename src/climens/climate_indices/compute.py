@@ -30,8 +30,8 @@ def indices(
     index: str | Sequence[str] = (),
     base_period: str | None = None,
     period: str | None = None,
-    boxes: Regions | None = None,
-    eofs: Regions | None = None,
+    box: Regions | None = None,
+    eof: Regions | None = None,
     modes: int = 1,
     patterns: Input | None = None,
     project: bool = False,
@@ -44,23 +44,23 @@ def indices(
     """Compute climate indices, and return a record for each member and index.
 
     `output` is a file, or a directory that gets a file for each member; one member that fails does
-    not stop the others. With no `index`, all that the variables allow are computed. `boxes` and
-    `eofs` define further indices by name and `W,E,S,N`; each of `eofs` gives `modes` of them.
+    not stop the others. With no `index`, all that the variables allow are computed. `box` and
+    `eof` define further indices by name and `W,E,S,N`; each of `eof` gives `modes` of them.
     `patterns` is an index file whose modes those of the members are matched to, or with `project`
     projected on. `var` holds `NAME` or `QUANTITY=NAME`, for variables that are not recognised.
     """
     if project and patterns is None:
         raise UsageError("--project needs a reference to project on. Give it with --patterns")
     index, var = names(index), names(var)
-    wanted = requests(index, boxes or {}, eofs or {}, modes, project)
+    wanted = requests(index, box or {}, eof or {}, modes, project)
     base = None if base_period is None else parse_period(base_period, "--base-period")
     periods = Periods(parse_period(period, "--period"), base)
     settings = {
         "index": index or None,
         "base_period": base_period,
         "period": period,
-        "boxes": boxes or None,
-        "eofs": eofs or None,
+        "box": box or None,
+        "eof": eof or None,
         "modes": modes,
         "project": project,
         "var": var or None,
