@@ -183,7 +183,7 @@ def test_files_are_joined_in_time_whatever_their_order_and_units(clean, to, tmp_
 def test_a_directory_gets_every_file_that_can_be_regridded(clean, to, tmp_path):
     other = write(tmp_path / "other.nc", VALUES[:, ::-1], LAT[::-1])
     (broken := tmp_path / "broken.nc").write_text("<html>")
-    with pytest.raises(InputError, match=r"1 of 3 files(.|\n)*broken.nc"):
+    with pytest.raises(InputError, match=r"1 of 3 data sets(.|\n)*broken.nc"):
         regrid([broken, clean, other], grid="r36x18", output=f"{tmp_path}/new/")
     assert sorted(os.listdir(tmp_path / "new")) == ["clean.nc", "other.nc"]
     assert_allclose(read(tmp_path / "new/other.nc"), read(to(clean)), 2e-7)

@@ -34,6 +34,7 @@ _BYTES_PER_LINK, _BYTES_PER_CELL = 72, 120
 class MapFile(NamedTuple):
     """Each link gives a source cell's weight in a target cell. Cells count from 0."""
 
+    path: Path
     source: Grid
     target: Grid
     method: str
@@ -102,7 +103,7 @@ def read_map(path: Path, job: Job) -> MapFile:
         )
         coverage = np.nan_to_num(read_numbers(fraction)).ravel() if has_areas else None
         masked = 0 if mask is None else int((mask[...] == 0).sum())
-        return MapFile(source, target, method, links[0], links[1], weights, coverage, masked)
+        return MapFile(path, source, target, method, links[0], links[1], weights, coverage, masked)
 
 
 def scrip_grid(path: Path, dataset: Dataset) -> Grid | None:

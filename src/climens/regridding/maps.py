@@ -1,7 +1,6 @@
 """Between weights and the map files that hold them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from climens.regridding.sparse import Sparse, from_entries
 from climens.regridding.weights import Weights
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
+from climens.runtime.messages import notice
 
 
 def _matched(grid: Grid, stored: Grid) -> Cells | None:
@@ -23,17 +23,29 @@ def _matched(grid: Grid, stored: Grid) -> Cells | None:
     return match(grid, stored)
 
 
-def stored_weights(path: Path, stored: MapFile, source: Grid, target: Grid) -> Sparse:
+def stored_method(stored: MapFile, method: str | None) -> str:
+    """The method of a map, which must be the one asked for, if any."""
+    if method not in (None, stored.method):
+        raise InputError(
+            f"the map {stored.path} holds {stored.method} weights, but --method is {method}. "
+            "Leave out --method, or name a map that does not exist yet"
+        )
+    if stored.masked:
+        notice(f"{stored.path} masks {stored.masked:,} source cells; they count as missing")
+    return stored.method
+
+
+def stored_weights(stored: MapFile, source: Grid, target: Grid) -> Sparse:
     """A map's weights, renumbered for grids that hold the same cells in any order."""
     source_cells, target_cells = _matched(source, stored.source), _matched(target, stored.target)
     if source_cells is None:
         raise InputError(
-            f"the map {path} is from {stored.source}, but the data are on {source}. "
+            f"the map {stored.path} is from {stored.source}, but the data are on {source}. "
             "Name a map that does not exist yet, and it is made"
         )
     if target_cells is None:
         raise InputError(
-            f"the map {path} leads to {stored.target}, but --grid is {target}. "
+            f"the map {stored.path} leads to {stored.target}, but --grid is {target}. "
             "Leave out --grid, or name a map that does not exist yet"
         )
     rows, columns = target_cells[stored.target_cells], source_cells[stored.source_cells]
@@ -56,4 +68,6 @@ def save_map(
     normalised = matrix.weights / coverage[rows]
     cells = matrix.indices.astype(np.intp)
     with file.create("weights", TITLE) as output:
-        write_map(output, MapFile(source, target, method, cells, rows, normalised, coverage))
+        write_map(
+            output, MapFile(file.path, source, target, method, cells, rows, normalised, coverage)
+        )

@@ -14,19 +14,20 @@ from climens.cf.grids import Grid, Region, parse_region
 from climens.fields.contents import Contents, read_contents
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Part
+from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, make_directory
 from climens.regridding.copying import field_attributes, global_attributes, write_frame
 from climens.regridding.map_files import read_map
-from climens.regridding.maps import save_map
-from climens.regridding.streaming import Stream, in_blocks, output_chunk, regridded, task_bytes
+from climens.regridding.maps import save_map, stored_method
+from climens.regridding.streaming import Transfer, in_blocks, output_chunk, regridded, task_bytes
 from climens.regridding.targets import file_grid, named_grid, within
 from climens.regridding.weight_cache import WeightCache
 from climens.regridding.weights import check_method
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
-from climens.runtime.messages import listing, notice, progress
+from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
 from climens.storage.sources import Source
 
@@ -67,7 +68,7 @@ def regrid(
     with Job(options, among_outputs(output)) as job:
         paths = resolve(files, job)
         grid_files, target_grid = _target(grid, box, job)
-        jobs = _jobs(paths, output, [*grid_files, *filter(None, [map_path])])
+        inputs_of = _inputs_of_outputs(paths, output, [*grid_files, *filter(None, [map_path])])
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -82,7 +83,7 @@ def regrid(
             shared = {"grid": grid_files, "weights": maps}
             return [
                 plan_output(path, job, "regrid", {"files": inputs, **shared}, settings)
-                for path, inputs in jobs.items()
+                for path, inputs in inputs_of.items()
             ]
 
         if map_path and not map_path.exists():
@@ -95,11 +96,19 @@ def regrid(
             made = cached.weights(source, chosen)
             save_map(replace(file, may_replace=True), source, cached.target, chosen, made, job)
             del made
-        stale = [t for t in plan([map_path] if map_path else []) if not t.is_current]
+        stale = [file for file in plan([map_path] if map_path else []) if not file.is_current]
         if stale:
-            cached, method = _weight_cache(grid, target_grid, map_path, method, min_coverage, job)
-            _write_all(stale, lambda path: _gather(jobs[path], read, select), cached, method)
-    return list(jobs)
+            stored = read_map(map_path, job) if map_path else None
+            target = stored.target if stored and grid is None else target_grid()
+            cached = WeightCache(target, min_coverage, job, stored)
+            method = stored_method(stored, method) if stored else method or "conservative"
+
+            def write(file: Destination) -> None:
+                contents = _gather(inputs_of[file.path], read, select)
+                _write(file, contents, cached, method, "" if stale[1:] else "regridding")
+
+            write_each({str(file.path): partial(write, file) for file in stale}, "regridding files")
+    return list(inputs_of)
 
 
 def _target(
@@ -116,7 +125,9 @@ def _target(
     return [path], cache(lambda: within(file_grid(path), region))
 
 
-def _jobs(paths: list[Source], named: PathLike, others: list[Source]) -> dict[Path, list[Source]]:
+def _inputs_of_outputs(
+    paths: list[Source], named: PathLike, others: list[Source]
+) -> dict[Path, list[Source]]:
     """The inputs of each output. A directory for them is made if need be."""
     output, is_folder = Path(named), is_directory(named, len(paths))
     counts = Counter(path.name for path in paths)
@@ -125,35 +136,13 @@ def _jobs(paths: list[Source], named: PathLike, others: list[Source]) -> dict[Pa
             f"these inputs share a name, and would share an output in {output}: {listing(same)}. "
             "Regrid each directory on its own"
         )
-    jobs = {output / path.name: [path] for path in paths} if is_folder else {output: paths}
+    inputs_of = {output / path.name: [path] for path in paths} if is_folder else {output: paths}
     inputs = {path.resolve() for path in (*paths, *others)}
-    if clash := [path for path in jobs if path.resolve() in inputs]:
+    if clash := [path for path in inputs_of if path.resolve() in inputs]:
         raise InputError(f"the output {clash[0]} is also an input. Choose another output path")
     if is_folder:
         make_directory(output)
-    return jobs
-
-
-def _weight_cache(
-    grid: object,
-    target_grid: Callable[[], Grid],
-    map_path: Path | None,
-    method: str | None,
-    min_coverage: float,
-    job: Job,
-) -> tuple[WeightCache, str]:
-    if map_path is None:
-        return WeightCache(target_grid(), min_coverage, job), method or "conservative"
-    stored = read_map(map_path, job)
-    if method not in (None, stored.method):
-        raise InputError(
-            f"the map {map_path} holds {stored.method} weights, but --method is {method}. "
-            "Leave out --method, or name a map that does not exist yet"
-        )
-    if stored.masked:
-        notice(f"the map {map_path} masks {stored.masked:,} source cells; they count as missing")
-    target = stored.target if grid is None else target_grid()
-    return WeightCache(target, min_coverage, job, (map_path, stored)), stored.method
+    return inputs_of
 
 
 def _gather(
@@ -169,64 +158,47 @@ def _gather(
     return concatenate(files)
 
 
-def _write_all(
-    targets: list[Destination], gather: Callable[[Path], Contents], cached: WeightCache, method: str
-) -> None:
-    """Write every output that can be written, then report the inputs that were refused."""
-    refusals = []
-    for done, target in enumerate(targets, 1):
-        try:
-            _write(target, gather(target.path), cached, method, len(targets) == 1)
-        except InputError as error:
-            if len(targets) == 1:
-                raise
-            refusals.append(str(error))
-        if len(targets) > 1:
-            progress("regridding files", done, len(targets))
-    if refusals:
-        count = f"{len(refusals)} of {len(targets)} files were refused; the others are written"
-        raise InputError("\n".join([f"{count}:", *refusals]))
-
-
 def _method_for(field: Part, method: str) -> str:
     """A mean of category codes is no category."""
     is_coded = not field.variable.attrs.keys().isdisjoint({"flag_values", "flag_masks"})
     return "nearest" if is_coded else method
 
 
-def _streams(contents: Contents, name: str, cached: WeightCache, method: str) -> list[Stream]:
-    streams, steps = [], 0
+def _transfers(contents: Contents, name: str, cached: WeightCache, method: str) -> list[Transfer]:
+    transfers, steps = [], 0
     for piece in contents.fields[name]:
         try:
             found = cached.on_rows(piece.grid, method)
         except InputError as error:
             raise InputError(f"{piece.variable}: {error}") from error
         origin = tuple(steps if dim == contents.time_dim else 0 for dim in piece.dims)
-        stream = Stream(piece, found.weights, found.rows, cached.min_coverage, origin, piece.shape)
-        streams.append(in_blocks(stream, cached.job))
+        transfer = Transfer(
+            piece, found.weights, found.rows, cached.min_coverage, origin, piece.shape
+        )
+        transfers.append(in_blocks(transfer, cached.job))
         steps += dict(zip(piece.dims, piece.shape, strict=True)).get(contents.time_dim or "", 0)
-    return streams
+    return transfers
 
 
 def _write(
-    target: Destination, contents: Contents, cached: WeightCache, method: str, alone: bool
+    file: Destination, contents: Contents, cached: WeightCache, method: str, label: str
 ) -> None:
     job = cached.job
     methods = {name: _method_for(pieces[0], method) for name, pieces in contents.fields.items()}
-    streams = {name: _streams(contents, name, cached, methods[name]) for name in methods}
+    transfers = {name: _transfers(contents, name, cached, methods[name]) for name in methods}
     if coded := [name for name in methods if methods[name] != method]:
-        notice(f"{target.path}: the nearest cell is used for the categories in {listing(coded)}")
+        notice(f"the nearest cell is used for the categories in {listing(coded)}")
     if contents.dropped:
-        notice(f"{target.path}: left out {listing(contents.dropped)}, tied to the old cells")
+        notice(f"left out {listing(contents.dropped)}, tied to the old cells")
     kind = "projection" if contents.attrs.get("climens_kind") == "projection" else "regridded"
     title = f"{listing(contents.fields)} on {cached.target}"
     with job.holding(cached.nbytes, "the weights"):
-        largest = max(task_bytes(stream) for group in streams.values() for stream in group)
+        largest = max(task_bytes(transfer) for group in transfers.values() for transfer in group)
         job.require(largest, f"regridding one slice onto {cached.target}")
-        with target.create(kind, title, global_attributes(contents)) as output:
+        with file.create(kind, title, global_attributes(contents)) as output:
             place = write_frame(output, contents, cached.target)
             ready = []
-            for name, group in streams.items():
+            for name, group in transfers.items():
                 field = group[0].field
                 # Rounding can carry a mean in double precision just past its largest term, and
                 # the range of the first file does not bind the others.
@@ -242,6 +214,6 @@ def _write(
                     field.dtype,
                     **attrs | {"regrid_method": methods[name]},
                 )
-                ready += [replace(stream, encoder=encoder) for stream in group]
-            for encoded in regridded(ready, job, "regridding" if alone else ""):
+                ready += [replace(transfer, encoder=encoder) for transfer in group]
+            for encoded in regridded(ready, job, label):
                 output.write(encoded)

@@ -25,7 +25,7 @@ _CHUNK_BYTES = 250_000
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class Transfer:
     """A piece of a field on its way to the output. Only `rows` of its grid are read."""
 
     field: Part
@@ -72,19 +72,19 @@ def _boxes(shape: Sequence[int], extent: Sequence[int]) -> Iterator[Box]:
     return itertools.product(*map(spans, shape, extent))
 
 
-def in_blocks(stream: Stream, job: Job) -> Stream:
+def in_blocks(transfer: Transfer, job: Job) -> Transfer:
     """With a block size that follows the input's chunks if memory allows."""
-    single = (1,) * len(stream.unit)
-    unit = stream.unit if stream.bytes_for(stream.unit) <= job.block_bytes else single
-    count = min(job.block_bytes, _BLOCK_BYTES) // stream.bytes_for(single)
-    return replace(stream, block=_extent(stream.field.shape, unit, count))
+    single = (1,) * len(transfer.unit)
+    unit = transfer.unit if transfer.bytes_for(transfer.unit) <= job.block_bytes else single
+    count = min(job.block_bytes, _BLOCK_BYTES) // transfer.bytes_for(single)
+    return replace(transfer, block=_extent(transfer.field.shape, unit, count))
 
 
-def output_chunk(streams: Sequence[Stream]) -> tuple[int, ...]:
+def output_chunk(transfers: Sequence[Transfer]) -> tuple[int, ...]:
     """A chunk of whole slices that no block cuts. Slices of a small grid share one."""
-    first = streams[0]
+    first = transfers[0]
     single = (1,) * len(first.block)
-    if len(streams) > 1:
+    if len(transfers) > 1:
         return single
     wanted = _extent(first.block, single, _CHUNK_BYTES // (4 * first.weights.size))
     return tuple(
@@ -102,83 +102,85 @@ def _decoding_bytes(field: Part) -> int:
     return 3 * math.prod(field.together.values()) * field.variable.storage.dtype.itemsize
 
 
-def _stage_tile(stream: Stream, tile: tuple[Box, slice]) -> None:
-    assert stream.array is not None
+def _stage_tile(transfer: Transfer, tile: tuple[Box, slice]) -> None:
+    assert transfer.array is not None
     box, rows = tile
-    values = stream.field.read_slices(box, rows)
-    start = (rows.start - stream.rows.start) * values.shape[1] // (rows.stop - rows.start)
-    numbers = _flat(box, stream.field.shape)
+    values = transfer.field.read_slices(box, rows)
+    start = (rows.start - transfer.rows.start) * values.shape[1] // (rows.stop - rows.start)
+    numbers = _flat(box, transfer.field.shape)
     for run in np.split(np.arange(numbers.size), np.flatnonzero(np.diff(numbers) != 1) + 1):
         slices = slice(int(numbers[run[0]]), int(numbers[run[-1]]) + 1)
-        stream.array.write(
+        transfer.array.write(
             slices, slice(start, start + values.shape[1]), values[run[0] : run[-1] + 1]
         )
 
 
 @contextmanager
-def _staged(stream: Stream, job: Job) -> Iterator[Stream]:
+def _staged(transfer: Transfer, job: Job) -> Iterator[Transfer]:
     """With the field copied chunk by chunk to a plain array, so that each is inflated once."""
     from climens.fields.staging import blank_array
 
-    field, shape = stream.field, stream.field.shape
+    field, shape = transfer.field, transfer.field.shape
     row_bytes = field.grid.row * field.dtype.itemsize
     height, most = field.together[field.grid.dims[0]], max(1, job.memory // 6 // row_bytes)
     extent = _extent(
-        stream.unit, (1,) * len(shape), max(1, most // min(height, field.grid.shape[0]))
+        transfer.unit, (1,) * len(shape), max(1, most // min(height, field.grid.shape[0]))
     )
     height *= max(1, min(job.block_bytes, _BLOCK_BYTES) // (math.prod(extent) * height * row_bytes))
     bands = [
-        slice(max(band.start, stream.rows.start), band.stop)
-        for band in spans(stream.rows.stop, height)
-        if band.stop > stream.rows.start
+        slice(max(band.start, transfer.rows.start), band.stop)
+        for band in spans(transfer.rows.stop, height)
+        if band.stop > transfer.rows.start
     ]
     tiles = list(itertools.product(_boxes(shape, extent), bands))
-    size = 2 * math.prod(extent) * min(height, stream.rows.stop) * row_bytes + _decoding_bytes(
+    size = 2 * math.prod(extent) * min(height, transfer.rows.stop) * row_bytes + _decoding_bytes(
         field
     )
-    with blank_array((math.prod(shape), stream.cells), job, size, field.dtype) as array:
-        stream = replace(stream, array=array)
-        for _ in job.map(partial(_stage_tile, stream), tiles, label="reading", task_bytes=size):
+    with blank_array((math.prod(shape), transfer.cells), job, size, field.dtype) as array:
+        transfer = replace(transfer, array=array)
+        for _ in job.map(partial(_stage_tile, transfer), tiles, label="reading", task_bytes=size):
             pass
-        yield stream
+        yield transfer
 
 
-def _regrid_block(streams: Sequence[Stream], task: tuple[int, Box]) -> Encoded:
-    stream, box = streams[task[0]], task[1]
-    assert stream.encoder is not None
-    if stream.array is None:
-        values = stream.field.read_slices(box, stream.rows)
+def _regrid_block(transfers: Sequence[Transfer], task: tuple[int, Box]) -> Encoded:
+    transfer, box = transfers[task[0]], task[1]
+    assert transfer.encoder is not None
+    if transfer.array is None:
+        values = transfer.field.read_slices(box, transfer.rows)
     else:
-        numbers = _flat(box, stream.field.shape)
-        values = stream.array.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
-    result = remap(stream.weights, values, stream.min_coverage)
-    space = stream.encoder.shape[len(box) :]
-    origin = tuple(at + part.start for at, part in zip(stream.origin, box, strict=True))
+        numbers = _flat(box, transfer.field.shape)
+        values = transfer.array.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
+    result = remap(transfer.weights, values, transfer.min_coverage)
+    space = transfer.encoder.shape[len(box) :]
+    origin = tuple(at + part.start for at, part in zip(transfer.origin, box, strict=True))
     extent = tuple(part.stop - part.start for part in box)
-    return stream.encoder.encode(origin + (0,) * len(space), result.reshape(extent + space))
+    return transfer.encoder.encode(origin + (0,) * len(space), result.reshape(extent + space))
 
 
-def task_bytes(stream: Stream) -> int:
+def task_bytes(transfer: Transfer) -> int:
     """The most that one task holds: its slices, their copies, and a chunk being inflated."""
-    compressed = math.prod(stream.block) * stream.weights.size * stream.field.dtype.itemsize
-    return 2 * stream.bytes_for(stream.block) + compressed + _decoding_bytes(stream.field)
+    compressed = math.prod(transfer.block) * transfer.weights.size * transfer.field.dtype.itemsize
+    return 2 * transfer.bytes_for(transfer.block) + compressed + _decoding_bytes(transfer.field)
 
 
-def _blocks(streams: Sequence[Stream], job: Job, label: str) -> Iterator[Encoded]:
-    tasks = [(k, box) for k, s in enumerate(streams) for box in _boxes(s.field.shape, s.block)]
-    size = max(map(task_bytes, streams), default=0)
+def _blocks(transfers: Sequence[Transfer], job: Job, label: str) -> Iterator[Encoded]:
+    tasks = [(k, box) for k, s in enumerate(transfers) for box in _boxes(s.field.shape, s.block)]
+    size = max(map(task_bytes, transfers), default=0)
     if (
         len(tasks) == 1 and not job.is_distributed
     ):  # threads would cost a small file more than it takes
-        yield _regrid_block(streams, tasks[0])
+        yield _regrid_block(transfers, tasks[0])
     elif tasks:
-        yield from job.map(partial(_regrid_block, streams), tasks, label=label, task_bytes=size)
+        yield from job.map(partial(_regrid_block, transfers), tasks, label=label, task_bytes=size)
 
 
-def regridded(streams: Sequence[Stream], job: Job, label: str) -> Iterator[Encoded]:
-    """The encoded blocks of all streams."""
-    yield from _blocks([stream for stream in streams if not stream.needs_staging], job, label)
-    for stream in streams:
-        if stream.needs_staging:
-            with _staged(stream, job) as staged:
+def regridded(transfers: Sequence[Transfer], job: Job, label: str) -> Iterator[Encoded]:
+    """The encoded blocks of all transfers."""
+    yield from _blocks(
+        [transfer for transfer in transfers if not transfer.needs_staging], job, label
+    )
+    for transfer in transfers:
+        if transfer.needs_staging:
+            with _staged(transfer, job) as staged:
                 yield from _blocks([staged], job, label)

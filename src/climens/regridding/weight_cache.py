@@ -1,7 +1,6 @@
 """The weights that each source grid needs to reach the target, made once for all files."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ class WeightCache:
     target: Grid
     min_coverage: float
     job: Job
-    stored: tuple[Path, MapFile] | None = None
+    stored: MapFile | None = None
     _known: list[RowWeights] = field(default_factory=list)
 
     @property
@@ -46,8 +45,8 @@ class WeightCache:
     def weights(self, source: Grid, method: str) -> Weights:
         """Weights on the whole source. Refuses those that would leave every cell missing."""
         weights: Weights
-        if self.stored and method == self.stored[1].method:
-            weights = stored_weights(*self.stored, source, self.target)
+        if self.stored and method == self.stored.method:
+            weights = stored_weights(self.stored, source, self.target)
         else:
             size = self.nbytes + making_bytes(source, self.target, method)
             self.job.require(size, f"making {method} weights onto {self.target}")
