@@ -1,11 +1,10 @@
 """Scales and offsets between units, by UDUNITS."""
 
+import re
 from functools import cache
 
 import numpy as np
 from cf_units import Unit, suppress_errors
-
-from climens.cf.quantities import MM_PER_DAY
 
 
 @cache
@@ -23,24 +22,9 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     return (float(f"{scale:.15g}"), float(zero)) if np.isclose(one - zero, scale) else None
 
 
-def conversion_as_water(source: str, target: str) -> tuple[float, float] | None:
-    """`conversion`, also between a flux of mass and the rate at which it adds depth."""
-    for mass, depth in (("kg m-2 day-1", MM_PER_DAY), (MM_PER_DAY, "kg m-2 day-1")):
-        first, second = conversion(source, mass), conversion(depth, target)
-        if first and second:
-            return first[0] * second[0], 0.0
-    return conversion(source, target)
-
-
 def is_temperature(units: str) -> bool:
     """Whether units are those of a temperature, or of its square."""
     return bool(units) and any(conversion(units, other) for other in ("K", "K2"))
-
-
-def water_scale(source: str, per: str) -> float | None:
-    """The scale to mm of water `per` some time. A kilogram on a square metre is a millimetre."""
-    found = conversion(source, f"mm {per}") or conversion(source, f"kg m-2 {per}")
-    return found[0] if found else None
 
 
 @cache
@@ -53,11 +37,13 @@ def is_known(units: str) -> bool:
         return False
 
 
-def scale_between(source: str, target: str) -> tuple[float, float] | None:
+@cache
+def conversion_as_water(source: str, target: str) -> tuple[float, float] | None:
     """`conversion`, where a kilogram of water on a square metre is also a millimetre."""
     if found := conversion(source, target):
         return found
-    for density in ("kg-1 m3", "kg m-3"):
-        if found := conversion(f"({source}) ({density})", target):
-            return found[0] * (1e-3 if density == "kg-1 m3" else 1e3), 0.0
+    # Without a mass on one side, any two units that differ by a density would pass.
+    for power in (1, -1) if re.search(r"g\b", source + " " + target) else ():
+        if found := conversion(f"({source}) (1000 kg m-3)^{power}", target):
+            return found
     return None

@@ -7,7 +7,7 @@ from functools import cache
 from math import inf
 from typing import Any, NamedTuple
 
-from climens.cf.conversion import conversion, is_known, scale_between
+from climens.cf.conversion import conversion, conversion_as_water, is_known
 from climens.cf.quantities import (
     CELSIUS,
     QUANTITIES,
@@ -110,7 +110,7 @@ def _can_be_in(row: Quantity, units: str) -> bool:
     forms = [units, f"({units}) s-1"] if row.accumulates else [units]
     if row.key == "zg":
         forms.append(f"({units}) m-1 s2")
-    return any(scale_between(form, row.units) for form in forms)
+    return any(conversion_as_water(form, row.units) for form in forms)
 
 
 def _component(labels: _Labels) -> Component:

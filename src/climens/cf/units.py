@@ -8,21 +8,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.conversion import (
-    conversion,
-    conversion_as_water,
-    is_temperature,
-    scale_between,
-    water_scale,
-)
+from climens.cf.conversion import conversion, conversion_as_water
 from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
 from climens.cf.recognition import recognise
 from climens.cf.spelling import spelled
 from climens.cf.timeline import DAY, MONTH
 from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
-
-__all__ = ["CELSIUS", "MM_PER_DAY", "conversion", "conversion_as_water", "is_temperature"]
 
 _WETTEST = 5000.0  # mm day-1: no field of rain averages this
 _DRIEST = 0.005  # mm day-1: a flux in kg m-2 s-1 that is taken for mm day-1 stays under this
@@ -57,7 +49,7 @@ class Units:
         return self._as_working(self.quantity.possible)
 
     def _as_working(self, ends: tuple[float, float]) -> tuple[float, float]:
-        found = scale_between(self.quantity.units, self.working) if self.working else None
+        found = conversion_as_water(self.quantity.units, self.working) if self.working else None
         # In units that say nothing, only zero keeps its meaning.
         low = ends[0] * found[0] if found else 0.0 if ends[0] == 0 else -np.inf
         return low, ends[1] * found[0] if found else np.inf
@@ -65,7 +57,7 @@ class Units:
     @property
     def written(self) -> str:
         """The units for an output in the file's own terms. ERA5's `m` has no such form."""
-        is_amount = self.kind == "precipitation" and water_scale(self.original, "")
+        is_amount = self.kind == "precipitation" and _water(self.original, "")
         return self.working if is_amount else self.original
 
     def check(self, values: NDArray[np.floating], where: object) -> None:
@@ -85,9 +77,10 @@ class Units:
             )
 
 
-def is_rain(variable: Variable) -> bool:
-    """Whether a variable is named as precipitation."""
-    return recognise(variable.name, variable.attrs).is_precipitation
+def _water(source: str, per: str) -> float | None:
+    """The scale to mm of water `per` some time."""
+    found = conversion_as_water(source, f"mm {per}")
+    return found[0] if found else None
 
 
 def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
@@ -103,7 +96,7 @@ def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
 def has_plain_units(variable: Variable) -> bool:
     """Whether a variable's own units are those of a temperature or of a rate of water."""
     return bool(variable.units) and bool(
-        conversion(variable.units, CELSIUS) or water_scale(variable.units, "day-1")
+        conversion(variable.units, CELSIUS) or _water(variable.units, "day-1")
     )
 
 
@@ -124,12 +117,12 @@ def understand(variable: Variable, step: int, stated: str | None, option: str) -
         r"(.+?)\s*(?:(?:/|per )\s*(mon|month|year|yr)| (mon|month|year|yr)\^?-1)", text
     )
     if total and step == MONTH * (1 if "mon" in (total[2] or total[3]) else 12):
-        if scale := water_scale(total[1], ""):
+        if scale := _water(total[1], ""):
             return units(MM_PER_DAY, "precipitation", scale, per_step=True)
-    elif scale := water_scale(text, "day-1"):
-        claimed = variable.units and water_scale(variable.units, "day-1")
+    elif scale := _water(text, "day-1"):
+        claimed = variable.units and _water(variable.units, "day-1")
         return units(MM_PER_DAY, "precipitation", scale, may_be_flux=(claimed or 0) > 1e4 * scale)
-    if scale := water_scale(text, ""):
+    if scale := _water(text, ""):
         if _is_daily_amount(variable, text, step):
             return units(MM_PER_DAY, "precipitation", scale)
         raise InputError(

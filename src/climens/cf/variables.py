@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from climens.cf.quantities import Quantity
+from climens.cf.recognition import recognise
 from climens.cf.spelling import spelled
 from climens.storage.dataset import Array, Box, Dataset, is_numeric, text_attribute
 from climens.storage.packing import Packing, packing_of
@@ -66,6 +68,11 @@ class Variable:
         if further is not None:
             values[further] = np.nan
         return values
+
+    @cached_property
+    def quantity(self) -> Quantity:
+        """What its name and attributes say that it measures."""
+        return recognise(self.name, self.attrs)
 
     @cached_property
     def packing(self) -> Packing:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from climens.cf.conversion import conversion
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import DAY, Period, Timeline
-from climens.cf.units import conversion
 from climens.climate_indices.anomalies import Anomalies, anomalies_of, require_years
 from climens.climate_indices.catalogue import Need, Steps, WantedIndices
 from climens.climate_indices.domains import BoxCells, Domain

@@ -12,7 +12,7 @@ from climens.cf.axes import coordinate, is_level_dim
 from climens.cf.conversion import conversion
 from climens.cf.quantities import QUANTITIES, Quantity
 from climens.cf.recognition import recognise
-from climens.cf.units import spelled
+from climens.cf.spelling import spelled
 from climens.fields.parts import Part, field_variables, parts_of
 from climens.storage.dataset import (
     Dataset,

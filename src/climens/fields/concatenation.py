@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import TIME_UNITS, day_numbers
+from climens.cf.conversion import conversion_as_water
 from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH, Timeline
-from climens.cf.units import conversion_as_water
 from climens.fields.contents import Contents, Copy
 from climens.fields.joining import in_time_order, on_cells_of
 from climens.fields.members import refuse_mixed_scenarios

@@ -18,9 +18,10 @@ from climens.cf.axes import (
     selected_entries,
 )
 from climens.cf.calendars import Stamps
+from climens.cf.conversion import conversion
 from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Cells, Grid
-from climens.cf.units import Units, conversion, is_rain
+from climens.cf.units import Units
 from climens.cf.variables import Variable, data_variables, describe
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
@@ -262,6 +263,6 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
 
 
 def _alike(one: Variable, other: Variable) -> bool:
-    if is_rain(one) or is_rain(other):
-        return is_rain(one) and is_rain(other)
+    if one.quantity.is_precipitation or other.quantity.is_precipitation:
+        return one.quantity.key == other.quantity.key
     return bool(one.units and other.units and conversion(one.units, other.units))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 
 from climens.cf.timeline import Timeline
 from climens.runtime.errors import InputError
@@ -65,7 +65,7 @@ class Inspection:
 
     def records(self) -> list[dict[str, object]]:
         """The findings as flat dictionaries that all have the same keys."""
-        return [{key.name: getattr(f, key.name) for key in fields(f)} for f in self.findings]
+        return [asdict(finding) for finding in self.findings]
 
     def say(self, kind: str, message: str) -> None:
         """Add a notice or a problem, once."""

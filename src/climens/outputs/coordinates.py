@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from climens.cf.calendars import TIME_UNITS, step_bounds
+from climens.cf.conversion import is_temperature
 from climens.cf.geometry import lat_edges, lon_edges
 from climens.cf.grids import Grid
 from climens.cf.timeline import MONTH, Timeline
-from climens.cf.units import is_temperature
 from climens.outputs.output import Output
 
 _LEAP_SECOND_CALENDARS = ("standard", "proleptic_gregorian", "julian")

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import step_days
+from climens.cf.conversion import conversion
 from climens.cf.timeline import Timeline
-from climens.cf.units import Units, conversion
+from climens.cf.units import Units
 from climens.fields.field import Field
 from climens.outputs.coordinates import units_attributes
 from climens.training.staged import Values

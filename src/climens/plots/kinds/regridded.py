@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.axes import labels_along
-from climens.cf.units import is_rain
 from climens.fields.contents import read_contents
 from climens.fields.parts import Part
 from climens.plots.averages import Floats, mean_of, zero_missing
@@ -38,7 +37,9 @@ def draw(page: Page, request: Request, job: Job) -> None:
         attrs = variable.attrs
         long_name = str(attrs.get("long_name", variable.name))
         is_signed = any(word in long_name.lower() for word in ("anomal", "ward ", "component"))
-        scale = (change_scale if is_signed else level_scale)(values, is_rain(variable))
+        scale = (change_scale if is_signed else level_scale)(
+            values, variable.quantity.is_precipitation
+        )
         title = ", ".join([long_name, *_entries(field, contents.time_dim)])
         layers.append(Layer(title, values, scale, with_units(variable.name, variable.units)))
     page.title(request.path.name, f"Regridded to {fields[0].grid}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from climens.cf.units import MM_PER_DAY
+from climens.cf.quantities import MM_PER_DAY
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page, shortened
