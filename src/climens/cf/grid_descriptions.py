@@ -22,7 +22,8 @@ def read_description(path: Path) -> Grid:
 
 def parse_description(text: str, path: Path) -> Grid:
     """The first grid in the text of a description; `path` is for messages."""
-    words = re.split(r"(?<!\w)(\w+)[ \t]*=", re.sub(r'"[^"\n]*"|#.*', _unquoted, text).lower())
+    bare = re.sub(r'"([^"\n]*)"|#.*', lambda found: (found[1] or "").replace("=", " "), text)
+    words = re.split(r"(?<!\w)(\w+)[ \t]*=", bare.lower())
     keys: dict[str, str] = {}
     for key, value in zip(words[1::2], words[2::2], strict=True):
         if key == "gridtype" and key in keys:
@@ -36,10 +37,6 @@ def parse_description(text: str, path: Path) -> Grid:
             f"{path}: expected NetCDF or a CDO grid description, but {error}. "
             "`cdo griddes FILE` prints a valid one"
         ) from None
-
-
-def _unquoted(found: re.Match[str]) -> str:
-    return "" if found[0].startswith("#") else found[0].strip('"').replace("=", " ")
 
 
 def _numbers(keys: dict[str, str], key: str, count: int = 1) -> Degrees:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import cell_areas
-from climens.cf.grids import Cells, Grid, match
+from climens.cf.grids import Cells, Grid, by_label, match
 from climens.fields.field import Field
 from climens.fields.staging import tiles
 from climens.regridding.nearest import nearest_cells, spacing
@@ -53,8 +53,7 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
     if (same := match(own, grid)) is not None:
         cells = same[wanted]
     elif own.labels and grid.labels:
-        place = {label: cell for cell, label in enumerate(own.labels)}
-        cells = np.array([place.get(grid.labels[cell], -1) for cell in wanted], np.intp)
+        cells = by_label(own, grid)[wanted]
     elif own.lat is None or grid.lat is None:
         cells = np.full(wanted.size, -1)
     else:
@@ -62,7 +61,8 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
     found = cells >= 0
     if areas[wanted][found].sum() < _LEAST_COVER * areas.sum():
         return None
-    if same is None and _is_finer(own, grid):  # the nearest cells would be a mere sample
+    have_cells = same is None and own.has_cells and grid.has_cells
+    if have_cells and spacing(own) < 0.75 * spacing(grid):  # the nearest would be a mere sample
         within = _nearest(grid, own, np.arange(own.size))
         return np.asarray(cell_areas(own) * (within >= 0) * (areas[within] > 0), np.float32)
     return np.bincount(cells[found], areas[wanted][found], own.size).astype(np.float32)
@@ -72,10 +72,6 @@ def _nearest(source: Grid, grid: Grid, cells: Cells) -> Cells:
     """The source cell under some cells of a grid; in blocks, unless each would build a tree."""
     blocks = spans(cells.size, _SEARCHED_CELLS if source.is_separable else cells.size)
     return np.concatenate([nearest_cells(source, *grid.centres(cells[at])) for at in blocks])
-
-
-def _is_finer(own: Grid, other: Grid) -> bool:
-    return own.has_cells and other.has_cells and spacing(own) < 0.75 * spacing(other)
 
 
 def _sum_tile(
