@@ -11,23 +11,11 @@ from numpy.typing import NDArray
 from climens.cf.grids import Region, parse_region
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
+from climens.ensemble import fit_file
 from climens.ensemble.draws import check_seed
-from climens.ensemble.fit_file import (
-    FitHeader,
-    read_parameters,
-    write_data,
-    write_learned,
-    write_names,
-)
 from climens.ensemble.methods import DEFAULT_METHOD, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored, Training
-from climens.ensemble.validation.holdout import (
-    METRICS,
-    RIVALS,
-    STORED,
-    holdout_scores,
-    split_holdout,
-)
+from climens.ensemble.validation import holdout as held_out
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
@@ -37,17 +25,9 @@ from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.scores.distributions import distribution_for
-from climens.storage.dataset import read_labels
 from climens.storage.sources import Source
-from climens.storage.stored import open_stored
+from climens.training import opening
 from climens.training.gaps import count_gaps
-from climens.training.opening import (
-    in_common_units,
-    interpolation_of,
-    kind_of,
-    open_training,
-    training_cycle,
-)
 from climens.training.staged import staged
 from climens.training.variable import observed_variable
 
@@ -116,7 +96,7 @@ class FitReport:
     def holdout(self) -> dict[str, dict[str, float]]:
         """Held-out scores by method and metric; empty without `holdout`."""
         methods, scores = (self.parameters.get(f"holdout_{n}", ()) for n in ("methods", "scores"))
-        rows = (dict(zip(METRICS, row.tolist(), strict=True)) for row in scores)
+        rows = (dict(zip(held_out.METRICS, row.tolist(), strict=True)) for row in scores)
         return dict(zip(methods, rows, strict=True))
 
 
@@ -154,14 +134,10 @@ def fit_nngp(
         inputs = {"models": resolve(models), "obs": resolve(obs)}
         destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
         if not destination.is_current:
-            make_fit(
-                open_fields(inputs["models"], inputs["obs"], settings), settings, destination, job
-            )
-    with open_stored(destination.path, "fit") as dataset:
-        members = read_labels(dataset["member_name"])
-        return FitReport(
-            destination.path, dataset.attrs["method"], members, read_parameters(dataset)
-        )
+            fields = open_fields(inputs["models"], inputs["obs"], settings)
+            make_fit(fields, settings, destination, job)
+    fit = fit_file.read_fit(destination.path)
+    return FitReport(destination.path, fit.header.method_name, fit.member_names, fit.parameters)
 
 
 def open_fields(
@@ -170,8 +146,8 @@ def open_fields(
     """Open what is to be fitted."""
     reading = Reading(settings.var, settings.select, settings.units)
     obs_reading = Reading(settings.obs_var, settings.select, settings.obs_units)
-    truth, members, inside = open_training(models, obs, reading, obs_reading, settings.box)
-    truth, *members = in_common_units([truth, *members])
+    truth, members, inside = opening.open_training(models, obs, reading, obs_reading, settings.box)
+    truth, *members = opening.in_common_units([truth, *members])
     return FitFields(truth, members, inside)
 
 
@@ -182,19 +158,21 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
     steps = shared_steps(timelines, parse_period(settings.train, "--train"), "--train")
     header = _header(fields, settings)
     method, variable = header.method, header.variable
-    cycle = training_cycle(steps, {settings.method: method.least_years})
+    cycle = opening.training_cycle(steps, {settings.method: method.least_years})
     if settings.holdout:
-        earlier, later = split_holdout(steps, settings.holdout)
-        rivals = {name: settings.method_named(name) for name in (settings.method, *RIVALS)}
+        earlier, later = held_out.split_holdout(steps, settings.holdout)
+        rivals = {name: settings.method_named(name) for name in (settings.method, *held_out.RIVALS)}
         least_years = {name: rival.least_years for name, rival in rivals.items()}
-        shorter = training_cycle(earlier, least_years, "Hold out fewer years with --holdout")
+        shorter = opening.training_cycle(
+            earlier, least_years, "Hold out fewer years with --holdout"
+        )
     needed = method.fit_bytes(len(steps))
     job.require(needed, f"a fit to {len(steps)} steps")
     title = f"Fit of {settings.method} for {variable.name}"
     with destination.create("fit", title) as out, job.scope():
-        write_names(out, members)
+        fit_file.write_names(out, members)
         kept = _kept(members, method, steps)
-        stored = write_data(out, obs.during(steps), kept, variable.working, job)
+        stored = fit_file.write_data(out, obs.during(steps), kept, variable.working, job)
         if settings.holdout and not kept:  # the rivals need the members
             stored += [member.during(steps) for member in members]
         truth, *whole = staged(stored, job, needed)
@@ -210,21 +188,26 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
         parameters = method.fit(training, method.summarise(past, cycle, job), job)
         parameters |= {"masked_cells": found.dropped, "filled_values": found.filled}
         if settings.holdout:
-            parameters |= holdout_scores(rivals, training, whole, shorter, later, job)
-        write_learned(out, header, observed, parameters, {**method.stored, **_GAPS, **STORED})
+            parameters |= held_out.holdout_scores(rivals, training, whole, shorter, later, job)
+        fit_file.write_learned(
+            out, header, observed, parameters, {**method.stored, **_GAPS, **held_out.STORED}
+        )
 
 
-def _header(fields: FitFields, settings: FitSettings) -> FitHeader:
+def _header(fields: FitFields, settings: FitSettings) -> fit_file.FitHeader:
     obs, members, _ = fields
     method = settings.method_named(settings.method)
     names = dict.fromkeys(part.variable.name for member in members for part in member.parts)
-    return FitHeader(
+    return fit_file.FitHeader(
         settings.method,
         method,
-        observed_variable(obs, kind_of([obs, *members])),
+        observed_variable(obs, opening.kind_of([obs, *members])),
         Reading(",".join(names), settings.select),
         settings.box,
-        [interpolation_of(member, obs) if method.interpolates else None for member in members],
+        [
+            opening.interpolation_of(member, obs) if method.interpolates else None
+            for member in members
+        ],
     )
 
 

@@ -54,17 +54,12 @@ def write_projection(out: Output, projection: Projection, job: Job) -> None:
     """Compute and write all fields."""
     grid, steps = projection.cells.grid, len(projection.inputs.steps)
     together = min(len(projection.draws), _SAMPLES_A_TASK)
-    fields = (
-        len(projection.quantiles)
-        + 2 * (projection.distribution.name == RAIN)
-        + (together and together + 3)
-    )
+    parameters = 2 * (projection.distribution.name == RAIN)
+    fields = len(projection.quantiles) + parameters + (together and together + 3)
     row_bytes = grid.row * (projection.predictor.cell_bytes + 4 * steps * (fields + 1))
     rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // job.block_bytes))
     chunk_steps = min(steps, max(1, _CHUNK_VALUES // (rows * grid.row)))
-    chunk_steps = -(
-        -steps // -(-steps // chunk_steps)
-    )  # evenly, or the last would be mostly padding
+    chunk_steps = -(-steps // -(-steps // chunk_steps))  # evenly, to spare padding
     encoders = _define(out, projection, (chunk_steps, rows, *grid.shape[1:]))
     groups = spans(len(projection.draws), together) or [slice(0, 0)]
     tasks = [(band, group) for band in spans(grid.shape[0], rows) for group in groups]
@@ -89,37 +84,21 @@ def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict
         encoders[suffix] = out.add_field(name + suffix, (time, *extra, *place.dims), shape, **attrs)
 
     level = {"standard_name": variable.standard_name, **variable.attributes()}
-    define(
-        "",
-        "predictive mean",
-        distribution=projection.distribution.name,
-        cell_methods="time: mean",
-        **level,
-    )
+    family = projection.distribution.name
+    define("", "predictive mean", distribution=family, cell_methods="time: mean", **level)
     define("_sd", "predictive standard deviation", **variable.attributes(is_spread=True))
     if projection.distribution.name == RAIN:
         comment = f"{name} is max(Z, 0)^2 with Z normal, in the square root of {variable.units}"
         define("_location", "mean of Z", comment=comment)
         define("_scale", "standard deviation of Z", comment=comment)
     if projection.quantiles:
-        out.add(
-            "quantile",
-            ("quantile",),
-            projection.quantiles,
-            long_name="cumulative probability",
-            units="1",
-        )
+        about: dict[str, Any] = {"long_name": "cumulative probability", "units": "1"}
+        out.add("quantile", ("quantile",), projection.quantiles, **about)
         define("_quantile", "predictive quantile", ("quantile",), **variable.attributes())
     if projection.draws:
         numbers = np.arange(len(projection.draws), dtype=np.int32)
-        out.add(
-            "realization",
-            ("realization",),
-            numbers,
-            standard_name="realization",
-            long_name="sample",
-            units="1",
-        )
+        about = {"standard_name": "realization", "long_name": "sample", "units": "1"}
+        out.add("realization", ("realization",), numbers, **about)
         define("_sample", "sample", ("realization",), **variable.attributes())
     out.set_attributes(
         name, ancillary_variables=" ".join(name + suffix for suffix in encoders if suffix)

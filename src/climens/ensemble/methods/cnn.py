@@ -14,7 +14,6 @@ from climens.ensemble.methods.contract import (
     Forecast,
     Method,
     Parameters,
-    Predictor,
     ProjectionInputs,
     Training,
 )
@@ -86,14 +85,8 @@ def _strip(interpolated: InterpolatedMembers, obs: StagedField, rows: slice) -> 
     values, valid, gaps = interpolated.cycle.clean(gather(obs, cells))
     known = np.broadcast_to(valid, values.shape) if gaps is None else valid & ~gaps
     mean, shape = values.mean(axis=0), (len(values), -1, width)
-    return _Strip(
-        past,
-        projected,
-        (values - mean).reshape(shape),
-        mean,
-        known.reshape(shape),
-        np.asarray(block.covered.any(axis=0)),
-    )
+    anomalies, covered = (values - mean).reshape(shape), np.asarray(block.covered.any(axis=0))
+    return _Strip(past, projected, anomalies, mean, known.reshape(shape), covered)
 
 
 def _first_held_out(cycle: Cycle) -> int:
@@ -141,7 +134,7 @@ class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[NDArray[np.bool_]], job: Job
-    ) -> Predictor:
+    ) -> "_NetworkPredictor":
         training, parameters = inputs.training, inputs.parameters
         interpolators = training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, training.cycle)
@@ -166,14 +159,10 @@ def _train(
             ((_forward(layers, x / scale) - y / scale) * known).square().mean().backward()
             adam.step()
         some = slice(held, None, -(-sum(strip.obs[held:].size for strip in strips) // 200_000))
-        error = sum(
-            float(
-                np.square(_predict(layers, s.past[some] / scale) - s.obs[some] / scale).sum(
-                    where=s.known[some]
-                )
-            )
-            for s in strips
-        )
+        error = 0.0
+        for strip in strips:
+            misfit = _predict(layers, strip.past[some] / scale) - strip.obs[some] / scale
+            error += float(np.square(misfit).sum(where=strip.known[some]))
         since += 1
         if error < least:
             best, least, since = [layer.detach().numpy().copy() for layer in layers], error, 0

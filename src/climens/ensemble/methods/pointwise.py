@@ -13,7 +13,6 @@ from climens.ensemble.methods.contract import (
     Forecast,
     Method,
     Parameters,
-    Predictor,
     ProjectionInputs,
     Training,
 )
@@ -41,7 +40,7 @@ class Pointwise(Method[None, NDArray[np.bool_]]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[NDArray[np.bool_]], job: Job
-    ) -> Predictor:
+    ) -> "_PointwisePredictor":
         training = inputs.training
         interpolators = training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, training.cycle)

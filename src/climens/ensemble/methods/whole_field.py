@@ -17,11 +17,11 @@ from climens.ensemble.methods.contract import (
     Forecast,
     Method,
     Parameters,
-    Predictor,
     ProjectionInputs,
     Stored,
     Training,
 )
+from climens.ensemble.methods.gp import regression
 from climens.ensemble.methods.gp.covariances import (
     Covariance,
     Matrix,
@@ -32,13 +32,6 @@ from climens.ensemble.methods.gp.covariances import (
     similarity,
 )
 from climens.ensemble.methods.gp.products import Products, StepPairs, products, total
-from climens.ensemble.methods.gp.regression import (
-    STORED,
-    Problem,
-    optimise,
-    optimiser_bytes,
-    regress,
-)
 from climens.runtime.job import Job
 from climens.training.cycle import Cycle
 from climens.training.staged import StagedField, StagedMember, Values, gather
@@ -79,7 +72,7 @@ def _pool(parts: Iterable[Products]) -> tuple[Similarity, Matrix]:
 class WholeFieldGP(Method[Products, Products]):
     """A Gaussian process with one covariance for all cells."""
 
-    stored: ClassVar = STORED | {
+    stored: ClassVar = regression.STORED | {
         "beta": Stored("coefficient of the member's spatial mean", ("member",)),
         "training_trend": Stored("fitted spatial mean at each training step"),
     }
@@ -92,7 +85,7 @@ class WholeFieldGP(Method[Products, Products]):
         """The family of covariance functions."""
 
     def fit_bytes(self, steps: int) -> int:
-        return optimiser_bytes(steps)
+        return regression.optimiser_bytes(steps)
 
     @staticmethod
     def summarise(past: Sequence[StagedField], cycle: Cycle, job: Job) -> Iterator[Products]:
@@ -107,7 +100,9 @@ class WholeFieldGP(Method[Products, Products]):
         trend = means @ beta
         about_level = observed.inner / observed.count - np.outer(level, level)
         scatter = about_level + np.outer(level - trend, level - trend)
-        found = optimise(Problem(self.covariance, self_similarity(inputs.inner), scatter), job)
+        found = regression.optimise(
+            regression.Problem(self.covariance, self_similarity(inputs.inner), scatter), job
+        )
         return found | {"beta": beta, "training_trend": trend, "training_products": inputs.inner}
 
     @staticmethod
@@ -119,10 +114,10 @@ class WholeFieldGP(Method[Products, Products]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[Products], job: Job
-    ) -> Predictor:
+    ) -> "_WholeFieldPredictor":
         parameters, (cross, means) = inputs.parameters, _pool(prepared)
         past = self_similarity(parameters["training_products"])
-        weights, variance, _ = regress(self.covariance, parameters, past, cross)
+        weights, variance, _ = regression.regress(self.covariance, parameters, past, cross)
         by_step = (parameters["training_trend"], means @ parameters["beta"], np.sqrt(variance))
         columns = (values.astype(np.float32)[:, None] for values in by_step)
         return _WholeFieldPredictor(inputs.training, weights.astype(np.float32), *columns)

@@ -14,6 +14,7 @@ from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 SAMPLE_COVERAGE = "annual_mean_coverage"
+_SAMPLE_TITLE = "share of the domain's annual means in the samples' interval"
 CONFIDENCE = 0.95
 _LABELS = ("fold", "method", "period")
 
@@ -102,20 +103,11 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
         _LABELS, (experiment.folds, experiment.methods, experiment.periods), strict=True
     ):
         out.add(f"{dim}_name", (dim,), labels, long_name=dim)
-    out.add(
-        "fold_model",
-        ("fold",),
-        experiment.models,
-        long_name="model of the member that is the truth",
-    )
+    out.add("fold_model", ("fold",), experiment.models, long_name="model that is the truth")
     difference, low, high = experiment.differences()
     less = f"less that of {experiment.methods[0]}"
     for k, metric in enumerate(experiment.metrics):
-        title = (
-            METRICS[metric].title
-            if metric in METRICS
-            else "share of the domain's annual means in the samples' interval"
-        )
+        title = METRICS[metric].title if metric in METRICS else _SAMPLE_TITLE
         for suffix, values, what in (
             ("", experiment.means, "mean over folds"),
             ("_by_fold", experiment.scores, "in each fold"),
@@ -125,38 +117,20 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
         ):
             dims = _LABELS[-(values.ndim - 1) :]
             attrs = units_attributes(experiment.units_of(metric), is_difference=True)
-            names = " ".join(f"{dim}_name" for dim in dims)
-            out.add(
-                metric + suffix,
-                dims,
-                values[..., k],
-                long_name=f"{title}: {what}",
-                coordinates=names,
-                **attrs,
-            )
+            attrs["coordinates"] = " ".join(f"{dim}_name" for dim in dims)
+            out.add(metric + suffix, dims, values[..., k], long_name=f"{title}: {what}", **attrs)
 
 
 def read_experiment(path: PathLike) -> Experiment:
     """Read the file that `perfect-model` wrote."""
     with open_stored(Path(path), "experiment") as dataset:
         metrics = tuple(dataset.attrs["metrics"].split())
-        labels = (
-            read_labels(dataset[name])
-            for name in ("fold_name", "fold_model", "method_name", "period_name")
-        )
-        folds, models, methods, periods = labels
+        names = ("fold_name", "fold_model", "method_name", "period_name")
+        labels = [read_labels(dataset[name]) for name in names]
         scores = np.stack(
             [read_numbers(dataset[f"{metric}_by_fold"]) for metric in metrics], axis=-1
         )
         variable, units = (text_attribute(dataset, name) for name in ("variable", "variable_units"))
-        return Experiment(
-            variable,
-            units,
-            float(dataset.attrs["interval"]),
-            folds,
-            models,
-            methods,
-            periods,
-            metrics,
-            scores,
-        )
+        folds, models, methods, periods = labels
+        interval = float(dataset.attrs["interval"])
+    return Experiment(variable, units, interval, folds, models, methods, periods, metrics, scores)

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import match
 from climens.ensemble.methods.contract import AnyMethod, Training
-from climens.ensemble.validation.trial import MemberWork, covers_annual_means, score, trained
+from climens.ensemble.validation import trial
 from climens.runtime.job import Job
-from climens.scores.distributions import Distribution
 from climens.scores.metrics import metric_values
-from climens.scores.periods import Periods, period_sums
+from climens.scores.periods import period_sums
 from climens.training.cycle import Cycle, cycle_of
 from climens.training.gaps import valid_cells
 from climens.training.staged import StagedMember
@@ -24,26 +23,14 @@ _CELL_BYTES = 2000  # for each member, where the default method solves its const
 
 
 @dataclass(frozen=True, eq=False)
-class Scoring:
-    """What is measured in each fold."""
-
-    metrics: tuple[str, ...]
-    periods: Periods
-    interval: float
-    samples: int
-    seed: int
-
-
-@dataclass(frozen=True, eq=False)
 class _Folds:
     members: Sequence[StagedMember]
-    work: Sequence[MemberWork]
+    work: Sequence[trial.MemberWork]
     trainable: Sequence[NDArray[np.bool_]]
     complete: Sequence[NDArray[np.bool_]]
     """Each member's cells that are valid in training and in testing."""
     cycle: Cycle
-    distribution: Distribution
-    scoring: Scoring
+    scoring: trial.Scoring
     start: Callable[[], Job]
 
 
@@ -62,8 +49,7 @@ def run_folds(
     truths: Sequence[int],
     methods: Sequence[AnyMethod],
     cycle: Cycle,
-    distribution: Distribution,
-    scoring: Scoring,
+    scoring: trial.Scoring,
     job: Job,
 ) -> NDArray[np.float64]:
     """Scores (folds, methods, periods, metrics). What needs no observations is done only once."""
@@ -83,61 +69,34 @@ def run_folds(
     testable = list(valid_cells(projected, cycle_of(projected[0].timeline), job))
     wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
     memory = max(least, min(wanted, max(job.memory // 3, min(job.memory, _WORKING_BYTES))))
-    folds = _Folds(
-        members,
-        [
-            MemberWork(method, summaries[method.summarise], prepared[method.prepare])
-            for method in methods
-        ],
-        trainable,
-        list(map(np.logical_and, trainable, testable)),
-        cycle,
-        distribution,
-        scoring,
-        job.nested(memory // 2),
-    )
+    work = [trial.MemberWork(m, summaries[m.summarise], prepared[m.prepare]) for m in methods]
+    complete = list(map(np.logical_and, trainable, testable))
+    folds = _Folds(members, work, trainable, complete, cycle, scoring, job.nested(memory // 2))
     return np.array(list(job.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
 
 
 def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
-    truth, distribution, scoring = folds.members[index], folds.distribution, folds.scoring
+    truth, cycle, scoring = folds.members[index], folds.cycle, folds.scoring
     kept = [member.past.model != truth.past.model for member in folds.members]
     members = list(compress(folds.members, kept))
     past, free = [member.past for member in members], [None] * len(members)
-    training = Training(truth.past, folds.trainable[index], past, free, folds.cycle, distribution)
+    training = Training(truth.past, folds.trainable[index], past, free, cycle, scoring.distribution)
     scored = folds.complete[index].copy()
     for member, valid in zip(folds.members, folds.complete, strict=True):
         if (cells := match(member.past.grid, truth.past.grid)) is not None:
             scored &= valid[cells]
     with folds.start() as job:
         work = [
-            MemberWork(method, compress(summaries, kept), compress(prepared or (), kept))
+            trial.MemberWork(method, compress(summaries, kept), compress(prepared or (), kept))
             for method, summaries, prepared in folds.work
         ]
-        predictors = [trained(one, training, members, job) for one in work]
-        sums = score(
-            predictors,
-            truth.projected,
-            scored,
-            scoring.metrics,
-            scoring.interval,
-            distribution,
-            job,
-        )
+        predictors = [trial.trained(one, training, members, job) for one in work]
+        sums = trial.score(predictors, truth.projected, scored, scoring, job)
         values = metric_values(period_sums(sums, scoring.periods), scoring.metrics)
         if not scoring.samples:
             return values
         held = [
-            covers_annual_means(
-                one,
-                training,
-                truth.projected,
-                scored,
-                scoring.samples,
-                scoring.interval,
-                scoring.seed,
-                job,
-            )
+            trial.covers_annual_means(one, training, truth.projected, scored, scoring, job)
             for one in predictors
         ]
     shares = [[steps[period].mean() for period in scoring.periods.values()] for steps in held]

@@ -7,7 +7,7 @@ import numpy as np
 
 from climens.cf.timeline import YEAR, Timeline
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored, Training
-from climens.ensemble.validation.trial import MemberWork, score, trained
+from climens.ensemble.validation.trial import MemberWork, Scoring, score, trained
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.scores.metrics import metric_values
@@ -53,7 +53,9 @@ def holdout_scores(
         for method in methods.values()
     )
     truth = training.obs.during(held)
-    sums = score(predictors, truth, observed, METRICS, 0.95, training.distribution, job)
+    sums = score(
+        predictors, truth, observed, Scoring(METRICS, training.distribution, 0.95, {}), job
+    )
     return {
         "holdout_period": str(held),
         "holdout_methods": np.array(list(methods)),

@@ -16,7 +16,8 @@ from climens.ensemble.validation.experiment import (
     read_experiment,
     write_experiment,
 )
-from climens.ensemble.validation.folds import Scoring, memory_needs, run_folds
+from climens.ensemble.validation.folds import memory_needs, run_folds
+from climens.ensemble.validation.trial import Scoring
 from climens.fields.field import Field
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
@@ -31,13 +32,7 @@ from climens.scores.metrics import parse_metrics
 from climens.scores.periods import check_grouping, group_steps
 from climens.scores.scorer import check_interval, has_ssim
 from climens.storage.sources import Source
-from climens.training.opening import (
-    in_common_units,
-    kind_of,
-    known_steps,
-    open_ensemble,
-    training_cycle,
-)
+from climens.training import opening
 from climens.training.staged import StagedMember, staged
 
 
@@ -128,8 +123,8 @@ def _experiment(paths: Sequence[Source], settings: _Settings, job: Job) -> Exper
         option: parse_period(text, option)
         for option, text in (("--train", settings.train), ("--test", settings.test))
     }
-    fields = in_common_units(
-        open_ensemble(paths, Reading(settings.var, settings.select, settings.units))
+    fields = opening.in_common_units(
+        opening.open_ensemble(paths, Reading(settings.var, settings.select, settings.units))
     )
     truths = _truths(fields, settings.truths)
     timelines = {field.name: field.timeline for field in fields}
@@ -138,19 +133,15 @@ def _experiment(paths: Sequence[Source], settings: _Settings, job: Job) -> Exper
     )
     if (both := np.intersect1d(trained.keys, tested.keys)).size:
         raise UsageError(f"--train and --test share {trained.at(both)}; expected separate periods")
-    cycle = training_cycle(trained, {name: one.least_years for name, one in named.items()})
+    cycle = opening.training_cycle(trained, {name: one.least_years for name, one in named.items()})
     known = trained.at(np.union1d(trained.keys, tested.keys))
     if any(method.member_steps == "all" for method in methods):
-        known = known_steps([line.keys for line in timelines.values()], trained, tested)
+        known = opening.known_steps([line.keys for line in timelines.values()], trained, tested)
     gridded = all(has_ssim(fields[truth].grid) for truth in truths)
     metrics = settings.metrics or ("mse", *["ssim"] * gridded, "crps", "coverage")
-    scoring = Scoring(
-        metrics,
-        group_steps(tested, settings.by),
-        settings.interval,
-        settings.samples,
-        settings.seed,
-    )
+    distribution = distribution_for(opening.kind_of(fields))
+    groups, draws = group_steps(tested, settings.by), (settings.samples, settings.seed)
+    scoring = Scoring(metrics, distribution, settings.interval, groups, *draws)
     cells = max(field.grid.size for field in fields)
     needed = sum(memory_needs(len(fields), cells, len(tested), methods, len(trained)))
     job.require(needed, "the experiment")
@@ -165,7 +156,7 @@ def _experiment(paths: Sequence[Source], settings: _Settings, job: Job) -> Exper
         settings.methods,
         tuple(scoring.periods),
         metrics + (SAMPLE_COVERAGE,) * bool(settings.samples),
-        run_folds(members, truths, methods, cycle, distribution_for(kind_of(fields)), scoring, job),
+        run_folds(members, truths, methods, cycle, scoring, job),
     )
 
 

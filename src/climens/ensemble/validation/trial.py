@@ -15,8 +15,20 @@ from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_
 from climens.runtime.job import Job, spans
 from climens.scores.distributions import Distribution
 from climens.scores.metrics import Sums
+from climens.scores.periods import Periods
 from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
 from climens.training.staged import StagedField, StagedMember, bands, gather
+
+
+class Scoring(NamedTuple):
+    """What is measured, and of which distribution."""
+
+    metrics: tuple[str, ...]
+    distribution: Distribution
+    interval: float
+    periods: Periods
+    samples: int = 0
+    seed: int = 0
 
 
 class MemberWork(NamedTuple):
@@ -71,20 +83,18 @@ def score(
     predictors: Iterable[Predictor],
     truth: StagedField,
     scored: NDArray[np.bool_],
-    metrics: Sequence[str],
-    interval: float,
-    distribution: Distribution,
+    scoring: Scoring,
     job: Job,
 ) -> Sums:
     """Sums (predictors, steps, columns) over the `scored` cells that all predict."""
+    metrics, distribution, interval = scoring[:3]
     with job.scope():
         pairs = []
         for predictor in predictors:
             pairs.append([job.keep(blank_array(truth.shape, job)) for _ in ("mean", "sd")])
             task = partial(_predict, predictor, scored, pairs[-1])
-            list(
-                job.map(task, bands(truth.grid.size, predictor.cell_bytes, job), label="projecting")
-            )
+            cells = bands(truth.grid.size, predictor.cell_bytes, job)
+            list(job.map(task, cells, label="projecting"))
         step_bytes = 8 * (len(pairs) + 1) * truth.grid.size
         blocks = spans(truth.shape[0], job.block_bytes // step_bytes)
         ends = list(job.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
@@ -101,14 +111,13 @@ def covers_annual_means(
     training: Training,
     truth: StagedField,
     scored: NDArray[np.bool_],
-    count: int,
-    interval: float,
-    seed: int,
+    scoring: Scoring,
     job: Job,
 ) -> NDArray[np.bool_]:
     """For each step, whether the samples' central interval holds the domain's mean of its year."""
+    count, interval = scoring.samples, scoring.interval
     area, totals = cell_areas(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
-    draws = [Draw(seed, index) for index in range(count)]
+    draws = [Draw(scoring.seed, index) for index in range(count)]
     for band in bands(
         truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, job
     ):

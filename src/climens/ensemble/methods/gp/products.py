@@ -46,11 +46,8 @@ class Products:
 def _multiply(prepare: Callable[[int, slice], StepPairs], task: tuple[int, slice]) -> Products:
     left, right, count, missing = prepare(*task)
     inner = np.zeros((len(left), len(right)))
-    left_squares, right_squares, sums = (
-        np.zeros(len(left)),
-        np.zeros(len(right)),
-        np.zeros(len(left)),
-    )
+    left_squares, sums = np.zeros((2, len(left)))
+    right_squares = np.zeros(len(right))
     for piece in spans(left.shape[1], _PIECE):
         x = left[:, piece].astype(np.float64)
         y = x if right is left else right[:, piece].astype(np.float64)

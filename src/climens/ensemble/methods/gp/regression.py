@@ -121,14 +121,8 @@ def _descend(problem: Problem, bounds: Matrix, start: Matrix) -> Optimum:
         return value / steps, gradient / steps / scale
 
     options = {"ftol": 1e-8, "gtol": 1e-5, "maxfun": 300}
-    result = minimize(
-        per_step,
-        start * scale,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds * scale[:, None],
-        options=options,
-    )
+    limits = bounds * scale[:, None]  # with bounds, the method is L-BFGS-B
+    result = minimize(per_step, start * scale, jac=True, bounds=limits, options=options)
     # A line search that fails where the slope is nil has only met the rounding of the likelihood.
     converged = result.success or np.abs(result.jac).max() < 1e-3
     return Optimum(best[0], best[1], result.nfev, bool(converged))
