@@ -42,7 +42,7 @@ def found(ranking, key="value"):
 def test_distances_of_each_block(make, base):
     other = make("other", stationary(SECOND))
     groups = {"a": "mei,sam", "b": ["nao_plus"]}
-    ranking = dbn_compare(other.path, reference=base.path, groups=groups)
+    ranking = dbn_compare(other.path, reference=base.path, group=groups)
     p, q = (one.variables["edge_probability"][0] for one in (base, other))
     blocks = {
         "all": [(c, a) for c in range(4) for a in range(4)],
@@ -135,7 +135,7 @@ def test_wrong_files_and_options_are_refused(base, tmp_path):
         dbn_compare(tmp_path / "ranking.nc", reference=base.path)
     with pytest.raises(InputError, match="posterior file; expected index series"):
         dbn_sample(base.path, output=tmp_path / "p.nc")
-    for settings in ({"metrics": "mse"}, {"groups": {"x": "ao"}}, {"groups": {"all": "mei"}}):
+    for settings in ({"metrics": "mse"}, {"group": {"x": "ao"}}, {"group": {"all": "mei"}}):
         with pytest.raises(UsageError):
             dbn_compare(base.path, reference=base.path, **settings)
 

@@ -1,13 +1,13 @@
 """What a function returns without `output`: the file that it would write, as an xarray Dataset."""
 
-import inspect
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from climens.api.functions import call_command
 from climens.runtime.errors import ClimensError
 from climens.runtime.workspace import private_directory
 
@@ -28,21 +28,21 @@ class Result(xr.Dataset):
         return super().__getattr__(name)
 
 
-def in_memory(command: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def in_memory(name: str, arguments: dict[str, Any], has_output: bool) -> Any:
     """Call a command, and load its output. Outputs of several members come in a dict, by name."""
-    if "output" not in inspect.signature(command).parameters:
-        report = command(**arguments)
+    if not has_output:
+        report = call_command(name, **arguments)
         rows = report.records()
         columns = {key: ("record", [row[key] for row in rows]) for row in rows[:1] for key in row}
         return _with_report(xr.Dataset(columns), report)
     first = next(iter(arguments.values()))
     is_named = isinstance(first, Mapping) and not isinstance(first, xr.Dataset)
-    one_each = is_named and command.__name__ in ("regrid", "dbn_sample")
-    by_member = one_each or command.__name__ == "indices" or arguments.get("step") == "day"
+    one_each = is_named and name in ("regrid", "dbn_sample")
+    by_member = one_each or name == "indices" or arguments.get("step") == "day"
     with private_directory(Path(arguments.get("tmpdir") or tempfile.gettempdir())) as folder:
         output = folder if by_member else folder / "result.nc"
         try:
-            report = command(**arguments | {"output": output})
+            report = call_command(name, **arguments | {"output": output})
         except ClimensError as error:
             error.args = (str(error).replace(str(output), "the result"),)
             raise

@@ -6,6 +6,7 @@ from functools import cache, wraps
 from importlib import import_module
 from typing import Any
 
+from climens.runtime.lists import pairs
 from climens.runtime.options import DEFAULTS, Options
 
 FUNCTIONS = {
@@ -22,6 +23,13 @@ FUNCTIONS = {
     "plot": "climens.plots.plot",
 }
 """The module of each."""
+_PAIRS = ("select", "box", "eof", "group", "family")
+
+
+def call_command(name: str, /, **arguments: Any) -> Any:
+    """Do a command's work. Options of the form `NAME=VALUE` reach it as dicts."""
+    arguments |= {key: pairs(arguments[key], f"--{key}") for key in _PAIRS if key in arguments}
+    return getattr(import_module(FUNCTIONS[name]), name)(**arguments)
 
 
 @cache
@@ -39,10 +47,10 @@ def public(name: str) -> Callable[..., Any]:
         except TypeError as error:
             raise TypeError(f"climens.{name}() {error}") from None
         if arguments.get("output") is not None or name == "plot":
-            return command(**arguments)
+            return call_command(name, **arguments)
         from climens.api.datasets import in_memory
 
-        return in_memory(command, arguments)
+        return in_memory(name, arguments, "output" in signature.parameters)
 
     function.__signature__ = signature  # type: ignore[attr-defined]
     function.__module__ = "climens"

@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from climens.cli.console import printable
-from climens.cli.options import Format, OptionalOut, ReportFormat, pairs, shared_options
+from climens.cli.options import Call, Format, OptionalOut, ReportFormat, shared_options
 from climens.cli.report import print_records, print_table
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _TITLES = {"wasserstein": "Wasserstein distance", "kl": "Kullback-Leibler diverg
 
 @shared_options(without=("scheduler",))
 def command(
+    call: Call,
     posteriors: Annotated[list[Path], Argument(help="Posteriors from dbn-sample, or a directory.")],
     reference: Annotated[Path, Option(help="The posterior to measure from.", metavar="FILE")],
     output: OptionalOut = None,
@@ -32,24 +33,12 @@ def command(
     edges: Annotated[int, Option(help="Largest terms to list for each distance.")] = 3,
     style: ReportFormat = Format.table,
     report: Annotated[Report, Option(help="What CSV and JSON hold.")] = Report.ranks,
-    **options: Any,
 ) -> None:
     """Rank networks by their distance from a reference network.
 
     Example: climens dbn-compare models/*.nc --reference reanalysis.nc --pool -o ranking.nc
     """
-    from climens.dbn.compare import dbn_compare
-
-    ranking = dbn_compare(
-        posteriors,
-        reference=reference,
-        output=output,
-        metrics=metrics,
-        groups=pairs(group, "--group"),
-        pool=pool,
-        edges=edges,
-        **options,
-    )
+    ranking = call()
     if style is Format.table:
         _show_ranks(ranking)
         _show_edges(ranking)

@@ -1,20 +1,14 @@
 """The dbn-sample command."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from climens.cli.options import (
-    Format,
-    OutFileOrDirectory,
-    ReportFormat,
-    Seed,
-    option,
-    period_option,
-    shared_options,
-)
+from climens.cli import options as shared
+from climens.cli.options import Format, option, period_option
 from climens.cli.report import print_records
 from climens.dbn.settings import DEFAULT_PRECISION, Model, Sampling
 
@@ -24,87 +18,61 @@ if TYPE_CHECKING:
 Sampler = StrEnum("Sampler", "gibbs mc3 rjmcmc")
 Step = StrEnum("Step", "day month")
 DateOrder = StrEnum("DateOrder", "dmy mdy")
+_series = partial(option, panel="Series")
+_model = partial(option, panel="Model")
+_sampling = partial(option, panel="Sampling")
 
 
-@shared_options()
+@shared.shared_options()
 def command(
+    call: shared.Call,
     series: Annotated[list[Path], Argument(help="Index series: NetCDF, text, or directories.")],
-    output: OutFileOrDirectory,
+    output: shared.OutFileOrDirectory,
     index: Annotated[
         list[str] | None,
-        option(
-            help="Indices to use; NEW=OLD renames. Default: all.", panel="Series", metavar="A,B"
-        ),
+        _series(help="Indices to use; NEW=OLD renames. Default: all.", metavar="A,B"),
     ] = None,
     period: Annotated[
         str | None, period_option("--period", "Default: what all series cover.")
     ] = None,
     season: Annotated[
-        str, option(help="Months to predict: DJF, or 12,1,2.", panel="Series", metavar="MONTHS")
+        str, _series(help="Months to predict: DJF, or 12,1,2.", metavar="MONTHS")
     ] = "all",
     raw: Annotated[
         bool,
-        Option(
-            "--raw",
-            help="Use the series as they stand: no averaging, anomalies or scaling.",
-            rich_help_panel="Series",
-        ),
+        _series("--raw", help="Use the series as they stand: no averaging, anomalies or scaling."),
     ] = False,
     step: Annotated[
-        Step | None, option(help="Average to this. Default: month, unless --raw.", panel="Series")
+        Step | None, _series(help="Average to this. Default: month, unless --raw.")
     ] = None,
-    date_order: Annotated[
-        DateOrder | None, option(help="How to read 01/02/1960.", panel="Series")
-    ] = None,
-    max_lag: Annotated[int, option(help="Longest lag, in steps.", panel="Model")] = Model.max_lag,
-    max_parents: Annotated[
-        int, option(help="Most parents of an index.", panel="Model")
-    ] = Model.max_parents,
+    date_order: Annotated[DateOrder | None, _series(help="How to read 01/02/1960.")] = None,
+    max_lag: Annotated[int, _model(help="Longest lag, in steps.")] = Model.max_lag,
+    max_parents: Annotated[int, _model(help="Most parents of an index.")] = Model.max_parents,
     prior_shape: Annotated[
-        float, option(help="a: shape of the precision's gamma prior.", panel="Model")
+        float, _model(help="a: shape of the precision's gamma prior.")
     ] = Model.prior_shape,
-    prior_scale: Annotated[float, option(help="b: its scale.", panel="Model")] = Model.prior_scale,
+    prior_scale: Annotated[float, _model(help="b: its scale.")] = Model.prior_scale,
     prior_variance: Annotated[
-        float, option(help="v: a coefficient's variance, over the noise's.", panel="Model")
+        float, _model(help="v: a coefficient's variance, over the noise's.")
     ] = Model.prior_variance,
     regimes: Annotated[
         str | None,
-        option(
-            help="Number of regimes, or a range such as 1:4 to choose from.",
-            panel="Model",
-            metavar="K",
-        ),
+        _model(help="Number of regimes, or a range such as 1:4 to choose from.", metavar="K"),
     ] = None,
     switches: Annotated[
         int | None,
-        option(
-            help="Times that a regime may be entered or left. Default: fitted.",
-            panel="Model",
-            metavar="C",
-        ),
+        _model(help="Times that a regime may be entered or left. Default: fitted.", metavar="C"),
     ] = None,
-    sampler: Annotated[
-        Sampler, option(help="All give the same posterior.", panel="Sampling")
-    ] = Sampler.gibbs,
-    chains: Annotated[
-        int, option(help="Chains for each index.", panel="Sampling")
-    ] = Sampling.chains,
+    sampler: Annotated[Sampler, _sampling(help="All give the same posterior.")] = Sampler.gibbs,
+    chains: Annotated[int, _sampling(help="Chains for each index.")] = Sampling.chains,
     precision: Annotated[
         float | None,
-        option(
-            help=f"Standard error for every edge to reach. Default: {DEFAULT_PRECISION}.",
-            panel="Sampling",
-        ),
+        _sampling(help=f"Standard error for every edge to reach. Default: {DEFAULT_PRECISION}."),
     ] = None,
-    steps: Annotated[
-        int | None, option(help="Fix the length of each chain instead.", panel="Sampling")
-    ] = None,
-    thin: Annotated[
-        int | None, option(help="With --steps: steps between kept draws.", panel="Sampling")
-    ] = None,
-    seed: Seed = 0,
-    style: ReportFormat = Format.table,
-    **options: Any,
+    steps: Annotated[int | None, _sampling(help="Fix the length of each chain instead.")] = None,
+    thin: Annotated[int | None, _sampling(help="With --steps: steps between kept draws.")] = None,
+    seed: shared.Seed = 0,
+    style: shared.ReportFormat = Format.table,
 ) -> None:
     """Sample the posterior of a network of lagged links between climate indices.
 
@@ -113,32 +81,7 @@ def command(
 
     Example: climens dbn-sample indices.nc --season DJF -o posterior.nc
     """
-    from climens.dbn.sample import dbn_sample
-
-    posteriors = dbn_sample(
-        series,
-        output=output,
-        index=index,
-        period=period,
-        season=season,
-        raw=raw,
-        step=step and step.value,
-        date_order=date_order and date_order.value,
-        max_lag=max_lag,
-        max_parents=max_parents,
-        prior_shape=prior_shape,
-        prior_scale=prior_scale,
-        prior_variance=prior_variance,
-        sampler=str(sampler),
-        chains=chains,
-        precision=precision,
-        steps=steps,
-        thin=thin,
-        seed=seed,
-        regimes=regimes,
-        switches=switches,
-        **options,
-    )
+    posteriors = call()
     if style is not Format.table:
         print_records([edge for posterior in posteriors for edge in posterior.edges()], style)
     elif len(posteriors) > 1:

@@ -1,7 +1,7 @@
 """`climens downscale`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -11,11 +11,12 @@ from climens.cli import options as shared
 
 @shared.shared_options()
 def command(
+    call: shared.Call,
     models: shared.Models,
     output: shared.Out,
     obs: shared.OptionalObs = None,
     fit: Annotated[
-        Path | None, Option("--fit", metavar="FILE", help="An existing fit, in place of --obs.")
+        Path | None, Option(metavar="FILE", help="An existing fit, in place of --obs.")
     ] = None,
     region: shared.RegionBox = None,
     train: ensemble.OptionalTrain = None,
@@ -29,30 +30,9 @@ def command(
     units: shared.Units = None,
     obs_units: shared.ObsUnits = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Fit and project in one step, from coarse members to fine observations over a region.
 
     Example: climens downscale cmip6/pr_*.nc --obs era5-land.nc --region -14,-10,6,10 -o fine.nc
     """
-    from climens.ensemble.downscale import downscale
-
-    downscale(
-        models,
-        obs or None,
-        output=output,
-        fit=fit,
-        train=train,
-        method=method,
-        region=region,
-        period=period,
-        samples=samples,
-        quantiles=quantiles or (),
-        seed=seed,
-        var=var,
-        obs_var=obs_var,
-        units=units,
-        obs_units=obs_units,
-        select=shared.pairs(select, "--select"),
-        **options,
-    )
+    call()

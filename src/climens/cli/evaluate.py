@@ -1,7 +1,8 @@
 """`climens evaluate`."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -16,81 +17,48 @@ if TYPE_CHECKING:
 
 NOT_MET = 4
 _MOST_FAILURES = 20
-_SCORING = "Scoring"
+_scoring = partial(option, panel="Scoring")
 
 
 @shared.shared_options()
 def command(
+    call: shared.Call,
     predictions: Annotated[
         list[Path], Argument(help="Projections, ensembles or model files, scored side by side.")
     ],
     obs: shared.Obs,
     metrics: Annotated[
         str,
-        option(
-            "--metrics",
-            metavar="NAMES",
-            help="Some of mse, rmse, bias, mae, ssim, crps and coverage.",
-            panel=_SCORING,
-        ),
+        _scoring(metavar="NAMES", help="Some of mse, rmse, bias, mae, ssim, crps and coverage."),
     ] = "mse,rmse,bias,ssim,crps,coverage",
     by: Annotated[
-        str,
-        option(
-            "--by", metavar="GROUP", help="Also score by decade, year or season.", panel=_SCORING
-        ),
+        str, _scoring(metavar="GROUP", help="Also score by decade, year or season.")
     ] = "all",
     period: Annotated[str | None, shared.period_option("--period", "Steps to score:")] = None,
     region: shared.RegionBox = None,
     regrid: Annotated[
         str | None,
         Option(
-            "--regrid",
             metavar="METHOD",
             help="Bring predictions to the observed grid: conservative, bilinear, nearest, patch.",
         ),
     ] = None,
     interval: Annotated[
-        float,
-        option(
-            "--interval",
-            metavar="P",
-            help="The central interval whose coverage is scored.",
-            panel=_SCORING,
-        ),
+        float, _scoring(metavar="P", help="The central interval whose coverage is scored.")
     ] = 0.95,
     require: Annotated[
         list[str] | None,
-        option(
-            "--require",
-            metavar="TEST",
-            help="Exit 4 unless every row meets this, like 'crps<0.3'.",
-            panel=_SCORING,
-        ),
+        _scoring(metavar="TEST", help="Exit 4 unless every row meets this, like 'crps<0.3'."),
     ] = None,
     ensemble: Annotated[
-        bool,
-        Option(
-            "--ensemble", help="Score all model runs as one ensemble.", rich_help_panel=_SCORING
-        ),
+        bool, _scoring("--ensemble", help="Score all model runs as one ensemble.")
     ] = False,
     estimator: Annotated[
-        str,
-        option(
-            "--estimator",
-            metavar="NAME",
-            help="The CRPS of an ensemble: fair or ecdf.",
-            panel=_SCORING,
-        ),
+        str, _scoring(metavar="NAME", help="The CRPS of an ensemble: fair or ecdf.")
     ] = "fair",
     data_range: Annotated[
         float | None,
-        option(
-            "--data-range",
-            metavar="RANGE",
-            help="For SSIM. Default: the range of the observations.",
-            panel=_SCORING,
-        ),
+        _scoring(metavar="RANGE", help="For SSIM. Default: the range of the observations."),
     ] = None,
     style: shared.ReportFormat = Format.table,
     output: shared.OptionalOut = None,
@@ -99,35 +67,12 @@ def command(
     units: shared.Units = None,
     obs_units: shared.ObsUnits = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Score predictions against observations: MSE, RMSE, bias, SSIM, CRPS and coverage.
 
     Example: climens evaluate nngp.nc lm.nc --obs era5.nc --by decade -o scores.nc
     """
-    from climens.scores.evaluate import evaluate
-
-    scores = evaluate(
-        predictions,
-        obs,
-        metrics=metrics,
-        by=by,
-        period=period,
-        region=region,
-        interval=interval,
-        require=require or (),
-        regrid=regrid,
-        ensemble=ensemble,
-        estimator=estimator,
-        data_range=data_range,
-        var=var,
-        obs_var=obs_var,
-        units=units,
-        obs_units=obs_units,
-        select=shared.pairs(select, "--select"),
-        output=output,
-        **options,
-    )
+    scores = call()
     if style is Format.table:
         _print_table(scores)
     else:

@@ -1,6 +1,6 @@
 """`climens fit-nngp`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 @shared.shared_options()
 def command(
+    call: shared.Call,
     models: shared.Models,
     obs: shared.Obs,
     output: shared.Out,
     train: ensemble.OptionalTrain = None,
     method: ensemble.Method = "nngp",
     holdout: Annotated[
-        int,
-        Option("--holdout", metavar="YEARS", help="Also report skill on the last years, unseen."),
+        int, Option(metavar="YEARS", help="Also report skill on the last years, unseen.")
     ] = 0,
     region: shared.RegionBox = None,
     depth: ensemble.Depth = 10,
@@ -33,31 +33,12 @@ def command(
     units: shared.Units = None,
     obs_units: shared.ObsUnits = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Learn how an ensemble relates to observations, and store the fit.
 
     Example: climens fit-nngp cmip6/tas_*.nc --obs era5.nc --train 1979:2020 -o fit.nc
     """
-    from climens.ensemble.fit import fit_nngp
-
-    report = fit_nngp(
-        models,
-        obs,
-        output=output,
-        train=train,
-        method=method,
-        holdout=holdout,
-        region=region,
-        depth=depth,
-        seed=seed,
-        var=var,
-        obs_var=obs_var,
-        units=units,
-        obs_units=obs_units,
-        select=shared.pairs(select, "--select"),
-        **options,
-    )
+    report = call()
     _print(report, style)
 
 

@@ -6,29 +6,19 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from climens.cli.options import (
-    READING,
-    Format,
-    OutFileOrDirectory,
-    ReportFormat,
-    Seed,
-    Select,
-    Units,
-    option,
-    pairs,
-    period_option,
-    shared_options,
-)
+from climens.cli import options as shared
+from climens.cli.options import Format, option, period_option
 from climens.cli.report import print_records
 
 _REGION = "NAME=W,E,S,N"
 _OWN = "Your own indices"
 
 
-@shared_options()
+@shared.shared_options()
 def command(
+    call: shared.Call,
     fields: Annotated[list[Path], Argument(help="Gridded fields, of one or many members.")],
-    output: OutFileOrDirectory,
+    output: shared.OutFileOrDirectory,
     index: Annotated[
         list[str] | None,
         Option(
@@ -45,8 +35,7 @@ def command(
         period_option("--base-period", "For climatologies and patterns. Default: --period."),
     ] = None,
     patterns: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="A reference's index file, to match modes to."),
+        Path | None, Option(metavar="FILE", help="A reference's index file, to match modes to.")
     ] = None,
     project: Annotated[
         bool, Option("--project", help="Project on the reference's patterns instead.")
@@ -67,40 +56,21 @@ def command(
         list[str] | None,
         Option(
             metavar="[QUANTITY=]NAME",
-            rich_help_panel=READING,
+            rich_help_panel=shared.READING,
             help="The only variable to use; or which one is sst, z500, slp, olr, uas, vas, u850 "
             "or u200, if its name does not tell.",
         ),
     ] = None,
-    select: Select = None,
-    units: Units = None,
-    seed: Seed = 0,
-    style: ReportFormat = Format.table,
-    **options: Any,
+    select: shared.Select = None,
+    units: shared.Units = None,
+    seed: shared.Seed = 0,
+    style: shared.ReportFormat = Format.table,
 ) -> None:
     """Compute climate indices from gridded fields, for dbn-sample.
 
     Example: climens indices tos_*.nc zg_*.nc --base-period 1979:2014 -o indices/
     """
-    from climens.climate_indices.compute import indices
-
-    records = indices(
-        fields,
-        output=output,
-        index=index or (),
-        period=period,
-        base_period=base_period,
-        box=pairs(box, "--box"),
-        eof=pairs(eof, "--eof"),
-        modes=modes,
-        patterns=patterns,
-        project=project,
-        var=var or (),
-        select=pairs(select, "--select"),
-        units=units,
-        seed=seed,
-        **options,
-    )
+    records = call()
     print_records(_for_reading(records) if style is Format.table else records, style)
 
 

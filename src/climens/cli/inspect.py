@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from climens.cli.console import printable
-from climens.cli.options import Format, ReportFormat, Select, Units, Var, pairs, shared_options
+from climens.cli.options import (
+    Call,
+    Format,
+    ReportFormat,
+    Select,
+    Units,
+    Var,
+    shared_options,
+)
 from climens.cli.report import print_records, print_table
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
@@ -20,12 +28,12 @@ _TIME = ("frequency", "period", "steps", "gaps")
 
 @shared_options(without=("overwrite", "update", "compress", "threads", "tmpdir", "scheduler"))
 def command(
+    call: Call,
     files: Annotated[list[Path], Argument(help="NetCDF files, index tables or directories.")],
     var: Var = None,
     select: Select = None,
     units: Units = None,
     style: ReportFormat = Format.table,
-    **options: Any,
 ) -> None:
     """Show how files are understood, and list every problem with them.
 
@@ -33,9 +41,7 @@ def command(
 
     Example: climens inspect cmip6/tas_*.nc era5.nc
     """
-    from climens.inspection.inspect import inspect
-
-    found = inspect(files, var=var, select=pairs(select, "--select"), units=units, **options)
+    found = call()
     if style is Format.table:
         _show(found)
     else:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
+from climens.api.functions import call_command
 from climens.cli.console import messages
-from climens.runtime.errors import UsageError
 from climens.runtime.options import DEFAULTS
 
 READING = "Reading"
@@ -38,6 +38,7 @@ def period_option(name: str, help: str) -> Any:
     )
 
 
+_reading = partial(option, panel=READING)
 Models = Annotated[list[Path], Argument(help="Model files, in any order; grouped into members.")]
 _OBS = option(
     "--obs", help="Observations: a file or a quoted glob; may be repeated.", metavar="FILE"
@@ -59,34 +60,22 @@ OutFileOrDirectory = Annotated[
 ]
 Var = Annotated[
     str | None,
-    option(
-        "--var", help="Variable to use, if several could be meant.", panel=READING, metavar="NAME"
-    ),
+    _reading("--var", help="Variable to use, if several could be meant.", metavar="NAME"),
 ]
 ObsVar = Annotated[
-    str | None,
-    option("--obs-var", help="The same, for the observations.", panel=READING, metavar="NAME"),
+    str | None, _reading("--obs-var", help="The same, for the observations.", metavar="NAME")
 ]
 Units = Annotated[
     str | None,
-    option(
-        "--units",
-        help="True units, if the files' are absent or wrong.",
-        panel=READING,
-        metavar="UNITS",
-    ),
+    _reading("--units", help="True units, if the files' are absent or wrong.", metavar="UNITS"),
 ]
 ObsUnits = Annotated[
-    str | None,
-    option("--obs-units", help="The same, for the observations.", panel=READING, metavar="UNITS"),
+    str | None, _reading("--obs-units", help="The same, for the observations.", metavar="UNITS")
 ]
 Select = Annotated[
     list[str] | None,
-    option(
-        "--select",
-        help="One entry of an extra dimension, like plev=92500.",
-        panel=READING,
-        metavar="DIM=VALUE",
+    _reading(
+        "--select", help="One entry of an extra dimension, like plev=92500.", metavar="DIM=VALUE"
     ),
 ]
 RegionBox = Annotated[
@@ -146,39 +135,44 @@ _SHARED: dict[str, tuple[Any, Any]] = {
 }
 
 
+Call: TypeAlias = "partial[Any]"
+"""Calls the command's Python function with the command line's arguments."""
+_PRINTING = ("style", "report", "differences")
+
+
 def shared_options(
     *, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the shared options. Its `**options` receives them, to pass on to the API."""
+    """Give a command the shared options, and as its first argument a `Call`.
+
+    Every argument but those that choose what is printed goes to the function of the same name.
+    """
 
     def extend(body: Callable[..., None]) -> Callable[..., None]:
+        name = body.__module__.rpartition(".")[2]
+        _, *own = inspect.signature(body).parameters.values()
+
         @wraps(body)
         def command(*, silent: bool, **arguments: Any) -> None:
+            given = {
+                key: value.value if isinstance(value, StrEnum) else value
+                for key, value in arguments.items()
+                if value is not None and key not in _PRINTING
+            }
+            history = shlex.join(["climens", *sys.argv[1:]])
+            call = partial(call_command, name, **given, history=history)
             with messages(silent):
-                body(**arguments, history=shlex.join(["climens", *sys.argv[1:]]))
+                body(call, **{one.name: arguments[one.name] for one in own})
 
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own = inspect.signature(body).parameters.values()
-        defaults = dict(DEFAULTS)
-        parameters = [p.replace(kind=keyword) for p in own if p.kind != p.VAR_KEYWORD] + [
-            inspect.Parameter(name, keyword, default=defaults[name], annotation=Annotated[declared])
-            for name, declared in _SHARED.items()
-            if name not in without
+        keyword, defaults = inspect.Parameter.KEYWORD_ONLY, dict(DEFAULTS)
+        parameters = [one.replace(kind=keyword) for one in own] + [
+            inspect.Parameter(key, keyword, default=defaults[key], annotation=Annotated[declared])
+            for key, declared in _SHARED.items()
+            if key not in without
         ]
         parameters.append(inspect.Parameter("silent", keyword, default=False, annotation=Silent))
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        command.__annotations__ = {one.name: one.annotation for one in parameters}
         return command
 
     return extend
-
-
-def pairs(items: list[str] | None, option: str) -> dict[str, str]:
-    """Read the repeated `NAME=VALUE` of an option."""
-    found = {}
-    for item in items or []:
-        name, _, value = item.partition("=")
-        if not name.strip() or not value.strip():
-            raise UsageError(f"{option} is {item!r}; expected NAME=VALUE")
-        found[name.strip()] = value.strip()
-    return found

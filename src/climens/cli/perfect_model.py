@@ -1,6 +1,6 @@
 """`climens perfect-model`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,40 +15,28 @@ if TYPE_CHECKING:
 
 @shared.shared_options()
 def command(
+    call: shared.Call,
     models: shared.Models,
     train: ensemble.Train,
     test: Annotated[str, shared.period_option("--test", "Steps to score:")],
     methods: Annotated[
-        str, Option("--methods", metavar="NAMES", help=f"Some of {ensemble.METHOD_NAMES}.")
+        str, Option(metavar="NAMES", help=f"Some of {ensemble.METHOD_NAMES}.")
     ] = "nngp,lm,ea",
     metrics: Annotated[
-        str | None,
-        Option(
-            "--metrics", metavar="NAMES", help="As in evaluate. Default: mse,ssim,crps,coverage."
-        ),
+        str | None, Option(metavar="NAMES", help="As in evaluate. Default: mse,ssim,crps,coverage.")
     ] = None,
     by: Annotated[
-        str, Option("--by", metavar="GROUP", help="Score by all, decade, year or season.")
+        str, Option(metavar="GROUP", help="Score by all, decade, year or season.")
     ] = "decade",
     interval: Annotated[
-        float,
-        Option("--interval", metavar="P", help="The central interval whose coverage is scored."),
+        float, Option(metavar="P", help="The central interval whose coverage is scored.")
     ] = 0.95,
     truth: Annotated[
         list[str] | None,
-        Option(
-            "--truth",
-            metavar="NAME",
-            help="Only the folds of this member or model; may be repeated.",
-        ),
+        Option(metavar="NAME", help="Only the folds of this member or model; may be repeated."),
     ] = None,
     samples: Annotated[
-        int,
-        Option(
-            "--samples",
-            metavar="N",
-            help="Also score how N samples cover the domain's annual mean.",
-        ),
+        int, Option(metavar="N", help="Also score how N samples cover the domain's annual mean.")
     ] = 0,
     differences: Annotated[
         bool,
@@ -63,32 +51,12 @@ def command(
     var: shared.Var = None,
     units: shared.Units = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Compare methods with each member in turn as the truth.
 
     Example: climens perfect-model cmip6/tas_*.nc --train 1979:2020 --test 2021:2099
     """
-    from climens.ensemble.validation.perfect_model import perfect_model
-
-    experiment = perfect_model(
-        models,
-        train=train,
-        test=test,
-        methods=methods,
-        metrics=metrics,
-        by=by,
-        interval=interval,
-        truth=truth or (),
-        samples=samples,
-        depth=depth,
-        seed=seed,
-        var=var,
-        units=units,
-        select=shared.pairs(select, "--select"),
-        output=output,
-        **options,
-    )
+    experiment = call()
     if style is Format.table:
         _print_tables(experiment)
     else:

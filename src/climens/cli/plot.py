@@ -3,17 +3,17 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from climens.cli import options as shared
-from climens.runtime.lists import names
 from climens.runtime.workspace import private_directory
 
 
 @shared.shared_options(without=("compress",))
 def command(
+    call: shared.Call,
     result: Annotated[Path, Argument(help="Any file that climens wrote.")],
     output: Annotated[
         Path, Option("-o", "--output", metavar="FILE", help="The figure: .png, .pdf or .svg.")
@@ -22,41 +22,24 @@ def command(
     models: Annotated[
         list[Path] | None,
         Option(
-            "--models",
             metavar="FILE",
             help="Members to draw beside a projection: a file or a quoted glob; may be repeated.",
         ),
     ] = None,
     compare: Annotated[
-        str | None,
-        Option("--compare", metavar="A,B", help="The predictions of a scores file to map."),
+        str | None, Option(metavar="A,B", help="The predictions of a scores file to map.")
     ] = None,
     var: shared.Var = None,
     obs_var: shared.ObsVar = None,
     units: shared.Units = None,
     obs_units: shared.ObsUnits = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Draw the figure that suits a climens file, as PNG, PDF or SVG.
 
     Example: climens plot projection.nc --obs era5.nc --models 'cmip6/tas_*.nc' -o projection.png
     """
-    from climens.plots.plot import plot
-
-    with private_directory(Path(options["tmpdir"] or tempfile.gettempdir())) as settings:
+    with private_directory(Path(call.keywords.get("tmpdir") or tempfile.gettempdir())) as settings:
         # Left alone, matplotlib scans the system's fonts and keeps the list in the home directory.
         os.environ.update(MPLCONFIGDIR=str(settings), MPL_IGNORE_SYSTEM_FONTS="1", MPLBACKEND="agg")
-        plot(
-            result,
-            output=output,
-            obs=obs or None,
-            models=models or None,
-            compare=names(compare),
-            var=var,
-            obs_var=obs_var,
-            units=units,
-            obs_units=obs_units,
-            select=shared.pairs(select, "--select"),
-            **options,
-        )
+        call()

@@ -1,7 +1,7 @@
 """`climens project`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
@@ -11,6 +11,7 @@ from climens.cli import options as shared
 
 @shared.shared_options()
 def command(
+    call: shared.Call,
     fit: Annotated[Path, Argument(help="The file that fit-nngp wrote.")],
     models: shared.Models,
     output: shared.Out,
@@ -22,25 +23,9 @@ def command(
     var: shared.Var = None,
     units: shared.Units = None,
     select: shared.Select = None,
-    **options: Any,
 ) -> None:
     """Project an ensemble onto the observations' grid: mean, spread, quantiles and samples.
 
     Example: climens project fit.nc cmip6/tas_*.nc --period 2021:2100 -o projection.nc
     """
-    from climens.ensemble.project import project
-
-    project(
-        fit,
-        models,
-        output=output,
-        period=period,
-        samples=samples,
-        quantiles=quantiles or (),
-        region=region,
-        seed=seed,
-        var=var,
-        units=units,
-        select=shared.pairs(select, "--select"),
-        **options,
-    )
+    call()

@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from climens.cli.options import OutFileOrDirectory, RegionBox, Select, pairs, shared_options
+from climens.cli.options import Call, OutFileOrDirectory, RegionBox, Select, shared_options
 
 
 class Method(StrEnum):
@@ -26,6 +26,7 @@ _GRID = (
 
 @shared_options()
 def command(
+    call: Call,
     files: Annotated[list[Path], Argument(help="NetCDF files, or directories of them.")],
     output: OutFileOrDirectory,
     grid: Annotated[str | None, Option("--grid", help=_GRID, metavar="GRID")] = None,
@@ -46,7 +47,6 @@ def command(
         Option(help="Only these fields, like tas,pr.", metavar="NAMES", rich_help_panel="Reading"),
     ] = None,
     select: Select = None,
-    **options: Any,
 ) -> None:
     """Bring every field of NetCDF files to another grid.
 
@@ -54,17 +54,4 @@ def command(
 
     Example: climens regrid tas.nc --grid r360x180 -o tas_1deg.nc
     """
-    from climens.regridding.regrid import regrid
-
-    regrid(
-        files,
-        output=output,
-        grid=grid,
-        method=method and method.value,
-        region=region,
-        weights=weights,
-        min_coverage=min_coverage,
-        var=var,
-        select=pairs(select, "--select"),
-        **options,
-    )
+    call()

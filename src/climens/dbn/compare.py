@@ -31,14 +31,14 @@ def dbn_compare(
     reference: Input,
     output: PathLike | None = None,
     metrics: str | Sequence[str] = tuple(METRICS),
-    groups: Mapping[str, str | Sequence[str]] | None = None,
+    group: Mapping[str, str | Sequence[str]] | None = None,
     pool: bool = False,
     edges: int = 3,
     **options: Unpack[Options],
 ) -> Ranking:
     """Rank posteriors by each metric, for each block of edges, and write the ranking if asked.
 
-    A data set is named after its file. `groups` maps a name to indices. With `pool`, files whose
+    A data set is named after its file. `group` maps a name to indices. With `pool`, files whose
     names differ only in a label such as `r1i1p1f1` are runs of one model, whose distance is their
     mean. `edges` is how many of the largest terms of each distance to list. Posteriors that differ
     from the reference in indices, settings, record length or patterns raise `InputError`.
@@ -53,7 +53,7 @@ def dbn_compare(
         if output is not None:
             settings = {
                 "metrics": chosen,
-                "groups": list((groups or {}).items()),
+                "groups": list((group or {}).items()),
                 "pool": pool,
                 "edges": edges,
             }
@@ -64,7 +64,7 @@ def dbn_compare(
         standard = read_posterior(base)
         size = sum(values.nbytes for values in standard.variables.values())
         job.require(_COPIES * size, f"comparing posteriors of the size of {base}")
-        ranking = _rank(_named(paths), standard, chosen, groups or {}, pool, edges)
+        ranking = _rank(_named(paths), standard, chosen, group or {}, pool, edges)
         if destination is not None:
             write_ranking(ranking, destination)
     return ranking

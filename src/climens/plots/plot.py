@@ -9,6 +9,7 @@ from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
 from climens.outputs.destination import IMAGE_SUFFIXES, plan_output
 from climens.plots.request import Request
+from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.options import Options
@@ -30,7 +31,7 @@ def plot(
     output: PathLike | None = None,
     obs: Inputs | None = None,
     models: Inputs | None = None,
-    compare: Sequence[str] = (),
+    compare: str | Sequence[str] = (),
     var: str | None = None,
     obs_var: str | None = None,
     units: str | None = None,
@@ -48,7 +49,7 @@ def plot(
     """
     if output is not None and Path(output).suffix.lower() not in IMAGE_SUFFIXES:
         raise UsageError(f"the output is {output}; expected a name that ends in .png, .pdf or .svg")
-    select = dict(select or {})
+    select, compare = dict(select or {}), lists.names(compare)
     settings = {"compare": list(compare), "var": var, "obs_var": obs_var, "units": units}
     chosen: dict[str, object] = {**settings, "obs_units": obs_units, "select": select}
     with Job(options, output) as job:
