@@ -220,7 +220,7 @@ def _kept(members: Sequence[Field], method: AnyMethod, steps: Timeline) -> list[
 
 def _history(member: Field, steps: Timeline) -> Timeline:
     """The training steps and the rest of the historical run, which `project` may not be given."""
-    part = member.samples.part[member.ranges[:, 0]]
+    part = member.stored.part[member.ranges[:, 0]]
     scenarios = [identify(one).scenario for one in member.parts]
     last = part[np.searchsorted(member.timeline.keys, steps.keys[-1])]
     historical = np.array([scenario == "" for scenario in scenarios])

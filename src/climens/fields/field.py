@@ -65,11 +65,6 @@ class Field:
         return self.parts[0].units
 
     @property
-    def samples(self) -> StoredSteps:  # old spelling
-        """`stored`."""
-        return self.stored
-
-    @property
     def is_sampled(self) -> bool:
         """Whether the steps are the files' own, not means of them."""
         return self.timeline.span == self.stored.timeline.span

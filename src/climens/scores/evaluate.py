@@ -134,7 +134,7 @@ def _refuse_averaged_spread(sources: Iterable[PredictionInput]) -> None:
     for source in sources:
         if source.form == "distribution" and not (mean := source.fields[0]).is_sampled:
             raise InputError(
-                f"{mean.variable} has {mean.samples.timeline.frequency} steps, and its sd does not "
+                f"{mean.variable} has {mean.stored.timeline.frequency} steps, and its sd does not "
                 f"tell that of the {mean.timeline.frequency} means that it is compared with. Score "
                 f"samples with --var {mean.variable.name}_sample, or pass --metrics mse,bias,ssim"
             )

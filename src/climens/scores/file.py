@@ -108,7 +108,7 @@ def write_scores(out: Output, scores: Scores) -> None:
 def read_scores(path: PathLike) -> Scores:
     """All of a scores file but its maps."""
     with open_stored(Path(path), "scores") as file:
-        metrics = tuple(file.getncattr("metrics").split())
+        metrics = tuple(file.attrs["metrics"].split())
         names = read_labels(file["prediction_name"])
         has_pit = "pit_histogram" in file.variables
         return Scores(
@@ -122,7 +122,7 @@ def read_scores(path: PathLike) -> Scores:
             timeline=step_keys([read_stamps(Path(path), file, file["time"])])[0],
             series=np.stack([read_numbers(file[f"{m}_series"]).T for m in metrics], axis=-1),
             sample_sizes=read_numbers(file["sample_size"]).astype(np.int64),
-            interval=float(file.getncattr("interval")),
+            interval=float(file.attrs["interval"]),
             data_range=float(text_attribute(file, "ssim_data_range") or "nan"),
             pit=read_numbers(file["pit_histogram"]) if has_pit else np.empty((len(names), 0)),
         )
@@ -131,7 +131,7 @@ def read_scores(path: PathLike) -> Scores:
 def read_maps(path: PathLike, metric: str) -> tuple[Grid, NDArray[np.float64]]:
     """The grid of a scores file, and a metric on it: (predictions, cells), NaN where missing."""
     with open_stored(Path(path), "scores") as file:
-        if metric not in (metrics := file.getncattr("metrics").split()):
+        if metric not in (metrics := file.attrs["metrics"].split()):
             raise InputError(f"{path} has no map of {metric!r}; it has {listing(metrics)}")
         grid = read_grid(Path(path), file, "sample_size_map")
         return grid, read_numbers(file[f"{metric}_map"]).reshape(-1, grid.size)

@@ -70,15 +70,6 @@ class Array(ABC):
         """The smallest box that can be read without waste: a compressed chunk, else one value."""
         return self.chunk if self.chunk and self.is_compressed else (1,) * self.ndim
 
-    @property
-    def dimensions(self) -> tuple[str, ...]:  # old spelling
-        """`dims`."""
-        return self.dims
-
-    def ncattrs(self) -> list[str]:  # old spelling
-        """The names in `attrs`."""
-        return list(self.attrs)
-
 
 @dataclass(eq=False)
 class Dataset:
@@ -93,31 +84,12 @@ class Dataset:
     """The names of groups, whose variables are not among `variables`."""
 
     def __post_init__(self) -> None:
-        for holder in (self, *self.variables.values()):
-            for name in [name for name in holder.attrs if name.startswith(SET_ASIDE)]:
-                holder.attrs.setdefault(name.removeprefix(SET_ASIDE), holder.attrs.pop(name))
+        for attrs in (self.attrs, *(one.attrs for one in self.variables.values())):
+            for name in [name for name in attrs if name.startswith(SET_ASIDE)]:
+                attrs.setdefault(name.removeprefix(SET_ASIDE), attrs.pop(name))
 
     def __getitem__(self, name: str) -> Array:
         return self.variables[name]
-
-    @property
-    def dimensions(self) -> dict[str, range]:  # old spelling
-        """`sizes`."""
-        return {dim: range(size) for dim, size in self.sizes.items()}
-
-    def __getattr__(self, name: str) -> Any:  # old spelling
-        if name not in self.__dict__.get("attrs", ()):
-            raise AttributeError(f"{name} not found")
-        return self.attrs[name]
-
-    def getncattr(self, name: str) -> Any:  # old spelling
-        """One of `attrs`."""
-        return self.attrs[name]
-
-
-def attributes(holder: Dataset | Array) -> dict[str, Any]:  # old spelling
-    """A copy of `attrs`."""
-    return dict(holder.attrs)
 
 
 def text_attribute(holder: Dataset | Array, name: str) -> str:

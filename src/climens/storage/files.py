@@ -7,18 +7,8 @@ from pathlib import Path
 
 from climens.runtime.errors import InputError
 from climens.storage import netcdf, xarray_objects
-from climens.storage.dataset import SET_ASIDE as SET_ASIDE  # old spelling
-from climens.storage.dataset import Dataset as Dataset  # old spelling
-from climens.storage.dataset import attributes as attributes  # old spelling
-from climens.storage.dataset import is_numeric as is_numeric  # old spelling
-from climens.storage.dataset import is_text as is_text  # old spelling
-from climens.storage.dataset import read_labels as read_labels  # old spelling
-from climens.storage.dataset import read_numbers as read_numbers  # old spelling
-from climens.storage.dataset import text_attribute as text_attribute  # old spelling
-from climens.storage.netcdf import LIBRARY_LOCK as LIBRARY_LOCK  # old spelling
-from climens.storage.netcdf import library_open as library_open  # old spelling
+from climens.storage.dataset import Dataset
 from climens.storage.sources import Source, file_of
-from climens.storage.sources import file_state as file_state  # old spelling
 
 READERS = (xarray_objects, netcdf)
 """Each has `SUFFIXES`, `recognises(source, first_bytes)` and `open_dataset(source)`."""
@@ -55,9 +45,6 @@ def is_dataset(source: Source) -> bool:
     return any(module.recognises(source, start) for module in READERS)
 
 
-is_netcdf = is_dataset  # old spelling
-
-
 def has_data_suffix(path: Path) -> bool:
     """Whether a file is named as those of a format that can be read are."""
     return any(path.suffix.lower() in module.SUFFIXES for module in READERS)
@@ -68,7 +55,7 @@ def open_file(source: Source) -> AbstractContextManager[Dataset]:
     start = first_bytes(source)
     for module in READERS:
         if module.recognises(source, start):
-            return module.open_dataset(source)  # type: ignore[no-any-return]
+            return module.open_dataset(source)
     if not start:
         raise InputError(f"{source}: the file is empty; expected NetCDF. Fetch or write it again")
     for signature, kind in _IMPOSTORS.items():

@@ -50,7 +50,7 @@ def open_stored(path: Source, kind: str) -> Iterator[Dataset]:
         check_format(path, dataset, kind)
         try:
             yield dataset
-        except (KeyError, AttributeError) as error:  # an absent variable or attribute
+        except KeyError as error:  # an absent variable or attribute
             raise InputError(
                 f"{path} is an incomplete {kind} file (it lacks {error}). Make it again"
             ) from error
