@@ -13,7 +13,7 @@ FUNCTIONS = {
     "regrid": "climens.regridding.regrid",
     "fit_nngp": "climens.ensemble.fit",
     "project": "climens.ensemble.project",
-    "downscale": "climens.ensemble.downscale",
+    "downscale": "climens.daily.downscale",
     "evaluate": "climens.scores.evaluate",
     "perfect_model": "climens.ensemble.validation.perfect_model",
     "indices": "climens.climate_indices.compute",

@@ -1,6 +1,5 @@
 """The `indices` command: from gridded fields to a file of climate indices for each member."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from climens.climate_indices.storage import read_modes, read_summary, write_indi
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
-from climens.outputs.directories import among_outputs, is_directory, make_directory
+from climens.outputs.directories import among_outputs, is_directory, member_files
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
@@ -83,7 +82,7 @@ def indices(
         guide = _guide(reference[0], wanted, project, seed) if reference else Guide(seed=seed)
         members = find_members(paths, wanted, var, select or {}, units)
         if to_directory or is_directory(output, len(members)):
-            files = _member_files(members, Path(output))
+            files = member_files([member.name for member in members], Path(output))
             targets = [plan(file, one.paths) for file, one in zip(files, members, strict=True)]
         elif len(members) > 1:
             raise UsageError(
@@ -115,14 +114,3 @@ def _guide(path: Path, wanted: Sequence[WantedIndices], projects: bool, seed: in
                     "Give --eof the same region for both"
                 )
     return Guide(modes, str(path), projects, seed)
-
-
-def _member_files(members: Sequence[MemberFields], directory: Path) -> list[Path]:
-    """The output of each member, in a directory that is made if need be."""
-    files: dict[Path, str] = {}
-    for member in members:
-        file = directory / (re.sub(r"^\.|[/\\\x00-\x1f]", "_", member.name)[:200] + ".nc")
-        if (other := files.setdefault(file, member.name)) != member.name:
-            raise InputError(f"{other} and {member.name} would both be written to {file}")
-    make_directory(directory)
-    return list(files)

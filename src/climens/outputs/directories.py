@@ -1,10 +1,12 @@
 """Whether `-o` names a file or a directory, for the commands that can write many files."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from climens.fields.inputs import PathLike
-from climens.runtime.errors import ClimensError
+from climens.runtime.errors import ClimensError, InputError
 from climens.runtime.messages import notice
 
 _NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf", ".netcdf", ".h5"}
@@ -30,6 +32,17 @@ def make_directory(output: PathLike) -> None:
         Path(output).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ClimensError(f"cannot make the directory {output}: {error.strerror}") from error
+
+
+def member_files(members: Sequence[str], directory: Path) -> list[Path]:
+    """The output of each member, in a directory that is made if need be."""
+    files: dict[Path, str] = {}
+    for member in members:
+        file = directory / (re.sub(r"^\.|[/\\\x00-\x1f]", "_", member)[:200] + ".nc")
+        if (other := files.setdefault(file, member)) != member:
+            raise InputError(f"{other} and {member} would both be written to {file}")
+    make_directory(directory)
+    return list(files)
 
 
 def among_outputs(output: PathLike) -> Path:

@@ -13,6 +13,7 @@ FORMATS = {
     "weights": 1,
     "fit": 2,
     "projection": 1,
+    "daily": 1,
     "scores": 1,
     "experiment": 1,
     "indices": 1,

@@ -1,0 +1,1 @@
+"""Daily bias adjustment and downscaling."""
