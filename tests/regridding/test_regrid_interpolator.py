@@ -5,10 +5,9 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.regrid_cases import LAT, LON, axes, harmonic, needs_esmf, noise, rotated
+from support.regrid_cases import LAT, LON, axes, harmonic, noise, rotated
 
 from climens.cf.grids import Grid
-from climens.regridding import interpolator
 from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.regridding.weights import make_weights, remap
 from climens.runtime.errors import InputError
@@ -65,17 +64,7 @@ def test_places_are_matched_by_label():
     assert_array_equal(interpolated(source, target, np.arange(4.0))[1], [3, np.nan, 1])
 
 
-def test_a_curvilinear_member_without_esmf_goes_by_nearest_cell(monkeypatch, caplog):
-    monkeypatch.setattr(interpolator, "has_esmf", lambda: False)
-    target = axes(np.r_[40:60:0.7], np.r_[0:20:0.7])
-    method, result = interpolated(rotated(), target, harmonic(*rotated().centres()))
-    assert method == "nearest"
-    assert "ESMF is not installed" in caplog.text
-    assert_allclose(result, harmonic(*target.centres()), atol=0.15)
-
-
-@needs_esmf
-def test_a_curvilinear_member_with_esmf_is_interpolated():
+def test_a_curvilinear_member_is_interpolated():
     target = axes(np.r_[40:60:0.7], np.r_[0:20:0.7])
     method, result = interpolated(rotated(), target, harmonic(*rotated().centres()))
     assert method == "bilinear"

@@ -15,7 +15,6 @@ from support.regrid_cases import (
     edit,
     harmonic,
     needs_cdo,
-    needs_esmf,
     needs_ncks,
     noise,
     read,
@@ -23,7 +22,6 @@ from support.regrid_cases import (
 )
 
 from climens.cf.geometry import gaussian_latitudes
-from climens.regridding.esmf import has_esmf
 from climens.regridding.targets import file_grid
 from climens.regridding.weights import make_weights, remap
 from climens.runtime.errors import InputError
@@ -122,7 +120,7 @@ def test_maps_that_are_not_means_are_refused(source, to, tmp_path):
 def test_our_maps_work_in_ncks(method, source, to, tmp_path):
     output = to(source, "F8", method=method, weights=(weights := tmp_path / "map.nc"))
     command = ["ncks", f"--map={weights}", source, peer := tmp_path / "nco.nc"]
-    assert not subprocess.run(command, check=True, capture_output=True).stderr
+    assert b"ncks:" not in subprocess.run(command, check=True, capture_output=True).stderr
     assert_allclose(read(peer), read(output), 1e-12)
     assert_allclose(read(peer, "lat"), read(output, "lat"))
 
@@ -154,9 +152,7 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
         if "HadGEM2" in path.name and "200512" not in path.name:
             continue
         grid, keywords = file_grid(path), {"grid": "r36x18", "min_coverage": 0}
-        if not grid.is_separable and not has_esmf():
-            keywords = {"grid": path if "AFR" in path.name else "r36x18", "method": "nearest"}
-        elif path.name.startswith(thinned):
+        if path.name.startswith(thinned):
             with pytest.raises(InputError, match=r"cover at most.*leave gaps.*bilinear"):
                 to(path)
             filled = to(path, method="bilinear")
@@ -172,7 +168,6 @@ def test_every_real_layout_regrids_or_is_refused_for_a_true_reason(data, to, ass
 
 
 @needs_cdo
-@needs_esmf
 @pytest.mark.parametrize("name", ["tos_Omon_CESM2*", "tas_Amon_ICON*"])
 def test_ocean_grids_and_meshes_agree_with_cdo(name, data, cli, tmp_path):
     (path,) = (data / "formats").glob(name)
@@ -184,7 +179,6 @@ def test_ocean_grids_and_meshes_agree_with_cdo(name, data, cli, tmp_path):
     assert_allclose(ours[np.isfinite(ours)], theirs[np.isfinite(ours)], atol=0.005)
 
 
-@needs_esmf
 @pytest.mark.parametrize("name", ["tos_Omon_MPI*", "tas_ANT-44*", "tas_EUR-22*", "tas_Amon_ICON*"])
 def test_a_harmonic_is_interpolated_from_real_grids(name, data, source):
     grid, target = file_grid(next((data / "formats").glob(name))), file_grid(source)

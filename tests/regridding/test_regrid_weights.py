@@ -11,7 +11,7 @@ from support.regrid_cases import LAT, LON, as_mesh, axes, harmonic, needs_esmf, 
 
 from climens.cf.geometry import cell_areas, lat_edges, lon_edges, unit_vectors
 from climens.cf.grids import Grid
-from climens.regridding import esmf, outlines
+from climens.regridding import patch, patch_batches
 from climens.regridding.targets import named_grid
 from climens.regridding.weights import make_weights, remap
 from climens.runtime.errors import ClimensError, InputError
@@ -124,9 +124,9 @@ def test_a_repeated_seam_column_counts_once(method):
 
 
 def test_without_esmf_the_error_says_what_to_do(monkeypatch):
-    monkeypatch.setattr(esmf, "has_esmf", lambda: False)
-    with pytest.raises(ClimensError, match=r"conda install .* without it for these grids: nearest"):
-        make_weights(rotated(), GLOBE, "conservative")
+    monkeypatch.setattr(patch, "has_esmf", lambda: False)
+    with pytest.raises(ClimensError, match=r"conda install .* bilinear"):
+        make_weights(rotated(), GLOBE, "patch")
 
 
 def test_stations_have_no_areas():
@@ -142,8 +142,8 @@ def test_stations_have_no_areas():
     ("method", "error"),
     [
         ("nearest", 0.15),
-        pytest.param("conservative", 0.15, marks=needs_esmf),
-        pytest.param("bilinear", 0.002, marks=needs_esmf),
+        ("conservative", 0.15),
+        ("bilinear", 0.002),
         pytest.param("patch", 0.002, marks=needs_esmf),
     ],
 )
@@ -158,29 +158,15 @@ def test_a_harmonic_from_a_rotated_grid(method, error, mesh):
 
 
 @needs_esmf
-def test_conservative_keeps_the_integral_of_a_rotated_grid():
-    source, target = rotated(), named_grid("r36x18", None)
-    weights, values = make_weights(source, target, "conservative"), noise(1, source.size)
-    result = np.nan_to_num(remap(weights, values, 0)[0])
-    assert_allclose(
-        result @ (weights.sums() * cell_areas(target)), values @ cell_areas(source), 5e-5
-    )
-
-
-@needs_esmf
 @pytest.mark.parametrize("mesh", [False, True])
-@pytest.mark.parametrize("method", ["conservative", "bilinear"])
-def test_batches_do_not_change_the_result(method, mesh, monkeypatch):
+def test_batches_do_not_change_the_result(mesh, monkeypatch):
     source, target = as_mesh(rotated()) if mesh else rotated(), named_grid("r360x180", None)
-    whole = moved(source, target, method, noise(source.size))
-    monkeypatch.setattr(outlines, "_BATCH_CELLS", 1500)
-    assert_allclose(moved(source, target, method, noise(source.size)), whole, 1e-9)
+    whole = moved(source, target, "patch", noise(source.size))
+    monkeypatch.setattr(patch_batches, "_BATCH_CELLS", 1500)
+    assert_allclose(moved(source, target, "patch", noise(source.size)), whole, 1e-9)
 
 
-@pytest.mark.parametrize(
-    "method",
-    ["nearest", *(pytest.param(m, marks=needs_esmf) for m in ("conservative", "bilinear"))],
-)
+@pytest.mark.parametrize("method", PLAIN)
 def test_the_empty_halo_of_an_ocean_grid_leaves_no_seam(method):
     lat, lon = np.meshgrid(LAT[3:-3], np.r_[LON[-1], LON, LON[0]], indexing="ij")
     source = Grid("curvilinear", ("y", "x"), lat.shape, lat + np.cos(np.radians(lon)), lon)

@@ -10,7 +10,7 @@ import pytest
 from climens.cf.geometry import corners, unrotate
 from climens.cf.grid_reading import latlon_grid
 from climens.cf.grids import Grid
-from climens.regridding.esmf import has_esmf
+from climens.regridding.patch import has_esmf
 
 needs_esmf = pytest.mark.skipif(not has_esmf(), reason="ESMPy is not installed")
 needs_cdo = pytest.mark.skipif(not shutil.which("cdo"), reason="cdo is not on PATH")

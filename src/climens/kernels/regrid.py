@@ -161,3 +161,15 @@ def sparse_product(matrix: Matrix, values: Floats, first: int, out: Floats) -> N
                 k += np.uint64(1)
             o0[row], o1[row], o2[row], o3[row] = a, b, c, d
             o4[row], o5[row], o6[row], o7[row] = e, f, g, h
+
+
+@kernel
+def add_transposed(part: Matrix, first: int, filled: NDArray[np.int64], out: Matrix) -> None:
+    """Put rows that start at `first` into `out` as columns, whose rows are `filled` so far."""
+    indptr, indices, weights = part
+    for row in range(indptr.size - 1):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            column = np.uint32(indices[k])
+            place = np.uint64(filled[column])
+            out[1][place], out[2][place] = first + row, weights[k]
+            filled[column] += 1

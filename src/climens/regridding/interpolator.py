@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, Grid, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
-from climens.regridding.esmf import has_esmf
-from climens.regridding.nearest import CellSearch, spacing
+from climens.regridding.nearest import spacing
+from climens.regridding.search import CellSearch
 from climens.regridding.separable import bilinear_points
 from climens.regridding.sparse import Sparse, picking
-from climens.regridding.weights import Weights, make_weights, needs_esmf
+from climens.regridding.weights import Weights, make_weights
 from climens.runtime.errors import InputError
-from climens.runtime.messages import notice
 
 REACH = 3.0
 """How many source cells away a coast or the edge of a domain is still served from."""
@@ -39,7 +38,7 @@ class Interpolator:
 
     @cached_property
     def _search(self) -> tuple[CellSearch, float]:
-        return CellSearch(self.source, self.valid), REACH * spacing(self.source)
+        return CellSearch(self.source, np.flatnonzero(self.valid)), REACH * spacing(self.source)
 
     def weights(self, cells: Cells) -> Sparse:
         """A row for each of the target `cells`, on valid source cells only, summing to 1.
@@ -79,12 +78,8 @@ def _same_cells(source: Grid, target: Grid) -> Cells | None:
 def _choose(source: Grid, target: Grid) -> str:
     if not source.has_cells:
         return "nearest"
-    if not source.is_separable and not has_esmf():
-        notice(f"ESMF is not installed, so the nearest of {source} is used for each observed cell")
-        return "nearest"
     is_finer = target.has_cells and spacing(source) < _CLEARLY_FINER * spacing(target)
-    possible = not needs_esmf(source, target, "conservative") or has_esmf()
-    return "conservative" if is_finer and possible else "bilinear"
+    return "conservative" if is_finer else "bilinear"
 
 
 def make_interpolator(
@@ -104,7 +99,8 @@ def make_interpolator(
     if method == "identical" or not _are_placed(source, target):
         raise InputError(f"the data are on {source}; expected the same cells or labels as {target}")
     method = method or _choose(source, target)
-    if needs_esmf(source, target, method) or (method != "nearest" and target.is_separable):
+    is_cheap = method == "bilinear" and source.is_separable and not target.is_separable
+    if method != "nearest" and not is_cheap:
         stored = make_weights(source, target, method)
     return Interpolator(method, source, valid, target, stored)
 

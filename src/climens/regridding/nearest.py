@@ -4,44 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import (
-    corners,
     eastward,
     is_periodic,
     lat_edges,
     lon_edges,
     originals,
     reached_poles,
-    unit_vectors,
 )
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
-from climens.regridding.outlines import discs
+from climens.kernels.interpolation import are_inside
+from climens.regridding.search import CELLS_AT_ONCE, CellSearch, in_blocks, outlines, vectors_of
 from climens.runtime.job import spans
 
-_POINTS_AT_ONCE = 50_000
-_CANDIDATES = 8
-_SEAM_ALLOWANCE = 1.02  # corners inferred from centres leave slivers open at seams
-
-
-class CellSearch:
-    """A search among a grid's cells, or only among the `valid` ones."""
-
-    def __init__(self, grid: Grid, valid: NDArray[np.bool_] | None = None) -> None:
-        from scipy.spatial import KDTree
-
-        points = unit_vectors(*grid.centres())
-        usable = np.isfinite(points).all(axis=1)
-        self.cells = np.flatnonzero(usable if valid is None else usable & valid)
-        self._tree = KDTree(points[self.cells], balanced_tree=False)
-
-    def nearest(
-        self, lat: Degrees, lon: Degrees, count: int = 1, within: float = 180
-    ) -> tuple[Cells, Degrees]:
-        """The closest cells and their distances, (points, count); -1 and NaN where none is near."""
-        points = np.nan_to_num(unit_vectors(lat, lon), nan=9)
-        chord = 2 * np.sin(np.radians(min(within, 180)) / 2) + 1e-12
-        chords, at = self._tree.query(points, range(1, count + 1), distance_upper_bound=chord)
-        halves = np.where(np.isfinite(chords), np.minimum(chords / 2, 1), np.nan)
-        return np.append(self.cells, -1)[at], 2 * np.degrees(np.arcsin(halves))
+_CANDIDATES = 32
+_SEAM_ALLOWANCE = 0.02  # corners inferred from centres leave slivers open at seams
 
 
 def spacing(grid: Grid) -> float:
@@ -54,8 +30,9 @@ def spacing(grid: Grid) -> float:
         )
         return float(np.sqrt(height * width))
     search = CellSearch(grid)
-    sample = search.cells[:: search.cells.size // 1000 + 1]
-    return float(np.median(_neighbourhood(search, *(a[sample] for a in grid.centres()))))
+    placed = np.flatnonzero(np.isfinite(np.add(*grid.centres())))
+    sample = placed[:: placed.size // 1000 + 1]
+    return float(np.median(_neighbourhood(search, *grid.centres(sample))))
 
 
 def _neighbourhood(search: CellSearch, lat: Degrees, lon: Degrees) -> Degrees:
@@ -63,46 +40,51 @@ def _neighbourhood(search: CellSearch, lat: Degrees, lon: Degrees) -> Degrees:
     return np.nanmax(search.nearest(lat, lon, 5)[1], axis=1, initial=SAME_PLACE)
 
 
-def nearest_cells(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
+def nearest_cells(source: Grid, lat: Degrees, lon: Degrees, threads: int = 1) -> Cells:
     """The source cell closest to each point; -1 for a point outside the source.
 
     Stations have no outline. Each serves as far out as its fourth neighbour.
     """
     if source.is_separable:
         return _on_axes(source, lat, lon)
-    search = CellSearch(source, originals(source) == np.arange(source.size))
-    outline, centres = corners(source), source.centres()
-    # A search far from every cell is slow, and bound to fail.
-    reach = 180.0 if outline is None else 2 * np.degrees(np.nanmax(discs(*outline).radii))
-    cells = np.empty(lat.size, np.intp)
-    for piece in spans(lat.size, _POINTS_AT_ONCE):
-        y, x = lat[piece], lon[piece]
-        candidates, distances = search.nearest(y, x, within=reach)
-        found, distance = candidates[:, 0], distances[:, 0]
-        if outline is None:
-            inside = distance <= _neighbourhood(search, centres[0][found], centres[1][found])
-        else:
-            inside = _holds(outline, found, y, x) | (distance <= SAME_PLACE)
-            rest = np.flatnonzero(~inside & (found >= 0))
-            for others in search.nearest(y[rest], x[rest], _CANDIDATES)[0].T[1:]:
-                inside[rest] |= _holds(outline, others, y[rest], x[rest])
-        cells[piece] = np.where(inside, found, -1)
-    return cells
+    search = CellSearch(
+        source, np.flatnonzero(originals(source) == np.arange(source.size)), threads
+    )
+    return nearest_inside(source, search, lat, lon, threads)
 
 
-def _holds(
-    outline: tuple[Degrees, Degrees], cells: Cells, lat: Degrees, lon: Degrees
-) -> NDArray[np.bool_]:
-    """Whether each point lies in its convex cell, whichever way round the corners go."""
-    used, which = np.unique(cells, return_inverse=True)
-    around = unit_vectors(outline[0][used], outline[1][used])
-    middle = around.mean(axis=1, keepdims=True)
-    around = middle + _SEAM_ALLOWANCE * (around - middle)
-    normals = np.cross(around, np.roll(around, -1, axis=1) - around)
-    turn = np.sign((normals * middle).sum(axis=(1, 2)))
-    points = unit_vectors(lat, lon)
-    sides = np.einsum("pcx,px->pc", (normals * turn[:, None, None])[which], points)
-    return (cells >= 0) & (turn != 0)[which] & (sides >= -1e-18).all(axis=1)
+def nearest_inside(
+    source: Grid, search: CellSearch, lat: Degrees, lon: Degrees, threads: int
+) -> Cells:
+    """The closest of the cells that `search` has; -1 for a point that lies in none of them."""
+    found, distance = (column[:, 0] for column in search.nearest(lat, lon))
+    if not source.has_cells:
+        return np.where(distance <= _neighbourhood(search, *source.centres(found)), found, -1)
+    inside, widest = _holding(source, found, lat, lon, threads)
+    inside |= distance <= SAME_PLACE
+    # The cell that holds a point need not have the closest centre.
+    rest = np.flatnonzero(~inside & (distance <= widest))
+    for block in spans(rest.size, CELLS_AT_ONCE):
+        points = rest[block]
+        others = search.nearest(lat[points], lon[points], _CANDIDATES, widest)[0]
+        points = points[np.nonzero(others >= 0)[0]]
+        holds, _ = _holding(source, others[others >= 0], lat[points], lon[points], threads)
+        inside[points[holds]] = True
+    return np.where(inside, found, -1)
+
+
+def _holding(
+    source: Grid, cells: Cells, lat: Degrees, lon: Degrees, threads: int
+) -> tuple[NDArray[np.bool_], float]:
+    """Whether each point lies in its one of `cells`, and the widest of those cells, in degrees."""
+
+    def test(block: slice) -> tuple[NDArray[np.bool_], float]:
+        around = vectors_of(*outlines(source, cells[block].clip(0)))
+        inside, widest = are_inside(vectors_of(lat[block], lon[block]), around, _SEAM_ALLOWANCE)
+        return inside & (cells[block] >= 0), widest
+
+    inside, widths = zip(*in_blocks(test, cells.size, threads), strict=True)
+    return np.concatenate(inside), float(np.degrees(max(widths)))
 
 
 def _closest(ascending: Degrees, wanted: Degrees) -> Cells:

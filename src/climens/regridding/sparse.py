@@ -1,5 +1,6 @@
 """Weights as a sparse matrix with one row for each target cell."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,9 @@ class Sparse(NamedTuple):
 
     def sums(self) -> NDArray[np.float64]:
         """The sum of each row."""
-        return np.bincount(self.entry_rows(), self.weights, self.size).astype(np.float64)
+        sums, rows = np.zeros(self.size), np.flatnonzero(np.diff(self.indptr))
+        sums[rows] = np.add.reduceat(self.weights, self.indptr[rows])
+        return sums
 
     def take(self, rows: Cells) -> "Sparse":
         """The given rows."""
@@ -48,12 +51,14 @@ class Sparse(NamedTuple):
         return self._replace(weights=self.weights * np.repeat(factors, np.diff(self.indptr)))
 
     def filled(self, rows: Cells, other: "Sparse") -> "Sparse":
-        """With the rows of `other` added to the given rows."""
-        return from_entries(
-            np.concatenate([self.entry_rows(), rows[other.entry_rows()]]),
-            np.concatenate([self.indices, other.indices]),
-            np.concatenate([self.weights, other.weights]),
-            self.size,
+        """With the rows of `other` added to the given rows, which ascend."""
+        added = np.zeros(self.size + 1, np.int64)
+        added[rows + 1] = np.diff(other.indptr)
+        places = np.repeat(self.indptr[rows], np.diff(other.indptr))
+        return Sparse(
+            self.indptr + np.cumsum(added),
+            np.insert(self.indices, places, other.indices),
+            np.insert(self.weights, places, other.weights),
         )
 
 
@@ -80,3 +85,38 @@ def picking(cells: Cells) -> Sparse:
     found = cells >= 0
     indptr = np.concatenate([[0], np.cumsum(found)])
     return Sparse(indptr, cells[found].astype(np.int32), np.ones(indptr[-1]))
+
+
+def stacked(parts: Sequence[Sparse]) -> Sparse:
+    """The rows of several matrices, one below the other."""
+    counts = np.concatenate([[0], *(np.diff(part.indptr) for part in parts)])
+    indices = np.concatenate([part.indices for part in parts])
+    return Sparse(np.cumsum(counts), indices, np.concatenate([part.weights for part in parts]))
+
+
+def transposed(parts: list[Sparse], columns: int) -> Sparse:
+    """The transpose of the stacked `parts`. To spare memory, the list is emptied on the way."""
+    from climens.kernels.regrid import add_transposed
+
+    indptr = np.zeros(columns + 1, np.int64)
+    for part in parts:
+        np.add.at(indptr[1:], part.indices, 1)
+    np.cumsum(indptr, out=indptr)
+    out = Sparse(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]))
+    filled, first = indptr[:-1].copy(), 0
+    while parts:
+        part = parts.pop(0)
+        add_transposed(part[:], first, filled, out[:])
+        first += part.size
+    return out
+
+
+def product(left: Sparse, right: Sparse, columns: int) -> Sparse:
+    """The matrix product. `right` has `columns` columns."""
+    from scipy.sparse import csr_array
+
+    result = csr_array(left[::-1], (left.size, right.size)) @ csr_array(
+        right[::-1], (right.size, columns)
+    )
+    result.sort_indices()
+    return Sparse(result.indptr.astype(np.int64), result.indices.astype(np.int32), result.data)

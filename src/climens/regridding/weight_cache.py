@@ -50,7 +50,7 @@ class WeightCache:
         else:
             size = self.nbytes + making_bytes(source, self.target, method)
             self.job.require(size, f"making {method} weights onto {self.target}")
-            weights = make_weights(source, self.target, method)
+            weights = make_weights(source, self.target, method, self.job.threads)
         self._check_reach(weights, source)
         return weights
 

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from climens.cf.grids import Grid, match
 from climens.kernels.regrid import columns_then_rows, rows_then_columns, sparse_mean
 from climens.regridding import separable
-from climens.regridding.esmf import esmf_weights
-from climens.regridding.nearest import nearest_cells
 from climens.regridding.separable import Separable
 from climens.regridding.sparse import Sparse, picking
 from climens.runtime.errors import InputError, UsageError
@@ -22,8 +20,6 @@ METHODS = ("conservative", "bilinear", "nearest", "patch")
 # Coordinates in single precision must not decide the fate of a cell that is exactly half covered.
 _COVERAGE_ROUNDING = 2e-4
 _NO_COVERAGE = 1e-9
-_ESMF_BYTES = 300_000_000  # its libraries, and one batch
-_ESMF_CELL_BYTES = {"conservative": 350, "bilinear": 350, "patch": 1100}
 
 
 def check_method(method: str) -> None:
@@ -32,13 +28,7 @@ def check_method(method: str) -> None:
         raise UsageError(f"the regridding method is {method!r}; expected {', '.join(METHODS)}")
 
 
-def needs_esmf(source: Grid, target: Grid, method: str) -> bool:
-    """Whether only ESMF can make these weights."""
-    by_axes = method == "bilinear" or (method == "conservative" and target.is_separable)
-    return method != "nearest" and not (source.is_separable and by_axes)
-
-
-def make_weights(source: Grid, target: Grid, method: str) -> Weights:
+def make_weights(source: Grid, target: Grid, method: str, threads: int = 1) -> Weights:
     """Weights for one of `METHODS`. They do not depend on the data, and they pickle."""
     check_method(method)
     if source.is_separable and target.is_separable and method in ("conservative", "bilinear"):
@@ -49,7 +39,9 @@ def make_weights(source: Grid, target: Grid, method: str) -> Weights:
         return picking(same)
     source.positions()
     if method == "nearest":
-        return picking(nearest_cells(source, *target.centres()))
+        from climens.regridding.nearest import nearest_cells
+
+        return picking(nearest_cells(source, *target.centres(), threads))
     if not source.has_cells:
         raise InputError(
             f"the data are on {source} with no cell bounds, and the {method} method needs cells. "
@@ -60,15 +52,25 @@ def make_weights(source: Grid, target: Grid, method: str) -> Weights:
             f"the target is {target} with no cell bounds, and the conservative method needs "
             "areas. Use the bilinear or nearest method"
         )
-    if needs_esmf(source, target, method):
-        return esmf_weights(source, target, method)
-    return separable.bilinear_points(source, *target.centres())
+    if method == "conservative":
+        from climens.regridding.overlaps import conservative
+
+        return conservative(source, target, threads)
+    if method == "patch":
+        from climens.regridding.patch import patch_weights
+
+        return patch_weights(source, target)
+    if source.is_separable:
+        return separable.bilinear_points(source, *target.centres())
+    from climens.regridding.bilinear import bilinear
+
+    return bilinear(source, *target.centres(), threads)
 
 
 def making_bytes(source: Grid, target: Grid, method: str) -> int:
     """About the most memory that `make_weights` takes."""
-    if needs_esmf(source, target, method):
-        return _ESMF_BYTES + _ESMF_CELL_BYTES[method] * (source.size + target.size)
+    if method == "patch":
+        return 300_000_000 + 1100 * (source.size + target.size)
     if not source.is_separable:
         return 250 * source.size + 50 * target.size
     if method == "nearest":
