@@ -149,3 +149,15 @@ def test_rmm_turns_anticlockwise_as_convection_travels_east(layout, is_era5, tmp
     monthly = read(tmp_path / "monthly.nc")["rmm1"]
     assert monthly.size == 36
     assert monthly[0] == pytest.approx(found["rmm1"][365:396].mean(), abs=1e-5)
+
+
+def test_warming_does_not_become_a_mode(tmp_path, caplog):
+    layout = replace(LAYOUTS[0], step=10)
+    values, truth = heights(layout, steps=1440)
+    warming = np.linspace(0, 1, 1440)[:, None, None] ** 2 * (150 + 100 * layout.bump(60, 100, 30))
+    file = layout.write(tmp_path / "a.nc", {"zg500": (values + warming, "m")})
+    indices(file, output=tmp_path / "out.nc", index="ao,sam,psa1")
+    found = read(tmp_path / "out.nc")
+    for name in ("ao", "sam", "psa1"):
+        assert correlation(found[name], truth[name]) > 0.95, name
+    assert "strong trend" in caplog.text

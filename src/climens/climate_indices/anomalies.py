@@ -10,7 +10,9 @@ from climens.cf.timeline import MONTH, YEAR, Timeline
 from climens.climate_indices.domains import BoxCells, Domain, Map
 from climens.climate_indices.index import Floats, Mask, UnavailableError
 from climens.climate_indices.reduction import Sums
+from climens.climate_indices.trend import remove_warming
 from climens.runtime.job import spans
+from climens.runtime.messages import notice
 
 _HARMONICS = 3
 _LEAST_OBSERVED = 0.8  # of the base period, for a cell of a pattern to be used
@@ -96,6 +98,11 @@ def anomalies_of(
             "it is the same in every year of the base period, so it has no modes"
         )
     values *= factor * domain.root_area if isinstance(domain, Map) else factor
+    if isinstance(domain, Map) and remove_warming(values, timeline, base):
+        notice(
+            f"the field has a strong trend in {domain.region} (W,E,S,N), which is removed before "
+            "its modes and their indices are found"
+        )
     return Anomalies(values, timeline, base, units, cover if isinstance(domain, BoxCells) else None)
 
 
