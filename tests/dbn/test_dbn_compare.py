@@ -81,9 +81,12 @@ def test_intervals_ties_and_the_file(make, base, tmp_path, assert_cf):
     at = {name: values[:, 0, 0].tolist() for name, values in ranking.variables.items()}
     assert at["rank"][:2] == [6, 1]
     assert sorted(at["rank"][2:]) == [2, 3, 4, 5]
-    assert (at["rank_best"], at["rank_worst"]) == ([6, 1, 2, 2, 2, 2], [6, 1, 5, 5, 5, 5])
+    assert at["rank_best"][0] == 6
+    assert max(at["rank_best"][2:]) <= 2
+    assert at["rank_worst"][2:] == [5] * 4
     assert at["value"][1] == at["lower"][1] == at["upper"][1] == 0
-    assert max(at["lower"][2:]) < min(at["upper"][2:]) < min(at["lower"][2:]) + 0.003
+    assert max(at["lower"][2:]) < at["floor"][0] < at["lower"][0]
+    assert [r["above_floor"] for r in ranking.records()[:6]] == [False] * 5 + [True]
     np.testing.assert_equal(vars(read_ranking(output)), vars(ranking))
     assert_cf(output)
     assert_cf(base.path)
@@ -170,7 +173,9 @@ def test_nnr1_is_near_jra55_and_ahead_of_shuffled_copies(data, tmp_path):
         names = table.read_text().partition("\n")[0].split(",")[1:]
         shuffled = np.random.default_rng(0).permutation(values)
         tables.append(write_table(tmp_path / f"shuffled_{table.name}", shuffled, names))
-    base, *others = dbn_sample(tables, output=f"{tmp_path}/out/", raw=True, precision=0.02)
+    base, *others = dbn_sample(
+        tables, output=f"{tmp_path}/out/", raw=True, precision=0.02, splits=4
+    )
     ranking = dbn_compare([other.path for other in others], reference=base.path)
     assert found(ranking)["nnr1", "all", "wasserstein"] == pytest.approx(0.036, abs=0.002)
     assert (ranking.variables["rank_worst"][0, 0] == 1).all()
@@ -178,7 +183,7 @@ def test_nnr1_is_near_jra55_and_ahead_of_shuffled_copies(data, tmp_path):
 
 def test_runs_are_nearer_to_their_own_model(data, tmp_path):
     tables = sorted((data / "sst-indices").glob("*_r?i*.csv"))
-    posteriors = dbn_sample(tables, output=tmp_path, precision=0.05, chains=2)
+    posteriors = dbn_sample(tables, output=tmp_path, precision=0.05, chains=2, splits=0)
     p = np.array([one.variables["edge_probability"].ravel() for one in posteriors])
     distance = np.abs(p[:, None] - p).mean(axis=-1)
     models = np.array([table.name.split("_")[0] for table in tables])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from climens.dbn.ranking import Ranking
 
 Report = StrEnum("Report", "ranks edges")
-_TITLES = {"wasserstein": "Wasserstein distance", "kl": "Kullback-Leibler divergence"}
+_VERDICTS = {True: "real", False: "could be chance", None: "-"}
 
 
 @shared_options(without=("scheduler",))
@@ -23,7 +23,9 @@ def command(
     posteriors: Annotated[list[Path], Argument(help="Posteriors from dbn-sample, or a directory.")],
     reference: Annotated[Path, Option(help="The posterior to measure from.", metavar="FILE")],
     output: OptionalOut = None,
-    metrics: Annotated[str, Option(help="Distances to use.", metavar="A,B")] = "wasserstein,kl",
+    metrics: Annotated[
+        str, Option(help="Some of wasserstein, kl and coefficient, the sharpest.", metavar="A,B")
+    ] = "wasserstein,kl",
     group: Annotated[
         list[str] | None, Option(help="A group of indices; may be repeated.", metavar="NAME=A,B")
     ] = None,
@@ -50,6 +52,8 @@ def command(
 
 def _show_ranks(ranking: "Ranking") -> None:
     """For each metric, a row for each data set, with its rank and distance in each block."""
+    from climens.dbn.distances import DISTANCES
+
     # Where every index is in one group, that block would only repeat `all`.
     by_region = ranking.variables["value"].swapaxes(0, 1)
     blocks = [
@@ -67,15 +71,25 @@ def _show_ranks(ranking: "Ranking") -> None:
             if one["region"] == "all":
                 row.append(f"{one['lower']:.4f}-{one['upper']:.4f}")
                 row.append(f"{one['rank_best']}-{one['rank_worst']}" if one["tied"] else "")
+                row.append({True: "yes", False: "no", None: "-"}[one["above_floor"]])
+                floor = one["floor"]
                 if is_pooled:
                     row.append(
                         f"{one['spread']:.4f} ({one['runs']})" if one["runs"] > 1 else "- (1)"
                     )
         pooled = ["spread (runs)"] if is_pooled else []
-        header = ["dataset", "all", "95% interval", "rank could be", *pooled, *blocks]
-        print_table(
-            header, list(rows.values()), f"Rank and {_TITLES[metric]} from {ranking.reference}"
-        )
+        header = [
+            "dataset",
+            "all",
+            "95% interval",
+            "rank could be",
+            "told from perfect",
+            *pooled,
+            *blocks,
+        ]
+        title = f"Rank and {DISTANCES[metric].title} from {ranking.reference}"
+        title += f". A perfect model would have {floor:.4f}" if floor >= 0 else ""
+        print_table(header, list(rows.values()), title)
         print()
     if any(record["tied"] for record in records):
         print("~ marks a rank that cannot be told apart from a neighbour's.\n")
@@ -96,6 +110,7 @@ def _show_edges(ranking: "Ranking") -> None:
             **dict.fromkeys(ranking.metrics),
             "probability": f"{edge.probability:.2f} ({edge.reference_probability:.2f})",
             "coefficient": f"{edge.coefficient:+.2f} ({edge.reference_coefficient:+.2f})",
+            "difference": _VERDICTS[edge.real],
             "": "opposite sign" if edge.opposite_sign else "",
         }
         rows.setdefault((edge.dataset, link), row)[edge.metric] = f"{edge.share:.1%}"

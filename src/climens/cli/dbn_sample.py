@@ -71,6 +71,9 @@ def command(
     ] = None,
     steps: Annotated[int | None, _sampling(help="Fix the length of each chain instead.")] = None,
     thin: Annotated[int | None, _sampling(help="With --steps: steps between kept draws.")] = None,
+    splits: Annotated[
+        int, _sampling(help="Splits of the years in two, which measure the record's noise.")
+    ] = Sampling.splits,
     seed: shared.Seed = 0,
     style: shared.ReportFormat = Format.table,
 ) -> None:

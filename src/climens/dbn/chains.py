@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from climens.dbn.moments import Moments
 from climens.dbn.settings import SAMPLERS, Sampling
-from climens.kernels.dbn_chain import Ladder, Record, advance
+from climens.kernels.dbn_chain import GIBBS, Ladder, Record, advance
 from climens.kernels.dbn_score import EMPTY, PRECISION, Floats, new_regression
 
 BATCHES = 32
@@ -151,6 +151,21 @@ def run_stretch(data: Moments, sampling: Sampling, stretch: Stretch) -> Outcome:
         run(np.array([0, math.ceil(share)]), math.ceil(share) + 1)
     record = run(bounds, thin)
     return fits.slots[ladder.order], float(fits.state[0, PRECISION]), record
+
+
+def rough_estimates(
+    data: Moments, child: int, start: NDArray[np.integer], sweeps: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Edge probabilities and mean coefficients from one short Gibbs chain, begun at a set."""
+    candidates = len(data.gram)
+    fits = new_regression(data.slots, candidates, (1,))
+    fits.slots[0, : len(start)] = start
+    ladder = Ladder(fits, np.arange(1), np.ones(1))
+    for steps in (math.ceil(_FIXED_BURN_IN * sweeps), sweeps):
+        record = _new_record(1, 0, data.slots, candidates)
+        advance(GIBBS, data.child(child), ladder, rng, np.array([0, steps]), steps + 1, record)
+    conditionals = record.sums[0, candidates : 2 * candidates]
+    return np.clip(conditionals / sweeps, 0, 1), record.coefficients / sweeps
 
 
 def extended(

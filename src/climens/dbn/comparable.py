@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from climens.climate_indices.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
-from climens.dbn.posterior import EDGE_VARIABLES, Floats, Posterior
+from climens.dbn.posterior import CHILD_VARIABLES, Floats, Posterior
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, warning
 from climens.tables.series import index_key
 
 LENGTH_TOLERANCE = 0.1
@@ -24,21 +24,21 @@ def aligned(other: Posterior, reference: Posterior) -> tuple[Posterior, list[int
             f"{other.path} cannot be compared with {reference.path}: " + ". ".join(faults)
         )
     if other.settings["preprocessing"] != reference.settings["preprocessing"]:
-        notice(
+        warning(
             f"only one of {other.path} and {reference.path} was sampled with --raw; they compare "
             "only if its series were standardised anomalies already"
         )
     keys = list(map(index_key, other.names))
     order = [keys.index(index_key(name)) for name in reference.names]
     variables = {
-        name: values[:, order][:, :, order] if name in EDGE_VARIABLES else values[:, order]
+        name: values[:, order] if name in CHILD_VARIABLES else values[:, order][:, :, order]
         for name, values in other.variables.items()
     }
     pairing = pair_regimes(reference.variables["edge_probability"], variables["edge_probability"])
     weight = other.regime_weight[pairing]
     rows, wanted = (w.sum(axis=1).astype(int) for w in (weight, reference.regime_weight))
     if any(map(_differ, rows, wanted)):
-        notice(
+        warning(
             f"the regimes of {other.path} have {listing(rows)} rows and the reference's "
             f"{listing(wanted)}; part of the distance comes from that"
         )
@@ -103,7 +103,7 @@ def _pattern_faults(other: Posterior, reference: Posterior) -> list[str]:
         {index_key(n): p for n, p in one.patterns.items()} for one in (reference, other)
     )
     if unchecked := sorted((ours.keys() ^ theirs.keys()) & set(map(index_key, reference.names))):
-        notice(
+        warning(
             f"only one of {other.path} and {reference.path} has a pattern for "
             f"{listing(unchecked)}, so their order and sign are not checked"
         )

@@ -8,21 +8,22 @@ from pathlib import Path
 from typing import Unpack
 
 from climens.dbn.comparable import aligned
-from climens.dbn.distances import METRICS
+from climens.dbn.distances import DEFAULT_DISTANCES, DISTANCES
 from climens.dbn.groups import blocks
 from climens.dbn.posterior import Posterior, read_posterior
 from climens.dbn.ranking import Ranking, read_ranking, write_ranking
-from climens.dbn.scoring import ranked, score
+from climens.dbn.scoring import floors, ranked, score
 from climens.dbn.settings import within
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
+from climens.runtime.messages import listing, warning
 from climens.runtime.options import Options
 
 _RUN_LABEL = re.compile(r"([_.]historical)?[_.-]r\d+i\d+p\d+(f\d+)?")
-_COPIES = 10  # the reference, a posterior twice over, and the terms of both distances
+_COPIES = 5  # the reference, a posterior twice over, and the terms of the distances
 
 
 def dbn_compare(
@@ -30,7 +31,7 @@ def dbn_compare(
     *,
     reference: Input,
     output: PathLike | None = None,
-    metrics: str | Sequence[str] = tuple(METRICS),
+    metrics: str | Sequence[str] = DEFAULT_DISTANCES,
     group: Mapping[str, str | Sequence[str]] | None = None,
     pool: bool = False,
     edges: int = 3,
@@ -44,8 +45,8 @@ def dbn_compare(
     from the reference in indices, settings, record length or patterns raise `InputError`.
     """
     chosen = tuple(dict.fromkeys(metric.lower() for metric in names(metrics)))
-    if not chosen or not set(chosen) <= set(METRICS):
-        raise UsageError(f"--metrics is {metrics!r}; expected wasserstein, kl or both")
+    if not chosen or not set(chosen) <= set(DISTANCES):
+        raise UsageError(f"--metrics is {metrics!r}; expected some of {listing(DISTANCES)}")
     within("--edges", edges, 0, 100)
     with Job(options, output) as job:
         paths, base = resolve(posteriors, job), resolve_one(reference, job, "posterior")
@@ -87,20 +88,29 @@ def _rank(
         if model in itself and name not in itself:
             model += " (others)"
         models.setdefault(model, []).append(name)
-    pairings = {}
+    pairings, unreplicated = {}, [] if reference.splits else [reference.path.stem]
 
     def runs(members: list[str]) -> Iterator[Posterior]:
         for name in members:
             posterior, pairing = aligned(read_posterior(paths[name]), reference)
             if reference.regimes > 1:
                 pairings[name] = [regime + 1 for regime in pairing]
+            if not posterior.splits:
+                unreplicated.append(name)
             yield posterior
 
     scored = [
         score(model, runs(members), reference, masks, metrics, listed)
         for model, members in models.items()
     ]
-    variables = ranked([one.estimates for one in scored], [model in itself for model in models])
+    if unreplicated:
+        warning(
+            f"there are no replicates in {listing(dict.fromkeys(unreplicated))} (format 1, or "
+            "--splits 0). Intervals and ties lack the sampling noise of these records, which is "
+            "usually far larger than the Monte Carlo error that they hold. Run dbn-sample again"
+        )
+    is_reference = [model in itself for model in models]
+    variables = ranked(scored, is_reference, floors(reference, masks, metrics))
     edges = [edge for one in scored for edge in one.edges]
     return Ranking(
         reference.path.stem, tuple(models), tuple(masks), metrics, variables, edges, pairings

@@ -1,11 +1,12 @@
-"""Distances between two posteriors' edge probabilities, with their Monte Carlo uncertainty."""
+"""Distances between two posteriors, with their Monte Carlo errors and their sampling noise."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from climens.dbn.posterior import Floats
+from climens.dbn.posterior import Floats, Posterior
 
 _CLIP = 0.001
 _Z = 1.96
@@ -19,8 +20,8 @@ class Terms(NamedTuple):
     bias: Floats
 
 
-def wasserstein(p: Floats, p_error: Floats, q: Floats, q_error: Floats) -> Terms:
-    """|p - q|. Its mean is the 1-Wasserstein distance per edge, under Hamming cost."""
+def absolute_difference(p: Floats, p_error: Floats, q: Floats, q_error: Floats) -> Terms:
+    """|p - q|. For probabilities, its mean is the 1-Wasserstein distance under Hamming cost."""
     variance = p_error**2 + q_error**2
     # Noise inflates |p - q| only where the two are near. For p = q this is right on average.
     bias = np.sqrt(variance) * np.exp(-((p - q) ** 2) / (4 * variance + 1e-300))
@@ -40,19 +41,71 @@ def kullback_leibler(p: Floats, p_error: Floats, q: Floats, q_error: Floats) -> 
     return Terms(p * present + (1 - p) * absent, variance + 2 * bias**2, bias)
 
 
-METRICS: dict[str, Callable[[Floats, Floats, Floats, Floats], Terms]] = {
-    "wasserstein": wasserstein,
-    "kl": kullback_leibler,
+class Distance(NamedTuple):
+    """The mean over edges of `terms`, which compares either probabilities or coefficients."""
+
+    title: str
+    terms: Callable[[Floats, Floats, Floats, Floats], Terms]
+    compares: str = "probability"
+
+    def between(self, reference: Posterior, other: Posterior) -> Terms:
+        """Terms (regime, child, parent, lag)."""
+        return self.terms(*self._estimates(reference), *self._estimates(other))
+
+    def _estimates(self, posterior: Posterior) -> tuple[Floats, Floats]:
+        """The values compared, and their Monte Carlo errors."""
+        probability = posterior.variables["edge_probability"]
+        error = posterior.variables["edge_probability_error"]
+        if self.compares == "probability":
+            return probability, error
+        mean = posterior.variables["coefficient_mean"]
+        return mean, np.abs(mean) * error / np.maximum(probability, 1e-12)
+
+    def _replicates(self, posterior: Posterior) -> Floats:
+        """(regime, child, parent, lag, split, half). With none, the posterior stands for all."""
+        if posterior.splits:
+            return posterior.variables[f"replicate_{self.compares}"]
+        return self._estimates(posterior)[0][..., None, None]
+
+    def _plain(self, p: Floats, q: Floats) -> Floats:
+        return self.terms(p, np.zeros(1), q, np.zeros(1)).value
+
+    def deviations(self, reference: Posterior, other: Posterior) -> Floats:
+        """Draws (child, parent, split) of the error that sampling gives each pair's mean term.
+
+        The halves of a split err by equal and opposite amounts, with half the variance of a record
+        each. So the difference of their distances, over the root of 2, errs as a record's would.
+        """
+        splits = min((one.splits for one in (reference, other) if one.splits), default=0)
+        p, q = (self._replicates(one)[..., :splits, :] for one in (reference, other))
+        found = np.zeros((*p.shape[1:3], splits))
+        for split in range(splits):
+            ours, theirs = p[..., split % p.shape[-2], :], q[..., split % q.shape[-2], :]
+            halves = self._plain(ours, theirs).mean(axis=(0, 3))
+            found[..., split] = (halves[..., 0] - halves[..., 1]) / np.sqrt(2)
+        return found
+
+    def floor(self, reference: Posterior) -> Floats:
+        """The mean term (child, parent) between two records of the reference's own climate."""
+        if not reference.splits:
+            return np.full((len(reference.names),) * 2, np.nan)
+        splits = np.moveaxis(self._replicates(reference), -2, 0)
+        both_ways = [self._plain(two, two[..., ::-1]).mean(axis=(0, 3, 4)) for two in splits]
+        return np.asarray(np.mean(both_ways, axis=0))
+
+
+DISTANCES = {
+    "wasserstein": Distance("Wasserstein distance", absolute_difference),
+    "kl": Distance("Kullback-Leibler divergence", kullback_leibler),
+    "coefficient": Distance("mean difference of coefficients", absolute_difference, "coefficient"),
 }
+DEFAULT_DISTANCES = ("wasserstein", "kl")
 
 
-def estimate(terms: Terms, block: np.ndarray) -> tuple[float, float, float]:
-    """The mean over the edges of a (child, parent) mask, and the ends of its 95% interval.
-
-    The terms are (regime, child, parent, lag).
-    """
+def estimate(terms: Terms, block: NDArray[np.bool_]) -> tuple[float, float, float]:
+    """The mean over the edges of a (child, parent) mask, and its 95% Monte Carlo interval."""
     value, variance, bias = (part[:, block] for part in terms)
     # Edges that stand in for one another err together, which at worst doubles a pair's variance.
     reach = _Z * np.sqrt(2 * variance.sum()) / value.size
     mean = float(value.mean())
-    return mean, max(0.0, mean - float(bias.mean()) - reach), mean + reach
+    return mean, mean - float(bias.mean()) - reach, mean + reach

@@ -35,6 +35,13 @@ EDGE_VARIABLES = {
     "map_coefficient_hdi_lower": f"lower end {_HDI} in the most probable graph",
     "map_coefficient_hdi_upper": f"upper end {_HDI} in the most probable graph",
 }
+NOISE_VARIABLES = {
+    "full_coefficient": "coefficient in the regression on all indices and lags",
+    "full_coefficient_error": "standard error of the coefficient in that regression",
+    "replicate_probability": "edge probability in the replicate made from a half of the years",
+    "replicate_coefficient": "model-averaged coefficient in the same replicate",
+}
+"""Variables of edges that format 1 lacks, as does a run with no splits."""
 CHILD_VARIABLES = {
     "intercept": "model-averaged mean of the intercept",
     "map_intercept": "mean of the intercept in the most probable graph",
@@ -48,7 +55,9 @@ CHILD_VARIABLES = {
     "thin": "steps between kept draws",
     "temperatures": "tempered copies in each chain, itself included",
 }
-_WHOLE = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
+_MEANINGS = EDGE_VARIABLES | CHILD_VARIABLES | NOISE_VARIABLES
+_TYPES = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
+_TYPES |= {"replicate_probability": np.float32, "replicate_coefficient": np.float32}
 LIKELY = 0.5
 
 
@@ -57,7 +66,9 @@ class Posterior:
     """A posterior file.
 
     Each of `variables` is (regime, child, parent, lag) or (regime, child), with a regime axis even
-    if the file has none. `timeline` holds the rows used, and `regime_weight` is (regime, row).
+    if the file has none; replicates go on with (split, half).
+
+    `timeline` holds the rows used, and `regime_weight` is (regime, row).
     `criterion` is the description length of each number of regimes tried, if any was.
     `settings` holds `season`, `step`, `preprocessing` and the sampler's settings.
     """
@@ -76,6 +87,12 @@ class Posterior:
     def regimes(self) -> int:
         """How many networks there are."""
         return len(self.regime_weight)
+
+    @property
+    def splits(self) -> int:
+        """How many pairs of replicates there are."""
+        replicates = self.variables.get("replicate_probability")
+        return 0 if replicates is None else replicates.shape[-2]
 
     def edges(self, least: float = LIKELY) -> list[dict[str, Any]]:
         """A record for each edge more probable than `least`. Regimes count from 1."""
@@ -103,12 +120,12 @@ SETTINGS = ("season", "step", "preprocessing", "sampler", "chains", "precision",
 def stack_summaries(summaries: Sequence[Sequence[dict[str, Floats]]]) -> dict[str, Floats]:
     """`Posterior.variables` from the summary of each regime and child."""
     regimes, children = len(summaries), len(summaries[0])
-    return {
-        name: np.array([[child[name] for child in network] for network in summaries]).reshape(
-            (regimes, children, children, -1) if name in EDGE_VARIABLES else (regimes, children)
-        )
-        for name in EDGE_VARIABLES | CHILD_VARIABLES
-    }
+    variables = {}
+    for name in summaries[0][0]:
+        values = np.array([[child[name] for child in network] for network in summaries])
+        edges = () if name in CHILD_VARIABLES else (children, -1, *values.shape[3:])
+        variables[name] = values.reshape(regimes, children, *edges)
+    return variables
 
 
 def write_posterior(posterior: Posterior, destination: Destination) -> None:
@@ -124,16 +141,15 @@ def write_posterior(posterior: Posterior, destination: Destination) -> None:
         out.add("lag", ("lag",), lags, long_name=f"lag in {step} steps", units="1")
         write_time(out, posterior.timeline)
         out.set_attributes("time", long_name="time of each row used")
-        for name, meaning in (EDGE_VARIABLES | CHILD_VARIABLES).items():
-            values = posterior.variables[name].astype(_WHOLE.get(name, np.float64))
-            is_edge = name in EDGE_VARIABLES
+        for name, values in posterior.variables.items():
+            dims = ("child", "parent", "lag", "split", "half")[: values.ndim - 1]
             out.add(
                 name,
-                (*lead, "child", "parent", "lag") if is_edge else (*lead, "child"),
-                values if lead else values[0],
-                long_name=meaning,
+                (*lead, *dims),
+                (values if lead else values[0]).astype(_TYPES.get(name, np.float64)),
+                long_name=_MEANINGS[name],
                 units="1",
-                coordinates="child_name parent_name" if is_edge else "child_name",
+                coordinates="child_name parent_name" if "parent" in dims else "child_name",
             )
         if posterior.criterion:
             _write_regimes(out, posterior)
@@ -174,7 +190,9 @@ def read_posterior(path: PathLike) -> Posterior:
             model=Model(**{one.name: dataset.attrs[one.name].item() for one in fields(Model)}),
             settings={name: stated.get(name) for name in SETTINGS},
             variables={
-                name: read_numbers(dataset[name])[lead] for name in EDGE_VARIABLES | CHILD_VARIABLES
+                name: read_numbers(dataset[name])[lead]
+                for name in _MEANINGS
+                if name in dataset.variables or name not in NOISE_VARIABLES
             },
             timeline=timeline,
             regime_weight=weight,

@@ -15,7 +15,7 @@ from climens.dbn.table import STEPS, IndexTable, join
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, warning
 from climens.tables.files import read_series
 
 _PRIOR_RANGE = 10  # root mean squares further than this factor from 1 do not suit the prior
@@ -80,5 +80,5 @@ def prepare(
     sizes = np.sqrt((table.values[rows] ** 2).mean(axis=0))
     if how.raw and (is_far := np.abs(np.log(sizes)) > np.log(_PRIOR_RANGE)).any():
         far = listing(np.array(table.names)[is_far])
-        notice(f"the prior is meant for standardised series, which {far} are far from; see --raw")
+        warning(f"the prior is meant for standardised series, which {far} are far from; see --raw")
     return table, rows

@@ -1,13 +1,12 @@
 """The ranking file: what it holds, writing it, and reading it back."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from climens.dbn.posterior import Floats
-from climens.fields.inputs import PathLike
+from climens.fields.inputs import Input, resolve_one
 from climens.outputs.destination import Destination
 from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
@@ -15,19 +14,24 @@ from climens.storage.stored import open_stored
 VARIABLES = {
     "value": "distance from the reference, per edge",
     "rank": "place in the order of distance, from 1",
-    "lower": "lower end of the distance's 95% Monte Carlo interval",
-    "upper": "upper end of the distance's 95% Monte Carlo interval",
+    "lower": "lower end of the distance's 95% interval",
+    "upper": "upper end of the distance's 95% interval",
     "rank_best": "best rank that cannot be told apart from this one",
     "rank_worst": "worst rank that cannot be told apart from this one",
     "runs": "number of runs pooled",
     "spread": "standard deviation of the distance among the runs pooled",
+    "floor": "distance that a perfect model would have with a record of this length",
 }
 _WHOLE = ("rank", "rank_best", "rank_worst", "runs")
 _AXES = ("dataset", "region", "metric")
 
 
 class Edge(NamedTuple):
-    """An edge that is listed for one distance. `share` is its part of that distance."""
+    """An edge that is listed for one distance. `share` is its part of that distance.
+
+    `z` is the difference of the edge's full coefficients over its standard error, and `real` tells
+    whether sampling cannot explain it. They are NaN and None for posteriors with no replicates.
+    """
 
     dataset: str
     region: str
@@ -42,6 +46,8 @@ class Edge(NamedTuple):
     reference_coefficient: float
     coefficient: float
     opposite_sign: bool
+    z: float = np.nan
+    real: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,11 @@ class Ranking:
                         record[name] = (int if name in _WHOLE else float)(
                             self.variables[name][d, r, m]
                         )
-                    records.append(record | {"tied": record["rank_best"] != record["rank_worst"]})
+                    floor = record.pop("floor")
+                    record["tied"] = record["rank_best"] != record["rank_worst"]
+                    record["floor"] = floor
+                    record["above_floor"] = None if np.isnan(floor) else record["lower"] > floor
+                    records.append(record)
         return records
 
 
@@ -90,7 +100,7 @@ def write_ranking(ranking: Ranking, destination: Destination) -> None:
             values = ranking.variables[name].astype(np.int32 if name in _WHOLE else np.float64)
             out.add(name, _AXES, values, long_name=meaning, units="1", coordinates=labels)
         for name, column in zip(Edge._fields, zip(*ranking.edges, strict=True), strict=False):
-            kind = Edge.__annotations__[name]
+            kind = float if name == "real" else Edge.__annotations__[name]
             meaning = f"{name.replace('_', ' ')} of a listed edge"
             values = np.array(column, np.int32 if kind is int else kind)
             out.add(
@@ -112,14 +122,22 @@ def write_ranking(ranking: Ranking, destination: Destination) -> None:
             )
 
 
-def read_ranking(path: PathLike) -> Ranking:
+def _flag(value: float) -> bool | None:
+    return None if np.isnan(value) else bool(value)
+
+
+def read_ranking(path: Input) -> Ranking:
     """Read a file that `dbn-compare` wrote. Any other file is refused."""
-    with open_stored(Path(path), "ranking") as dataset:
+    with open_stored(resolve_one(path, None, "ranking"), "ranking") as dataset:
         columns = [
-            map(kind, dataset[f"edge_{name}"][:])
+            map(_flag if name == "real" else kind, read(dataset[f"edge_{name}"]))
             for name, kind in Edge.__annotations__.items()
-            if "edge" in dataset.sizes
+            if f"edge_{name}" in dataset.variables
+            for read in [read_labels if kind is str else read_numbers]
         ]
+        held = [name for name in VARIABLES if name != "floor" or name in dataset.variables]
+        variables = {name: read_numbers(dataset[name]) for name in held}
+        variables.setdefault("floor", np.full(variables["value"].shape, np.nan))  # format 1
         pairings = {}
         if "run" in dataset.sizes:
             paired = dataset["paired_regime"][:].tolist()
@@ -130,7 +148,7 @@ def read_ranking(path: PathLike) -> Ranking:
             datasets,
             regions,
             metrics,
-            {name: read_numbers(dataset[name]) for name in VARIABLES},
+            variables,
             [Edge(*row) for row in zip(*columns, strict=True)],
             pairings,
         )

@@ -28,7 +28,7 @@ from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
-from climens.runtime.messages import notice
+from climens.runtime.messages import warning
 from climens.runtime.options import Options
 
 
@@ -62,6 +62,7 @@ def dbn_sample(
     steps: int | None = None,
     thin: int | None = None,
     seed: int = 0,
+    splits: int = Sampling.splits,
     regimes: int | str | None = None,
     switches: int | None = None,
     **options: Unpack[Options],
@@ -75,7 +76,8 @@ def dbn_sample(
     Chains run until every edge probability has a standard error under `precision` (default 0.004),
     or for `steps` steps each. `ClimensError` is raised, and nothing is written, if they have not
     converged. `regimes` is a number or a range such as `"1:4"`; each regime may be entered or left
-    `switches` times. docs/networks.md describes every setting.
+    `switches` times. The years are split in two `splits` times, for the replicates from which
+    `dbn_compare` knows the noise of the record. docs/networks.md describes every setting.
     """
     if switches is not None:
         if regimes is None:
@@ -84,7 +86,7 @@ def dbn_sample(
     wanted = _Wanted(
         Preparation.parse(index, period, season, raw, step, date_order),
         Model(max_lag, max_parents, *map(float, (prior_shape, prior_scale, prior_variance))),
-        Sampling(str(sampler), chains, precision, steps, thin, seed),
+        Sampling(str(sampler), chains, precision, steps, thin, seed, splits),
         None if regimes is None else regime_counts(regimes),
         switches,
     )
@@ -107,12 +109,13 @@ def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, jo
     # Only now is numba loaded, so that a refusal, or an output that is current, comes at once.
     from climens.dbn.moments import moments, working_bytes
     from climens.dbn.regimes import Regimes, find_regimes
+    from climens.dbn.replicates import with_replicates
     from climens.dbn.resume import Checkpoint
     from climens.dbn.sampling import NotConverged, sample_network
 
     indices, most = len(table.names), wanted.regimes[-1] if wanted.regimes else 1
     size = 8 * (indices * (model.max_lag + 1)) ** 2 + 3 * table.values.nbytes
-    size += 300 * most * indices**2 * model.max_lag
+    size += (300 + 64 * sampling.splits) * most * indices**2 * model.max_lag
     with job.holding(size, f"a network of {indices} indices at {model.max_lag} lags"):
         division = Regimes(np.zeros(len(rows), np.int64), None, {})
         if wanted.regimes:
@@ -122,16 +125,19 @@ def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, jo
         weights = np.eye(division.path.max() + 1)[:, division.path]
         checkpoint, summaries = Checkpoint(destination), []
         for regime, weight in enumerate(weights):
+            own = rows[weight > 0]
             job.require(working_bytes(indices, model), "the Gram matrix")
             with threadpool_limits(1):  # or its rounding would depend on the thread count
-                data = moments(table.values, rows[weight > 0], model)
+                data = moments(table.values, own, model)
             label = destination.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")
             try:
                 state = checkpoint.regimes[regime]
-                summaries.append(sample_network(data, table.names, sampling, job, state, label))
+                network = sample_network(data, table.names, sampling, job, state, label)
             except NotConverged:
                 remove_checkpoint(destination)
                 raise
+            record = (table.values, own, table.timeline.years[own])
+            summaries.append(with_replicates(network, data, *record, sampling, job))
     posterior = Posterior(
         path=destination.path,
         names=table.names,
@@ -156,4 +162,4 @@ def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, jo
     remove_checkpoint(destination)
     error = posterior.variables["edge_probability_error"].max()
     if sampling.steps and not sampling.precision and error > DEFAULT_PRECISION:
-        notice(f"after {sampling.steps:,} steps the largest Monte Carlo error is {error:.2g}")
+        warning(f"after {sampling.steps:,} steps the largest Monte Carlo error is {error:.2g}")

@@ -17,8 +17,8 @@ FORMATS = {
     "scores": 1,
     "experiment": 1,
     "indices": 1,
-    "posterior": 1,
-    "ranking": 1,
+    "posterior": 2,
+    "ranking": 2,
 }
 """The format version of each kind of file. Raising one needs a migration from the old."""
 
