@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from support.networks import FIRST, stationary, write_table
 
-import climens
 from climens.dbn.compare import dbn_compare
 from climens.dbn.distances import DISTANCES
 from climens.dbn.moments import moments

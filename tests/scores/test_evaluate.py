@@ -43,7 +43,7 @@ def test_periods_series_and_maps(files, tmp_path, assert_cf):
     assert found.pit[0, 2:-2].sum() == pytest.approx(found.value("coverage"))
     back = read_scores(path)
     for name in vars(found).keys() - {"timeline"}:
-        np.testing.assert_array_equal(getattr(back, name), getattr(found, name))
+        np.testing.assert_equal(getattr(back, name), getattr(found, name))
     np.testing.assert_array_equal(back.timeline.keys, found.timeline.keys)
     assert_cf(path)
 
@@ -55,7 +55,7 @@ def test_command_line_reports(files, cli, tmp_path):
     records = json.loads(done.stdout)
     mse = pytest.approx(float(area_mean(terms(*case()).mse)))
     first = {"prediction": "forecast", "period": "all", "metric": "mse", "units": "degC2"}
-    assert records[0] == first | {"value": mse}
+    assert records[0] == first | {"value": mse, "rank": 1}
     assert (records[3]["prediction"], records[3]["value"], done.stderr) == ("=[red]x", None, "")
     rows = list(csv.reader(cli(*command, "--format", "csv").stdout.splitlines()))
     assert rows[0] == ["prediction", "period", "metric", "value", "units"]

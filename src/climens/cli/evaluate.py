@@ -1,5 +1,6 @@
 """`climens evaluate`."""
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -29,7 +30,11 @@ def command(
     obs: shared.Obs,
     metrics: Annotated[
         str,
-        _scoring(metavar="NAMES", help="Some of mse, rmse, bias, mae, ssim, crps and coverage."),
+        _scoring(
+            metavar="NAMES",
+            help="Some of mse, rmse, bias, mae, correlation, ssim, crps and coverage, which match "
+            "dates; or climate, which compares statistics, as free-running models need.",
+        ),
     ] = "mse,rmse,bias,ssim,crps,coverage",
     by: Annotated[
         str, _scoring(metavar="GROUP", help="Also score by decade, year or season.")
@@ -46,6 +51,12 @@ def command(
     interval: Annotated[
         float, _scoring(metavar="P", help="The central interval whose coverage is scored.")
     ] = 0.95,
+    skill_over: Annotated[
+        str | None,
+        _scoring(metavar="NAME", help="Add the skill over this prediction, or over climatology."),
+    ] = None,
+    areas: shared.AreasFile = None,
+    area_name: shared.AreaName = None,
     require: Annotated[
         list[str] | None,
         _scoring(metavar="TEST", help="Exit 4 unless every row meets this, like 'crps<0.3'."),
@@ -68,7 +79,7 @@ def command(
     obs_units: shared.ObsUnits = None,
     select: shared.Select = None,
 ) -> None:
-    """Score predictions against observations: MSE, RMSE, bias, SSIM, CRPS and coverage.
+    """Score predictions against observations, date by date or by their climate.
 
     Example: climens evaluate nngp.nc lm.nc --obs era5.nc --by decade -o scores.nc
     """
@@ -101,17 +112,42 @@ def _method(scores: "Scores") -> list[str]:
 
 
 def _print_table(scores: "Scores") -> None:
-    from climens.scores.metrics import metric_units
+    """A row for each prediction, best first by the first metric; then the skill, if asked for."""
+    from climens.scores.names import score_units
 
     def heading(metric: str) -> str:
-        units = metric_units(metric, scores.units)
+        units = score_units(metric, scores.units)
         units = f"of {100 * scores.interval:g}%" if metric == "coverage" else units
         return metric if units in ("", "1") else f"{metric} ({units})"
 
-    rows = [
-        [prediction, period, *scores.values[p, k].tolist()]
-        for k, period in enumerate(scores.periods)
-        for p, prediction in enumerate(scores.predictions)
-    ]
-    header = ["prediction", "period", *map(heading, scores.metrics)]
+    tables, has_areas = scores.tables, len(scores.areas) > 1
+    rows: list[list[object]] = []
+    skills: list[list[object]] = []
+    for a, area in enumerate(scores.areas):
+        for k, period in enumerate(scores.periods):
+            place = [period, *[area] * has_areas]
+            places = tables["rank"][:, a, k, 0]
+            for p in places.argsort(kind="stable"):
+                rank = [int(places[p]) if places[p] > 0 else None] * (len(places) > 1)
+                name = scores.predictions[p]
+                rows.append([*rank, name, *place, *tables["value"][p, a, k].tolist()])
+                if scores.rival not in ("", name):
+                    ends = (tables[key][p, a, k] for key in ("skill", "low", "high"))
+                    skills.append([name, *place, *map(_skill_text, *ends)])
+            if "floor" in tables:
+                blank = [""] * (len(places) > 1)
+                rows.append(
+                    [*blank, "(sampling alone)", *place, *tables["floor"][0, a, k].tolist()]
+                )
+    labels = ["prediction", "period", *["area"] * has_areas]
+    header = [*["rank"] * (len(scores.predictions) > 1), *labels, *map(heading, scores.metrics)]
     print_table(header, rows, "; ".join(_method(scores)))
+    if skills:
+        title = f"\nSkill over {scores.rival} (1 is perfect, 0 is no better), with its 95% interval"
+        print_table([*labels, *scores.metrics], skills, title)
+
+
+def _skill_text(skill: float, low: float, high: float) -> str:
+    if math.isnan(skill):
+        return "-"
+    return f"{skill:+.3f}" + ("" if math.isnan(low) else f" ({low:+.3f} to {high:+.3f})")

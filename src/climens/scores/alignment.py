@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,17 @@ from numpy.typing import NDArray
 from climens.cf.geometry import area_weights, eastward
 from climens.cf.grids import Cells, Grid, Region, by_label, crop, match, subgrid
 from climens.cf.steps import shared_steps
-from climens.cf.timeline import Period
+from climens.cf.timeline import Period, Timeline
 from climens.fields.field import Field, common_step
 from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
+from climens.scores.climatology import CLIMATOLOGY
 from climens.scores.sources import PredictionInput
+
+if TYPE_CHECKING:
+    from climens.regridding.areas import Areas
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,25 @@ class Comparison:
     sources: tuple[PredictionInput, ...]
     weights: tuple[Weights | None, ...]
     """For each field of each source in turn: None if it is on the observations' cells."""
+    record: Field
+    """The observations, with the steps that are not scored too."""
+    climatology: Field | None = None
+    """The observations that make the climatology, if that is to be scored as a last prediction."""
+    polygons: "Areas | None" = None
+    """The areas to score beside the whole domain."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of the predictions."""
+        return [one.name for one in self.sources] + [CLIMATOLOGY] * (self.climatology is not None)
+
+    def area_sums(self, values: NDArray[np.floating], cells: slice) -> NDArray[np.float64]:
+        """The weighted sums of `values` (..., cells), and their weights, as (2, ..., areas)."""
+        is_valid = ~np.isnan(values)
+        whole = np.array([np.where(is_valid, values, 0), is_valid]) @ self.areas[cells, None]
+        if self.polygons is None:
+            return np.asarray(whole)
+        return np.concatenate([whole, np.array(self.polygons.sums(values, cells))[..., 1:]], -1)
 
     @property
     def held_bytes(self) -> int:
@@ -47,7 +71,7 @@ def align(
     job: Job,
 ) -> Comparison:
     """Refuses inputs whose units, steps or grids cannot be matched."""
-    obs, sources = _same_steps(*_same_units(obs, sources), period)
+    obs, sources, steps = _same_steps(*_same_units(obs, sources), period)
     areas = area_weights(obs.grid)  # before cropping, which moves inferred edges
     if box := region or (None if regrid else _projected_box(obs.grid, sources)):
         grid, cells, inside = crop(obs.grid, box)
@@ -63,7 +87,7 @@ def align(
         if not regrid:
             raise _different_grids(field, obs)
         job.require(making_bytes(field.grid, obs.grid, regrid), f"making {regrid} weights")
-        return make_weights(field.grid, obs.grid, regrid)
+        return make_weights(field.grid, obs.grid, regrid, job.threads)
 
     def placed(field: Field) -> Field:
         if id(field.grid) not in cell_maps:
@@ -75,8 +99,8 @@ def align(
     placed_sources = _each_field(sources, placed)
     for source in placed_sources:
         if source.form == "distribution" and source.fields[1].grid is not obs.grid:
-            notice(f"{source.name}: its sd is regridded like its mean, as if cells erred together")
-    return Comparison(obs, areas, placed_sources, tuple(weights))
+            warning(f"{source.name}: its sd is regridded like its mean, as if cells erred together")
+    return Comparison(obs.during(steps), areas, placed_sources, tuple(weights), obs)
 
 
 def _each_field(
@@ -108,7 +132,8 @@ def _same_units(
 
 def _same_steps(
     obs: Field, sources: Sequence[PredictionInput], period: Period
-) -> tuple[Field, tuple[PredictionInput, ...]]:
+) -> tuple[Field, tuple[PredictionInput, ...], Timeline]:
+    """All the observations, the predictions in the steps to score, and those steps."""
     fields = [obs, *(field for source in sources for field in source.fields)]
     averaged = dict(zip(fields, common_step(fields), strict=True))
     obs, sources = averaged[obs], _each_field(sources, averaged.__getitem__)
@@ -121,7 +146,27 @@ def _same_steps(
         else:
             timelines[source.name] = source.fields[0].timeline
     steps = shared_steps(timelines, period, "--period")
-    return obs.during(steps), _each_field(sources, lambda field: field.during(steps))
+    steps = _out_of_sample(steps, sources, period)
+    return obs, _each_field(sources, lambda field: field.during(steps)), steps
+
+
+def _out_of_sample(steps: Timeline, sources: Sequence[PredictionInput], period: Period) -> Timeline:
+    """The steps that no prediction was trained on, unless `period` asks for the others."""
+    for source in sources:
+        trained = source.training_period
+        if trained is None or not (is_seen := trained.holds(steps)).any():
+            continue
+        if period.first is not None:
+            warning(f"{source.name} was trained on {steps[is_seen]}, which flatters its scores")
+        elif is_seen.all():
+            raise InputError(
+                f"{source.name} was trained on all the steps that could be scored ({steps}), which "
+                f"would flatter it. Train on fewer years, or ask for these with --period {trained}"
+            )
+        else:
+            notice(f"left out {steps[is_seen]}, on which {source.name} was trained (see --period)")
+            steps = steps[~is_seen]
+    return steps
 
 
 def _box_of(grid: Grid) -> Region:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from climens.runtime.errors import UsageError
 from climens.runtime.messages import listing
-from climens.scores.metrics import METRICS
+from climens.scores.names import TITLES
 from climens.scores.result import Scores
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _CONDITION = re.compile(
     rf"(?:(?P<left>{_NUMBER}) ?(?P<before>[<>]=?) ?)?"
-    r"(?P<abs>abs ?\( ?)?(?P<metric>[a-z]+)(?(abs) ?\))"
+    r"(?P<abs>abs ?\( ?)?(?P<metric>[a-z][a-z0-9_]*)(?(abs) ?\))"
     rf"(?: ?(?P<after>[<>]=?) ?(?P<right>{_NUMBER}))?"
 )
 
@@ -42,10 +42,10 @@ def parse_conditions(conditions: str | Iterable[str]) -> list[Condition]:
 
 def _parse(text: str) -> Condition:
     found = _CONDITION.fullmatch(text.lower())
-    if not found or found["metric"] not in METRICS or not (found["before"] or found["after"]):
+    if not found or found["metric"] not in TITLES or not (found["before"] or found["after"]):
         raise UsageError(
             f"--require is {text!r}; expected a condition in quotes like 'crps<0.3', "
-            f"'0.9<=coverage<=0.98' or 'abs(bias)<0.5', on one of {listing(METRICS)}"
+            f"'0.9<=coverage<=0.98' or 'abs(bias)<0.5', on one of {listing(TITLES, 30)}"
         )
     limits = [(found["after"], float(found["right"]))] if found["after"] else []
     if found["before"]:
@@ -54,12 +54,15 @@ def _parse(text: str) -> Condition:
 
 
 def unmet(scores: Scores, conditions: Iterable[Condition]) -> tuple[str, ...]:
-    """A sentence for each prediction and period whose score fails a condition."""
+    """A sentence for each score that fails a condition. The rival need not meet them."""
+    places = [(area, f", {area}" * (k > 0)) for k, area in enumerate(scores.areas)]
     return tuple(
-        f"{condition.text} is not met by {prediction} ({period}): {condition.metric} is "
+        f"{condition.text} is not met by {prediction} ({period}{place}): {condition.metric} is "
         + ("missing" if math.isnan(value) else f"{value:.6g}")
         for condition in conditions
         for prediction in scores.predictions
+        if prediction != scores.rival or len(scores.predictions) == 1
+        for area, place in places
         for period in scores.periods
-        if not condition.holds(value := scores.value(condition.metric, prediction, period))
+        if not condition.holds(value := scores.value(condition.metric, prediction, period, area))
     )

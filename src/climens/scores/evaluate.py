@@ -4,31 +4,35 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 from climens.cf.grids import parse_region
 from climens.cf.timeline import parse_period
 from climens.fields.field import Field
-from climens.fields.inputs import Inputs, PathLike, resolve
+from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.members import open_field
 from climens.fields.parts import Reading, read_parts
 from climens.outputs.destination import Destination, plan_output
 from climens.regridding.weights import check_method
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
 from climens.runtime.options import Options
 from climens.scores.alignment import Comparison, align
+from climens.scores.climate_metrics import CLIMATE_METRICS
+from climens.scores.climatology import CLIMATOLOGY, climatology_steps, family_of
 from climens.scores.conditions import parse_conditions, unmet
 from climens.scores.file import MapWriter, read_scores, write_scores
-from climens.scores.metrics import COUNT, Sums, columns, metric_values, parse_metrics
-from climens.scores.periods import Periods, check_grouping, group_steps, period_sums
+from climens.scores.metrics import METRICS, parse_metrics
+from climens.scores.names import CLIMATE, TITLES, applicable
+from climens.scores.periods import Periods, check_grouping, group_steps
 from climens.scores.result import Scores
-from climens.scores.scorer import Scorer, check_interval, has_ssim, make_window
+from climens.scores.scorer import Scorer, check_interval
+from climens.scores.skill import ranks, shortfalls, skill_scores
 from climens.scores.sources import PredictionInput, check_kinds, open_sources
-from climens.scores.streaming import observed_range, plan_scoring, tally_bands
+from climens.scores.tables import by_dates, by_statistics, merged
 
 ESTIMATORS = ("fair", "ecdf")
 PIT_BINS = 20
@@ -44,6 +48,9 @@ def evaluate(
     period: str | None = None,
     region: str | tuple[float, float, float, float] | None = None,
     interval: float = 0.95,
+    skill_over: str | None = None,
+    areas: Input | None = None,
+    area_name: str | None = None,
     require: str | Iterable[str] = (),
     regrid: str | None = None,
     ensemble: bool = False,
@@ -63,13 +70,18 @@ def evaluate(
     makes all model runs one prediction. Temperature is scored in degC and precipitation in
     mm day-1, with cells weighted by area. A score with nothing valid is NaN.
 
+    `metrics="climate"` compares statistics instead of dates, as free-running models need.
+    `skill_over` names a prediction, or `climatology`, to measure skill over. `areas` are polygons
+    or a mask, labelled by their field `area_name`, which are scored beside the whole domain.
+
     `by` is all, decade, year or season. `regrid` is a method that brings predictions to the
     observed grid. `estimator` is an ensemble's CRPS, fair or ecdf. `data_range` is SSIM's, by
     default that of the observations. Conditions such as `"crps<0.3"` in `require` that fail are
     listed in the result's `unmet`. `output` also gets maps and a PIT histogram.
     """
     conditions = parse_conditions(require)
-    names = parse_metrics([*parse_metrics(metrics), *(c.metric for c in conditions)])
+    known = [*TITLES, CLIMATE]
+    names = parse_metrics([*parse_metrics(metrics, known), *(c.metric for c in conditions)], known)
     span = parse_period(period, "--period")
     box = None if region is None else parse_region(region)
     _check_options(by, interval, regrid, estimator, data_range)
@@ -78,9 +90,11 @@ def evaluate(
     settings = {"metrics": names, "by": by, "period": period, "region": box and str(box)}
     settings |= {"regrid": regrid, "estimator": estimator, "var": var, "obs_var": obs_var}
     settings |= {"units": units, "obs_units": obs_units}
+    settings |= {"skill_over": skill_over, "area_name": area_name}
     numbers = {"interval": interval, "ensemble": ensemble, "data_range": data_range}
     with Job(options, output) as job:
         files = {"predictions": resolve(predictions, job), "obs": resolve(obs, job)}
+        files |= {} if areas is None else {"areas": [resolve_one(areas, job, "file of areas")]}
         stated = {**settings, **numbers, "select": select or None}
         destination = (
             None if output is None else plan_output(output, job, "evaluate", files, stated)
@@ -93,9 +107,21 @@ def evaluate(
                 sources = [_mean_only(source) for source in sources]
             comparison = align(truth, sources, span, box, regrid, job)
             _refuse_averaged_spread(comparison.sources)
+            comparison = _with_rival(comparison, skill_over)
+            if areas is not None:
+                from climens.regridding.areas import open_areas
+
+                polygons = open_areas(comparison.obs.grid, files["areas"][0], area_name)
+                comparison = replace(comparison, polygons=polygons)
+            names = applicable(names, comparison.obs)
+            _advise(comparison.sources, names)
             bins = PIT_BINS if destination and _SPREAD_METRICS & set(names) else 0
-            scorer = Scorer(comparison.areas, names, interval, None, estimator == "fair", bins)
-            scores = _score(comparison, scorer, by, data_range, destination, job)
+            of_dates = tuple(name for name in names if name in METRICS)
+            scorer = Scorer(comparison.areas, of_dates, interval, None, estimator == "fair", bins)
+            wanted = _Wanted(
+                names, group_steps(comparison.obs.timeline, by), skill_over, data_range
+            )
+            scores = _score(comparison, scorer, wanted, destination, job)
     return replace(scores, unmet=unmet(scores, conditions))
 
 
@@ -127,7 +153,7 @@ def _open(
 
 def _mean_only(source: PredictionInput) -> PredictionInput:
     is_distribution = source.form == "distribution"
-    return replace(source, form="plain", fields=source.fields[:1]) if is_distribution else source
+    return replace(source, form="mean", fields=source.fields[:1]) if is_distribution else source
 
 
 def _refuse_averaged_spread(sources: Iterable[PredictionInput]) -> None:
@@ -140,67 +166,87 @@ def _refuse_averaged_spread(sources: Iterable[PredictionInput]) -> None:
             )
 
 
+def _with_rival(comparison: Comparison, rival: str | None) -> Comparison:
+    """Add the climatology if it is the rival, and no prediction has that name."""
+    if rival is None or rival in comparison.names:
+        return comparison
+    if rival != CLIMATOLOGY:
+        known = listing(dict.fromkeys([CLIMATOLOGY, *comparison.names]), 40)
+        raise UsageError(f"--skill-over is {rival!r}; expected one of {known}")
+    steps = climatology_steps(comparison.record.timeline, comparison.obs.timeline)
+    return replace(comparison, climatology=comparison.record.during(steps))
+
+
+def _advise(sources: Sequence[PredictionInput], metrics: Sequence[str]) -> None:
+    """Tell of metrics that do not suit a prediction."""
+    free = [source.name for source in sources if source.is_free_running]
+    if free and set(metrics) & METRICS.keys() - {"bias"}:
+        warning(
+            f"{listing(free, 3)}: a free-running model's weather is not that of the observed "
+            "dates, so scores that match dates mostly rank noise. Use --metrics climate"
+        )
+    smooth = [source.name for source in sources if not source.has_weather]
+    if smooth and any(CLIMATE_METRICS[m].needs_weather for m in metrics if m not in METRICS):
+        notice(
+            f"{listing(smooth, 3)}: the mean of a projection has no weather, so only its mean, "
+            "cycle and trend are scored. Score its samples with --var NAME_sample"
+        )
+
+
+class _Wanted(NamedTuple):
+    metrics: tuple[str, ...]
+    periods: Periods
+    rival: str | None
+    data_range: float | None
+
+
 def _score(
     comparison: Comparison,
     scorer: Scorer,
-    by: str,
-    data_range: float | None,
+    wanted: _Wanted,
     destination: Destination | None,
     job: Job,
 ) -> Scores:
-    obs, names = comparison.obs, [source.name for source in comparison.sources]
-    periods = group_steps(obs.timeline, by)
+    obs, names = comparison.obs, comparison.names
+    metrics, periods = wanted.metrics, wanted.periods
+    rival = None if wanted.rival is None else names.index(wanted.rival)
     with ExitStack() as stack:
-        plan = stack.enter_context(plan_scoring(comparison, scorer, bool(destination), job))
-        if "ssim" in scorer.metrics and not has_ssim(obs.grid):
-            notice(f"SSIM is missing: it needs rows and columns, and is undefined for {obs.grid}")
-        elif "ssim" in scorer.metrics:
-            data_range = data_range or observed_range(plan, job)
-            scorer = replace(scorer, window=make_window(obs.grid, data_range))
-            if data_range == 0:
-                notice("SSIM is missing: the observations are constant. Pass --data-range")
+        maps, passes = None, []
         if destination:
-            out = stack.enter_context(
-                destination.create("scores", f"Scores of {obs.variable.name}")
-            )
-            maps = MapWriter(out, obs.grid, scorer, names, obs.units.working, plan.bands[0].stop)
-        sums, observed = np.zeros(()), 0
-        for tally in tally_bands(plan, scorer, job):
-            sums, observed = sums + tally.sums, observed + tally.observed
-            if destination:
-                maps.write(tally.cells, tally.maps, tally.counts)
-            del tally
-        scores = _result(comparison, scorer, periods, sums)
+            title = f"Scores of {obs.variable.name}"
+            out = stack.enter_context(destination.create("scores", title))
+            maps = MapWriter(out, obs.grid, names, obs.units.working)
+        if scorer.metrics:
+            passes += [by_dates(comparison, scorer, periods, wanted.data_range, rival, maps, job)]
+        if of_climate := [metric for metric in metrics if metric not in METRICS]:
+            passes += [by_statistics(comparison, of_climate, periods, maps, job)]
+        found = merged(passes, metrics)
+        tables, values = found.tables, found.tables["value"]
+        tables["rank"] = ranks(shortfalls(values, metrics, scorer.interval))
+        if rival is not None:
+            tables = {"low": np.nan * values, "high": np.nan * values} | tables
+            tables["skill"] = skill_scores(values, metrics, rival)
+        forms = {"plain": "absolute error", "ensemble": "fair" if scorer.fair else "ecdf"}
+        forms["mean"] = forms["plain"]
+        methods = [forms.get(source.form, source.distribution) for source in comparison.sources]
+        methods += [family_of(obs)] * (comparison.climatology is not None)
+        scores = Scores(
+            variable=obs.variable.name,
+            units=obs.units.working,
+            predictions=tuple(names),
+            crps_methods=tuple(methods),
+            areas=("all",) if comparison.polygons is None else tuple(comparison.polygons.names),
+            periods=tuple(periods),
+            metrics=metrics,
+            tables=tables,
+            rival=wanted.rival or "",
+            timeline=obs.timeline,
+            series=found.series,
+            sample_sizes=found.sample_sizes,
+            interval=scorer.interval,
+            data_range=found.data_range,
+            pit=found.pit,
+        )
         if destination:
             write_scores(out, scores)
-    if not (scored := int(scores.sample_sizes[-1])):
-        notice("all scores are missing: no value is valid in the observations and all predictions")
-    elif scored < observed:
-        notice(
-            f"left out {observed - scored:,} of {observed:,} observed values, at which a "
-            "prediction is missing"
-        )
     return scores
-
-
-def _result(comparison: Comparison, scorer: Scorer, periods: Periods, sums: Sums) -> Scores:
-    totals = period_sums(sums, periods)
-    names = columns(scorer.metrics)
-    histogram = totals[:, -1, len(names) :]
-    mass = histogram.sum(axis=1, keepdims=True)
-    methods = {"plain": "absolute error", "ensemble": "fair" if scorer.fair else "ecdf"}
-    return Scores(
-        variable=comparison.obs.variable.name,
-        units=comparison.obs.units.working,
-        predictions=tuple(source.name for source in comparison.sources),
-        crps_methods=tuple(methods.get(s.form, s.distribution) for s in comparison.sources),
-        periods=tuple(periods),
-        metrics=scorer.metrics,
-        values=metric_values(totals, scorer.metrics),
-        timeline=comparison.obs.timeline,
-        series=metric_values(sums, scorer.metrics),
-        sample_sizes=totals[0, :, names.index(COUNT)].astype(np.int64),
-        interval=scorer.interval,
-        data_range=scorer.window.data_range if scorer.window else np.nan,
-        pit=histogram / np.where(mass > 0, mass, np.nan),
-    )

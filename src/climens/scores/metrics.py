@@ -1,7 +1,7 @@
 """The metrics that compare dates: the terms that each averages, and how it finishes them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,34 +23,68 @@ SSIM, WEIGHT, COUNT = "ssim", "weight", "count"
 
 
 class Metric(NamedTuple):
-    """`finish` takes the weighted mean of each term. The result has the units to a `power`."""
+    """`finish` takes the weighted mean of each term. The result has the units to a `power`.
+
+    `perfect` is the best value; None stands for the probability of the interval.
+    """
 
     title: str
     terms: tuple[Term, ...]
     power: int
     finish: Callable[..., Floats] = np.asarray
+    perfect: float | None = 0.0
+    is_two_sided: bool = False
+    """Whether it can miss the perfect value on both sides."""
+
+
+_MOMENTS: tuple[Term, ...] = (
+    lambda mean, observed: mean,
+    lambda mean, observed: observed,
+    lambda mean, observed: mean * mean,
+    lambda mean, observed: observed * observed,
+    lambda mean, observed: mean * observed,
+)
+
+
+def _correlation(x: Floats, y: Floats, xx: Floats, yy: Floats, xy: Floats) -> Floats:
+    """Pearson's, from the means of `_MOMENTS`; NaN where either side is constant."""
+    x_variance, y_variance = xx - x * x, yy - y * y
+    varies = (x_variance > 1e-13 * xx) & (y_variance > 1e-13 * yy)
+    scale = np.sqrt(np.where(varies, x_variance * y_variance, np.nan))
+    return np.asarray(np.clip((xy - x * y) / scale, -1, 1))
 
 
 METRICS = {
     "mse": Metric("mean squared error", (Row.SQUARED,), power=2),
     "rmse": Metric("root mean squared error", (Row.SQUARED,), power=1, finish=np.sqrt),
-    "bias": Metric("mean of prediction minus observation", (Row.ERROR,), power=1),
+    "bias": Metric(
+        "mean of prediction minus observation", (Row.ERROR,), power=1, is_two_sided=True
+    ),
     "mae": Metric("mean absolute error", (Row.ABSOLUTE,), power=1),
-    "ssim": Metric("structural similarity index", (SSIM,), power=0),
+    "ssim": Metric("structural similarity index", (SSIM,), power=0, perfect=1),
     "crps": Metric("continuous ranked probability score", (Row.CRPS,), power=1),
-    "coverage": Metric("fraction of observations in the central interval", (Row.COVERED,), power=0),
+    "coverage": Metric(
+        "fraction of observations in the central interval",
+        (Row.COVERED,),
+        power=0,
+        perfect=None,
+        is_two_sided=True,
+    ),
+    "correlation": Metric("correlation", _MOMENTS, power=0, finish=_correlation, perfect=1),
 }
 DEFAULT_METRICS = ("mse", "rmse", "bias", "ssim", "crps", "coverage")
 
 
-def parse_metrics(metrics: str | Iterable[str] | None) -> tuple[str, ...]:
+def parse_metrics(
+    metrics: str | Iterable[str] | None, known: Collection[str] = METRICS
+) -> tuple[str, ...]:
     """Read `mse,crps` or a list of names; None gives the default."""
     if metrics is None:
         return DEFAULT_METRICS
     text = metrics if isinstance(metrics, str) else ",".join(metrics)
     names = tuple(dict.fromkeys(text.lower().replace(",", " ").split()))
-    if not names or not METRICS.keys() >= set(names):
-        raise UsageError(f"--metrics is {text!r}; expected some of {listing(METRICS)}")
+    if not names or not set(known) >= set(names):
+        raise UsageError(f"--metrics is {text!r}; expected some of {listing(known, 30)}")
     return names
 
 

@@ -1,5 +1,6 @@
 """Steps grouped into the labelled periods that scores are reported by."""
 
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -41,6 +42,15 @@ def group_steps(timeline: Timeline, by: str) -> Periods:
         span = "-".join(dict.fromkeys(f"{year:04}" for year in years[steps[[0, -1]]]))
         periods[_SEASONS[key] if by == "season" else span] = steps
     return periods | {"all": np.arange(len(timeline))}
+
+
+def stretches(timeline: Timeline, periods: Periods) -> list[slice]:
+    """The steps, cut wherever the year or the period changes."""
+    changes = np.diff(timeline.years) != 0
+    for steps in periods.values():
+        changes |= np.diff(np.isin(np.arange(len(timeline)), steps))
+    edges = [0, *(np.flatnonzero(changes) + 1).tolist(), len(timeline)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 def period_sums(sums: Sums, periods: Periods) -> Sums:

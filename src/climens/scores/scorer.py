@@ -78,6 +78,11 @@ class Scorer:
         """The first columns of the sums, which are also the rows of the maps."""
         return terms_of(self.metrics)
 
+    @property
+    def map_type(self) -> type[np.floating]:
+        """Terms that are functions are often subtracted from each other, which needs precision."""
+        return np.float64 if any(map(callable, self.terms)) else np.float32
+
     def over(self, cells: slice) -> "Scorer":
         """The scorer of a block of cells. SSIM needs whole rows, and sees none outside them."""
         return replace(self, weights=self.weights[cells])
@@ -109,7 +114,7 @@ class Scorer:
                     total[:, k] = totals[k] = np.nan
                 elif callable(term):
                     values = term(mean.astype(np.float64), sample.astype(np.float64))
-                    values[np.isnan(sample)] = 0
+                    values = np.where(np.isnan(sample), 0, values)
                     total[:, k] = values @ self.weights
                     totals[k] += values[:, : totals.shape[1]].sum(axis=0)
         return sums
@@ -221,7 +226,7 @@ def _ssim(
         return sums
     cells = np.arange(weights.size).reshape(-1, window.columns)[:, window.order].ravel()
     fields = (sample.take(cells, 1), weights[cells], mean.take(cells, 1))
-    turned = np.zeros(min(totals.size, cells.size), np.float32)
+    turned = np.zeros(min(totals.size, cells.size), totals.dtype)
     add_ssim(*fields, window.order.size, *settings, sums, turned)
     totals[cells[: totals.size]] += turned
     return sums

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from climens.cf.timeline import Period, parse_period
 from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -20,18 +21,40 @@ from climens.scores.distributions import DISTRIBUTIONS, NORMAL
 from climens.storage.files import open_file
 from climens.storage.stored import open_stored, stored_kind
 
+_FREE_RUNNING = r"(esm-?)?(hist|rcp|ssp|scen|amip|picontrol|highres).*"
 _FIELD_KINDS = ("", "regridded", "indices")
 
 
 @dataclass(frozen=True, eq=False)
 class PredictionInput:
-    """One prediction. `fields` are its mean and sd, its members, or just itself."""
+    """One prediction. `fields` are its mean and sd, that mean alone, its members, or itself."""
 
     name: str
-    form: Literal["distribution", "ensemble", "plain"]
+    form: Literal["distribution", "mean", "ensemble", "plain"]
     fields: tuple[Field, ...]
     distribution: str = NORMAL
     is_projection: bool = False
+
+    @property
+    def has_weather(self) -> bool:
+        """The mean of a projection has none; its samples have."""
+        return self.form == "ensemble" or (self.form == "plain" and not self.is_projection)
+
+    @property
+    def is_free_running(self) -> bool:
+        """Whether it is one model run, whose weather is not that of the observed dates."""
+        part = self.fields[0].parts[0]
+        named = (part.attrs.get(key) for key in ("driving_experiment_id", "experiment_id"))
+        experiment = str(next(filter(None, named), ""))
+        return self.form == "plain" and bool(re.fullmatch(_FREE_RUNNING, experiment, re.I))
+
+    @property
+    def training_period(self) -> Period | None:
+        """The months whose observations it was fitted to, if climens made it."""
+        stated = str(self.fields[0].parts[0].attrs.get("training_period", ""))
+        months = re.findall(r"(\d{4}(?:-\d\d)?)(?:-\d\d)?", stated)
+        is_ours = months and "climens_kind" in self.fields[0].parts[0].attrs
+        return parse_period(f"{months[0]}:{months[-1]}", "training_period") if is_ours else None
 
 
 def check_kinds(paths: Sequence[Path]) -> None:

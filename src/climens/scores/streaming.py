@@ -1,27 +1,31 @@
 """Scoring files in blocks of steps, and in bands of rows where whole steps would not fit."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.fields.field import Field
 from climens.fields.staging import BlockArray, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
+from climens.scores.climatology import CLIMATOLOGY, family_of
 from climens.scores.distributions import Values
 from climens.scores.metrics import Sums
 from climens.scores.scorer import Prediction, Scorer, data_range, ensemble, extremes, shared_sample
 
+if TYPE_CHECKING:
+    from climens.regridding.areas import Areas
+
 _BATCH_VALUES = 262_144  # of one field, scored at once: small enough to stay in cache
 _BATCHES_PER_TASK = 8  # so that making and merging a task's maps costs little beside scoring
-_STAGED_BYTES = 100_000_000  # more than this is read only once or twice, and goes to scratch
+_STAGED_BYTES = 100_000_000
 
 
 class Tally(NamedTuple):
@@ -36,6 +40,8 @@ class Tally(NamedTuple):
     """(predictions, terms, cells): unweighted sums over the steps."""
     counts: NDArray[np.int32]
     """(cells): how many steps are in the sample."""
+    area_sums: Sums
+    """(predictions, areas, pieces of the steps, columns), without the whole domain."""
 
 
 class _Layer(NamedTuple):
@@ -75,6 +81,9 @@ class ScoringPlan:
     batch: int
     task_bytes: int
     with_maps: bool
+    polygons: "Areas | None"
+    pieces: list[slice]
+    """Stretches of steps that no task crosses if there are polygons."""
 
     def truth(self, steps: slice, cells: slice) -> Values:
         """The observations inside the region."""
@@ -91,22 +100,48 @@ class ScoringPlan:
     @property
     def tasks(self) -> list[slice]:
         """The steps of each task."""
-        return spans(self.obs.shape[0], self.batch * _BATCHES_PER_TASK)
+        pieces = [slice(0, self.obs.shape[0])] if self.polygons is None else self.pieces
+        return [
+            slice(piece.start + part.start, piece.start + part.stop)
+            for piece in pieces
+            for part in spans(piece.stop - piece.start, self.batch * _BATCHES_PER_TASK)
+        ]
+
+
+@contextmanager
+def staged_sparingly(
+    fields: Sequence[Field], job: Job, *, whole_steps: bool = False, task_bytes: int = 0
+) -> Iterator[list[BlockArray]]:
+    """`stage`, for fields that are read only once or twice: large ones go to scratch space."""
+    spare = job.memory - max(job.working_bytes + _STAGED_BYTES, 3 * task_bytes)
+    with ExitStack() as stack:
+        with job.holding(max(0, spare), "staging"):
+            arrays = stack.enter_context(stage(fields, job, whole_steps=whole_steps))
+        yield arrays
 
 
 @contextmanager
 def plan_scoring(
-    comparison: Comparison, scorer: Scorer, with_maps: bool, job: Job
+    comparison: Comparison,
+    climatology: Sequence[BlockArray],
+    scorer: Scorer,
+    pieces: list[slice],
+    with_maps: bool,
+    job: Job,
 ) -> Iterator[ScoringPlan]:
-    """Plan blocks that fit the budget, and stage the fields whose chunks lie across them."""
+    """Plan blocks that fit the budget, and stage the fields whose chunks lie across them.
+
+    `climatology` is the mean and the sd of a last prediction, or empty.
+    """
+    with_maps |= comparison.polygons is not None
     obs, sources = comparison.obs, comparison.sources
     fields = [obs, *(field for source in sources for field in source.fields)]
     members = max((len(s.fields) for s in sources if s.form == "ensemble"), default=0)
     widest = max(field.grid.size for field in fields)
     batch = max(1, min(_BATCH_VALUES, job.block_bytes // (16 * len(fields))) // widest)
     # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
-    map_bytes = (4 * len(sources) * len(scorer.terms) + 4) * with_maps
-    cell_bytes = batch * (4 * len(fields) + 8 * members + 24) + map_bytes
+    map_bytes = (8 * len(comparison.names) * len(scorer.terms) + 4) * with_maps
+    cell_bytes = batch * (4 * (len(fields) + len(climatology)) + 8 * members + 24) + map_bytes
     reading_bytes = 12 * batch * widest
     row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
     held = comparison.held_bytes
@@ -115,17 +150,30 @@ def plan_scoring(
     task_bytes = reading_bytes + cell_bytes * min(obs.grid.size, rows * row + 2 * halo)
     with ExitStack() as stack:
         stack.enter_context(job.holding(held, "the cell areas and weights"))
-        spare = job.memory - max(job.working_bytes + _STAGED_BYTES, 3 * task_bytes)
-        with job.holding(max(0, spare), "staging"):
-            truth, *panels = stack.enter_context(stage(fields, job, whole_steps=len(bands) == 1))
-        layers = map(_Layer, panels, comparison.weights)
+        staging = staged_sparingly(fields, job, whole_steps=len(bands) == 1, task_bytes=task_bytes)
+        truth, *arrays = stack.enter_context(staging)
+        layers = map(_Layer, arrays, comparison.weights)
         readers = tuple(
             _Reader(s.name, s.form, s.distribution, tuple(next(layers) for _ in s.fields))
             for s in sources
         )
+        if climatology:
+            usual = tuple(_Layer(array, None) for array in climatology)
+            readers += (_Reader(CLIMATOLOGY, "distribution", family_of(obs), usual),)
         outside = None if comparison.areas.all() else comparison.areas == 0
         stack.enter_context(job.holding(2 * map_bytes * bands[0].stop, "the maps"))
-        yield ScoringPlan(truth, outside, readers, bands, halo, batch, task_bytes, with_maps)
+        yield ScoringPlan(
+            truth,
+            outside,
+            readers,
+            bands,
+            halo,
+            batch,
+            task_bytes,
+            with_maps,
+            comparison.polygons,
+            pieces,
+        )
 
 
 def observed_range(plan: ScoringPlan, job: Job) -> float:
@@ -144,19 +192,23 @@ def tally_bands(plan: ScoringPlan, scorer: Scorer, job: Job) -> Iterator[Tally]:
     """The tally of each band over all steps."""
     tasks = plan.tasks
     blocks = [(steps, cells) for cells in plan.bands for steps in tasks]
+    pieces = np.searchsorted([p.stop for p in plan.pieces], [t.start for t in tasks], "right")
     task = partial(_tally, plan, scorer)
     results = job.map(task, blocks, label="scoring", task_bytes=plan.task_bytes)
     with closing(cast(Generator[Tally, None, None], results)) as tallies:
         for _ in plan.bands:
-            cells, first, observed, maps, counts = next(tallies)
+            cells, first, observed, maps, counts, of_areas = next(tallies)
             sums = [first]
-            for tally in islice(tallies, len(tasks) - 1):
+            area_sums = np.zeros((*of_areas.shape[:2], len(plan.pieces), of_areas.shape[3]))
+            area_sums[:, :, :1] = of_areas
+            for piece, tally in zip(pieces[1:], tallies, strict=False):
                 sums.append(tally.sums)
                 observed += tally.observed
                 maps += tally.maps
                 counts += tally.counts
+                area_sums[:, :, piece] += tally.area_sums[:, :, 0]
                 del tally  # before the wait for the next
-            yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts)
+            yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts, area_sums)
 
 
 def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tally:
@@ -168,7 +220,7 @@ def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tal
         weights = np.zeros(width)
         weights[own] = scorer.weights[cells]
         scorer = replace(scorer, weights=weights)
-    maps = np.zeros((len(plan.readers), len(scorer.terms), width * plan.with_maps), np.float32)
+    maps = np.zeros((len(plan.readers), len(scorer.terms), width * plan.with_maps), scorer.map_type)
     counts, sums, observed = np.zeros(maps.shape[2], np.int32), [], 0
     for batch in plan.batches(steps):
         truth = plan.truth(batch, wide)
@@ -179,4 +231,17 @@ def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tal
         if plan.with_maps:
             counts += (sample == sample).sum(axis=0, dtype=np.int32)
         del truth, predictions, sample  # before the next batch is read
-    return Tally(cells, np.concatenate(sums, axis=1), observed, maps[..., own], counts[own])
+    maps, counts = maps[..., own], counts[own]
+    area_sums = _area_sums(plan.polygons, maps, counts, cells)
+    return Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts, area_sums)
+
+
+def _area_sums(
+    polygons: "Areas | None", maps: Values, counts: NDArray[np.int32], cells: slice
+) -> Sums:
+    """(predictions, areas, 1, columns) from a task's maps. The weight stands for the count too."""
+    if polygons is None:
+        return np.zeros((len(maps), 0, 1, maps.shape[1] + 2))
+    sizes = np.broadcast_to(counts, (len(maps), 2, len(counts)))
+    totals, _ = polygons.sums(np.concatenate([maps, sizes], axis=1), cells)
+    return np.asarray(totals[..., 1:].swapaxes(1, 2)[:, :, None])

@@ -14,7 +14,7 @@ FORMATS = {
     "fit": 2,
     "projection": 1,
     "daily": 1,
-    "scores": 1,
+    "scores": 2,
     "experiment": 1,
     "indices": 1,
     "posterior": 2,
