@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from climens.api.functions import FUNCTIONS, public
-from climens.runtime.errors import ClimensError, InputError, UsageError
+from climens.runtime.errors import ClimensError, ClimensWarning, InputError, UsageError
 
 __version__ = "0.1.0"
-__all__ = ["ClimensError", "InputError", "UsageError", "__version__", *FUNCTIONS]
+__all__ = ["ClimensError", "ClimensWarning", "InputError", "UsageError", "__version__", *FUNCTIONS]
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -14,8 +14,11 @@ from climens.cf.calendars import TIME_UNITS, step_bounds
 from climens.cf.grids import Grid
 from climens.cf.timeline import MONTH, Timeline
 from climens.outputs.coordinates import units_attributes, write_grid
+from climens.outputs.layout import Layout
 from climens.outputs.output import Output
+from climens.runtime.job import Job
 from climens.runtime.workspace import private_directory
+from climens.storage.netcdf_writer import NetCDFWriter
 
 Array = NDArray[np.float64]
 
@@ -92,7 +95,7 @@ def _write(
         Timeline((first * 12 + np.arange(len(values))) * MONTH, calendar=source.calendar)
     )
     packed = np.nan_to_num(np.rint((values - 25) / PRECISION), nan=int(_MISSING)).astype(np.int16)
-    out = Output(path, level=6)
+    out = Output(path, NetCDFWriter(path, 6), Layout(level=6), Job({}))
     out.set_attributes(
         Conventions="CF-1.11",
         title=f"Synthetic sea surface temperature: {source.name}",

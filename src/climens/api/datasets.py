@@ -42,11 +42,11 @@ def in_memory(name: str, arguments: dict[str, Any], has_output: bool) -> Any:
     with private_directory(Path(arguments.get("tmpdir") or tempfile.gettempdir())) as folder:
         output = folder if by_member else folder / "result.nc"
         try:
-            report = call_command(name, **arguments | {"output": output})
+            report = call_command(name, **arguments | {"output": output, "zarr_format": None})
         except ClimensError as error:
             error.args = (str(error).replace(str(output), "the result"),)
             raise
-        found = {path.name.removesuffix(".nc"): _load(path) for path in sorted(folder.iterdir())}
+        found = {path.stem: _load(path) for path in sorted(folder.iterdir())}
     if one_each or len(found) > 1:
         return found
     (dataset,) = found.values()

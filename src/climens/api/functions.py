@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from climens.runtime.lists import pairs
-from climens.runtime.options import DEFAULTS, Options
+from climens.runtime.options import Options, shared_defaults
 
 FUNCTIONS = {
     "regrid": "climens.regridding.regrid",
@@ -36,7 +36,7 @@ def call_command(name: str, /, **arguments: Any) -> Any:
 def public(name: str) -> Callable[..., Any]:
     """The function `climens.NAME`: the shared keywords spelled out, and `output` optional."""
     command = getattr(import_module(FUNCTIONS[name]), name)
-    signature = _explicit(inspect.signature(command))
+    signature = _explicit(inspect.signature(command), shared_defaults(name))
 
     @wraps(command)
     def function(*inputs: Any, **keywords: Any) -> Any:
@@ -57,12 +57,12 @@ def public(name: str) -> Callable[..., Any]:
     return function
 
 
-def _explicit(signature: inspect.Signature) -> inspect.Signature:
+def _explicit(signature: inspect.Signature, defaults: dict[str, Any]) -> inspect.Signature:
     own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
     own = [one.replace(default=None) if one.name == "output" else one for one in own]
     keyword, kinds = inspect.Parameter.KEYWORD_ONLY, Options.__annotations__
     shared = [
         inspect.Parameter(name, keyword, default=default, annotation=kinds[name])
-        for name, default in DEFAULTS.items()
+        for name, default in defaults.items()
     ]
     return inspect.Signature(own + shared)

@@ -1,12 +1,14 @@
-"""Notices and progress on stderr: bars on a terminal, a few plain lines otherwise."""
+"""Messages and progress on stderr: bars on a terminal, a few plain lines otherwise."""
 
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from climens.runtime.errors import ClimensWarning
 from climens.runtime.messages import logger
 
 _QUIET_SECONDS = 30
@@ -28,14 +30,11 @@ class _Display(logging.Handler):
         super().__init__()
         self._since = time.monotonic()
         self._bars: Any = None
-        self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         waited = time.monotonic() - self._since
         if not hasattr(record, "progress"):
-            if record.getMessage() not in self._said:
-                self._said.add(record.getMessage())
-                say(record.getMessage())
+            say(record.getMessage())
         elif sys.stderr.isatty():
             if waited > _BAR_DELAY_SECONDS:
                 self._advance(*record.progress)
@@ -68,13 +67,15 @@ class _Display(logging.Handler):
 
 @contextmanager
 def messages(silent: bool) -> Iterator[None]:
-    """Show the package's notices and progress while a command runs."""
-    handler = logging.NullHandler() if silent else _Display()
+    """Show warnings while a command works; and unless `silent`, notices and progress."""
+    handler = _Display()
+    handler.addFilter(lambda record: not silent or hasattr(record, "is_warning"))
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=ClimensWarning):
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -68,8 +68,16 @@ def _stop(received: int, _: object) -> None:
     os._exit(128 + received)
 
 
+def _open_closed_streams() -> None:
+    """Point a closed stdin, stdout or stderr at nothing, or an output could get its number."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
+
+
 def main() -> None:
     """Run the command line, and turn its outcome into a message and an exit status."""
+    _open_closed_streams()
     # We run BLAS on one thread a task. Left alone, it starts one for each core as it loads.
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = "1"

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from climens.api.functions import call_command
 from climens.cli.console import messages
-from climens.runtime.options import DEFAULTS
+from climens.runtime.options import shared_defaults
 
 READING = "Reading"
 
@@ -45,7 +45,9 @@ _OBS = option(
 )
 Obs = Annotated[list[Path], _OBS]
 OptionalObs = Annotated[list[Path] | None, _OBS]
-_OUT = option("-o", "--output", help="The file to write.", metavar="FILE")
+_OUT = option(
+    "-o", "--output", help="The file to write: NetCDF, or Zarr if it ends in .zarr.", metavar="FILE"
+)
 Out = Annotated[Path, _OUT]
 OptionalOut = Annotated[Path | None, _OUT]
 # Text, since a Path would lose the final slash.
@@ -83,9 +85,7 @@ RegionBox = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="Seed of the random numbers.")]
 ReportFormat = Annotated[Format, option("--format", help="How to print the numbers.")]
-Silent = Annotated[
-    bool, option("-s", "--silent", help="Print nothing on stderr unless something is wrong.")
-]
+Silent = Annotated[bool, option("-s", "--silent", help="Print only warnings and errors on stderr.")]
 
 AreasFile = Annotated[
     Path | None,
@@ -110,10 +110,28 @@ _SHARED: dict[str, tuple[Any, Any]] = {
         bool,
         _writing("--update", help="Rebuild the output only if its inputs or options changed."),
     ),
+    "strict": (bool, _writing("--strict", help="Stop at a warning, and write nothing.")),
     "compress": (
         str | None,
         _writing("-z", "--compress", help="Compress: zip_1 (fast) to zip_9.", metavar="zip_N"),
     ),
+    "chunks": (
+        str | None,
+        _writing(help="Store fields for reading maps, or time series.", metavar="maps|series"),
+    ),
+    "digits": (int | None, _writing(help="Significant digits to keep in fields.", metavar="N")),
+    "zarr_format": (
+        int | None,
+        _writing(
+            help="The version for -o X.zarr (default 3). A directory then gets Zarr too.",
+            metavar="2|3",
+        ),
+    ),
+    "attr": (
+        list[str] | None,
+        _writing(help="A global attribute of your own; may be repeated.", metavar="KEY=VALUE"),
+    ),
+    "attrs": (Path | None, _writing(help="Such attributes, from a file.", metavar="FILE.toml")),
     "threads": (
         int | None,
         _resource(
@@ -164,11 +182,11 @@ def shared_options(
             with messages(silent):
                 body(call, **{one.name: arguments[one.name] for one in own})
 
-        keyword, defaults = inspect.Parameter.KEYWORD_ONLY, dict(DEFAULTS)
+        keyword, defaults = inspect.Parameter.KEYWORD_ONLY, shared_defaults(name)
         parameters = [one.replace(kind=keyword) for one in own] + [
             inspect.Parameter(key, keyword, default=defaults[key], annotation=Annotated[declared])
             for key, declared in _SHARED.items()
-            if key not in without
+            if key in defaults and key not in without
         ]
         parameters.append(inspect.Parameter("silent", keyword, default=False, annotation=Silent))
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

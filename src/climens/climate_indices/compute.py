@@ -82,7 +82,7 @@ def indices(
         guide = _guide(reference[0], wanted, project, seed) if reference else Guide(seed=seed)
         members = find_members(paths, wanted, var, select or {}, units)
         if to_directory or is_directory(output, len(members)):
-            files = member_files([member.name for member in members], Path(output))
+            files = member_files([member.name for member in members], Path(output), job)
             targets = [plan(file, one.paths) for file, one in zip(files, members, strict=True)]
         elif len(members) > 1:
             raise UsageError(

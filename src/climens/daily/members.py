@@ -38,7 +38,7 @@ def downscale_members(
                 f"the files hold {len(members)} members ({listing(names)}), and each gets its own "
                 f"output. Give a directory, as in -o {Path(output).stem}/"
             )
-        paths = member_files(names, Path(output)) if to_directory else [Path(output)]
+        paths = member_files(names, Path(output), job) if to_directory else [Path(output)]
         stated = {"step": "day"} | asdict(settings)
         destinations = {
             name: plan_output(path, job, "downscale", inputs, stated)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from climens.fields.inputs import Inputs, PathLike, as_list, resolve
-from climens.outputs.directories import is_directory, make_directory
+from climens.outputs.directories import is_directory, make_directory, output_in
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.tables.files import series_files
@@ -30,7 +30,8 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Pat
         return {Path(output): list(dict.fromkeys(file for path in paths for file in files[path]))}
     sources: dict[Path, Path] = {}
     for path in paths:
-        posterior = Path(output) / f"{path.resolve().name if _is_folder(path) else path.stem}.nc"
+        name = path.resolve().name if _is_folder(path) else path.stem
+        posterior = output_in(output, f"{name}.nc", job)
         if (other := sources.setdefault(posterior, path)) != path:
             raise UsageError(f"{other} and {path} would both be written to {posterior}. Rename one")
     make_directory(output)

@@ -1,7 +1,7 @@
 """`downscale`: a fit and a projection in one step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -59,7 +59,7 @@ def downscale(
         destination = plan_output(output, job, "downscale", inputs, settings)
         if not destination.is_current:
             if obs is not None:
-                passing = replace(destination, path=job.scratch / "fit.nc", level=0, history="")
+                passing = destination.in_scratch("fit.nc")
                 fields = open_fields(inputs["models"], inputs["obs"], fitting)
                 wanted_steps(fields.members, period)  # refuses before the work of fitting
                 make_fit(fields, fitting, passing, job)

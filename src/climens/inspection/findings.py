@@ -1,13 +1,12 @@
 """What `inspect` reports, and how it gathers errors and notices instead of stopping at them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
 from climens.cf.timeline import Timeline
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, logger
+from climens.runtime.messages import captured, listing
 
 
 @dataclass(frozen=True)
@@ -75,19 +74,13 @@ class Inspection:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Keep the notices of a block of work, and any refusal that ends it."""
-
-        def keep(record: logging.LogRecord) -> bool:
-            if record.levelno >= logging.WARNING:
-                self.say("notice", record.getMessage())
-            return record.levelno < logging.WARNING
-
-        logger.addFilter(keep)
-        try:
-            yield
-        except InputError as error:
-            self.say("problem", str(error))
-        finally:
-            logger.removeFilter(keep)
+        with captured() as messages:
+            try:
+                yield
+            except InputError as error:
+                self.say("problem", str(error))
+        for text, is_warning, _ in messages:
+            self.say("notice", f"warning: {text}" if is_warning else text)
 
 
 def time_summary(timeline: Timeline) -> dict[str, str | int | None]:

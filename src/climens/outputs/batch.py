@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from climens.runtime.errors import ClimensError
-from climens.runtime.messages import about, progress
+from climens.runtime.messages import about, current_log, progress
 
 
 def write_each(writers: Mapping[str, Callable[[], None]], label: str = "") -> None:
@@ -20,6 +20,7 @@ def write_each(writers: Mapping[str, Callable[[], None]], label: str = "") -> No
                 write()
         except ClimensError as error:
             failures[name] = type(error), str(error)  # its traceback would hold on to arrays
+        current_log().check()
         if label:
             progress(label, done, len(writers))
     if failures:

@@ -16,7 +16,7 @@ from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Part
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
-from climens.outputs.directories import among_outputs, is_directory, make_directory
+from climens.outputs.directories import among_outputs, is_directory, make_directory, output_in
 from climens.regridding.copying import field_attributes, global_attributes, write_frame
 from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map, stored_method
@@ -68,7 +68,7 @@ def regrid(
     with Job(options, among_outputs(output)) as job:
         paths = resolve(files, job)
         grid_files, target_grid = _target(grid, box, job)
-        inputs_of = _inputs_of_outputs(paths, output, [*grid_files, *filter(None, [map_path])])
+        inputs_of = _inputs_of_outputs(paths, output, [*grid_files, *filter(None, [map_path])], job)
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -126,17 +126,18 @@ def _target(
 
 
 def _inputs_of_outputs(
-    paths: list[Source], named: PathLike, others: list[Source]
+    paths: list[Source], named: PathLike, others: list[Source], job: Job
 ) -> dict[Path, list[Source]]:
     """The inputs of each output. A directory for them is made if need be."""
     output, is_folder = Path(named), is_directory(named, len(paths))
-    counts = Counter(path.name for path in paths)
-    if is_folder and (same := [path for path in paths if counts[path.name] > 1]):
+    own = {path: output_in(output, path.name, job) for path in paths}
+    counts = Counter(own.values())
+    if is_folder and (same := [path for path in paths if counts[own[path]] > 1]):
         raise UsageError(
             f"these inputs share a name, and would share an output in {output}: {listing(same)}. "
             "Regrid each directory on its own"
         )
-    inputs_of = {output / path.name: [path] for path in paths} if is_folder else {output: paths}
+    inputs_of = {own[path]: [path] for path in paths} if is_folder else {output: paths}
     inputs = {path.resolve() for path in (*paths, *others)}
     if clash := [path for path in inputs_of if path.resolve() in inputs]:
         raise InputError(f"the output {clash[0]} is also an input. Choose another output path")

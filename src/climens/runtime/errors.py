@@ -1,4 +1,8 @@
-"""The failures that users are told about, each with its exit status."""
+"""Warnings, and the failures that users are told about, each with its exit status."""
+
+
+class ClimensWarning(UserWarning):
+    """Something that the user should check. `strict` makes it an `InputError`."""
 
 
 class ClimensError(Exception):

@@ -3,7 +3,7 @@
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, partial
 from os import PathLike
@@ -12,9 +12,16 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from climens.runtime.cluster import Cluster
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.messages import progress, size_text
+from climens.runtime.messages import (
+    Message,
+    captured,
+    command_log,
+    current_log,
+    progress,
+    report,
+    size_text,
+)
 from climens.runtime.options import DEFAULT_MEMORY, Options, memory_bytes, thread_count
 from climens.runtime.workspace import private_directory
 
@@ -53,10 +60,17 @@ class Job:
         self._scopes = [self._exit]
 
     def __enter__(self) -> "Job":
+        self._log = self.until_exit(command_log(bool(self.options.get("strict"))))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._exit.close()
+        if failure is None:
+            self._log.check()
+
+    def until_exit(self, resource: AbstractContextManager[Result]) -> Result:
+        """Enter a context that lasts as long as the job."""
+        return self._exit.enter_context(resource)
 
     def keep(self, resource: AbstractContextManager[Result]) -> Result:
         """Enter a context that lasts until the innermost `scope` ends, else the job."""
@@ -78,11 +92,15 @@ class Job:
     @cached_property
     def scratch(self) -> Path:
         """A private directory, made on first use."""
-        return self._exit.enter_context(private_directory(self.tmpdir))
+        return self.until_exit(private_directory(self.tmpdir))
 
     @cached_property
-    def _cluster(self) -> Cluster:
-        return self._exit.enter_context(Cluster(str(self.options.get("scheduler"))))
+    def _cluster(self) -> Any:
+        from climens.runtime.cluster import Cluster
+
+        cluster = self.until_exit(Cluster(str(self.options.get("scheduler"))))
+        cluster.check_workers()
+        return cluster
 
     def require(self, size: float, purpose: str) -> None:
         """Refuse work that needs more than what is left of the budget."""
@@ -124,21 +142,35 @@ class Job:
         with ExitStack() as stack:
             # Parallelism is across blocks; a threaded BLAS under it would oversubscribe the node.
             stack.enter_context(threadpool_limits(1))
+            task = partial(_with_messages, function)
             if self.is_distributed:
-                submit, width = self._cluster.submitter(function), self._cluster.width()
+                submit, width = self._cluster.submitter(task), self._cluster.width()
+                wait, cancel = self._cluster.result, self._cluster.cancel
             else:
                 pool = stack.enter_context(ThreadPoolExecutor(self.threads))
-                submit, width = lambda block: pool.submit(function, block), self.threads
-            stack.callback(lambda: [future.cancel() for future in pending])
+                submit, width = partial(pool.submit, task), self.threads
+                wait, cancel = Future.result, Future.cancel
+            stack.callback(lambda: list(map(cancel, pending)))
             ahead = min(room, 2 * width)
             pending.extend(submit(block) for block in items[:ahead])
             for done in range(len(items)):
-                result = pending.popleft().result()
+                result, messages = wait(pending.popleft())
+                for message in messages:
+                    report(message)
+                current_log().check()
                 pending.extend(submit(block) for block in items[done + ahead : done + ahead + 1])
                 if label:
                     progress(label, done + 1, len(items))
                 yield result
                 del result
+
+
+def _with_messages(
+    function: Callable[[Block], Result], block: Block
+) -> tuple[Result, list[Message]]:
+    """A task's messages travel with its result, so they come in order, and from other machines."""
+    with captured() as messages:
+        return function(block), list(messages)
 
 
 class _TaskJob(Job):

@@ -3,13 +3,15 @@
 import math
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from climens.runtime.errors import UsageError
 
 DEFAULT_MEMORY = "2GB"
 LOGIN_NODE_THREADS = 4
+_WRITE_FIELDS = ("regrid", "project", "downscale", "change", "evaluate")
 _ALLOCATIONS = (
     "SLURM_CPUS_PER_TASK",
     "SLURM_CPUS_ON_NODE",
@@ -25,7 +27,13 @@ class Options(TypedDict, total=False):
 
     overwrite: bool
     update: bool
+    strict: bool
     compress: str | None
+    chunks: str | None
+    digits: int | None
+    zarr_format: int | None
+    attr: Mapping[str, Any] | Sequence[str] | None
+    attrs: Mapping[str, Any] | str | os.PathLike[str] | None
     threads: int | None
     memory: str | int
     tmpdir: str | os.PathLike[str] | None
@@ -33,15 +41,14 @@ class Options(TypedDict, total=False):
     history: str
 
 
-DEFAULTS: Options = {
-    "overwrite": False,
-    "update": False,
-    "compress": None,
-    "threads": None,
-    "memory": DEFAULT_MEMORY,
-    "tmpdir": None,
-    "scheduler": None,
-}
+def shared_defaults(command: str) -> dict[str, Any]:
+    """The shared options that a command takes, by its function's name, with their defaults."""
+    names = [name for name in Options.__annotations__ if name != "history"]
+    defaults = dict.fromkeys(names) | dict.fromkeys(("overwrite", "update", "strict"), False)
+    unused = [] if command in _WRITE_FIELDS else ["chunks", "digits"]
+    unused += ["zarr_format", "attr", "attrs"] if command in ("inspect", "plot") else []
+    kept = {name: value for name, value in defaults.items() if name not in unused}
+    return kept | {"memory": DEFAULT_MEMORY}
 
 
 def memory_bytes(memory: str | int) -> int:
