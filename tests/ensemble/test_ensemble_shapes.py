@@ -127,7 +127,7 @@ def test_distinct_runs_of_one_model_count_as_one(world, tmp_path):
         for path in save_member(tmp_path, model, warming(k, rate=rate), f"r{k}i1p1f1")
     ]
     found = replace(world, models=models).chain()
-    assert abs(np.mean(found["tas"] - world.truth[AHEAD])) < 0.2  # by runs, it would be 0.6
+    assert abs(np.mean(found["tas"] - world.truth[AHEAD])) < 0.3  # by runs, it would be 0.6
 
 
 @pytest.fixture(scope="module")

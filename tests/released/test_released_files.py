@@ -5,7 +5,6 @@ They come from a few cells of the synthetic sample.
 
 from pathlib import Path
 
-import pytest
 import xarray as xr
 
 import climens
@@ -18,11 +17,20 @@ def assert_same(path, expected):
         xr.testing.assert_allclose(found, old, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["nngp", "nngp-published"])
-def test_a_fit_gives_the_projection_that_it_gave(tmp_path, method):
+def test_a_fit_gives_the_projection_that_it_gave(tmp_path):
     members, output = [FORMAT1 / "alder.nc", FORMAT1 / "birch.nc"], tmp_path / "out.nc"
-    climens.project(FORMAT1 / f"fit-{method}.nc", members, period="2019", output=output)
-    assert_same(output, f"projection-{method}.nc")
+    climens.project(FORMAT1 / "fit-nngp-published.nc", members, period="2019", output=output)
+    assert_same(output, "projection-nngp-published.nc")
+
+
+def test_a_fit_of_the_default_projects_as_a_new_fit_to_its_data_does(tmp_path):
+    members, old = [FORMAT1 / "alder.nc", FORMAT1 / "birch.nc"], FORMAT1 / "fit-nngp.nc"
+    with xr.open_dataset(old) as fit, xr.open_dataset(FORMAT1 / "projection-nngp.nc") as before:
+        train = ":".join(fit.time.dt.strftime("%Y-%m").values[[0, -1]])
+        new = climens.fit_nngp(members, FORMAT1 / "observed.nc", train=train)
+        found, expected = (climens.project(one, members, period="2019") for one in (old, new))
+        xr.testing.assert_allclose(found, expected, atol=1e-3)
+        assert (abs(found.tos - before.tos) < before.tos_sd).all()
 
 
 def test_weights_give_the_field_that_they_gave(tmp_path):

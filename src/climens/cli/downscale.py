@@ -41,6 +41,7 @@ def command(
             help="With --step day, give the members this fit's slow change. One for each variable.",
         ),
     ] = None,
+    family: shared.Family = None,
     samples: ensemble.Samples = 0,
     quantiles: ensemble.Quantiles = None,
     seed: shared.Seed = 0,

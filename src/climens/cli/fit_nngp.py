@@ -6,6 +6,7 @@ from typer import Option
 
 from climens.cli import ensemble_options as ensemble
 from climens.cli import options as shared
+from climens.cli.console import printable
 from climens.cli.options import Format
 from climens.cli.report import print_records, print_table
 
@@ -25,6 +26,7 @@ def command(
         int, Option(metavar="YEARS", help="Also report skill on the last years, unseen.")
     ] = 0,
     region: shared.RegionBox = None,
+    family: shared.Family = None,
     depth: ensemble.Depth = 10,
     seed: shared.Seed = 0,
     style: shared.ReportFormat = Format.table,
@@ -49,6 +51,8 @@ def _print(report: "FitReport", style: Format) -> None:
         print_records([{"name": name, "value": value} for name, value in values.items()], style)
         return
     print_table(["fitted", "value"], list(values.items()))
+    if findings := report.findings():
+        print("", *map(printable, findings), sep="\n")
     if held:
         rows = [[name, *row.values()] for name, row in held.items()]
         title = f"\nSkill on {report.parameters['holdout_period']}, trained on the years before"

@@ -21,6 +21,7 @@ def downscale(
     region: str | None = None,
     period: str | None = None,
     constrain: Inputs | None = None,
+    family: Mapping[str, str | Sequence[str]] | None = None,
     samples: int = 0,
     quantiles: Sequence[float] | str = (),
     seed: int = 0,
@@ -46,9 +47,10 @@ def downscale(
     shared |= {"units": units, "obs_units": obs_units, "select": select or {}}
     shared |= {"var": _joined(var), "obs_var": _joined(obs_var)}
     if step == "day":
-        if obs is None or fit is not None or samples or quantiles:
+        if obs is None or fit is not None or samples or quantiles or family:
             raise UsageError(
-                "--step day needs --obs, and takes none of --fit, --samples and --quantiles. "
+                "--step day needs --obs, and takes none of --fit, --family, --samples and "
+                "--quantiles. "
                 "For a fit's change, give --constrain; for other weather, another --seed"
             )
         from climens.daily.inputs import METHODS, DailySettings
@@ -63,7 +65,7 @@ def downscale(
     from climens.ensemble.downscale import downscale as monthly
 
     shared |= {"fit": fit, "method": method, "samples": samples, "quantiles": quantiles}
-    return monthly(models, obs, output=output, **shared, **options)
+    return monthly(models, obs, output=output, family=family, **shared, **options)
 
 
 def _joined(names: str | Sequence[str] | None) -> str | None:

@@ -1,7 +1,7 @@
 """`downscale`: a fit and a projection in one step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -25,6 +25,7 @@ def downscale(
     method: str | None = None,
     region: str | None = None,
     period: str | None = None,
+    family: Mapping[str, str | Sequence[str]] | None = None,
     samples: int = 0,
     quantiles: Sequence[float] | str = (),
     seed: int = 0,
@@ -37,19 +38,20 @@ def downscale(
 ) -> Path:
     """Project coarse members onto the grid of fine observations, over `region` (`"W,E,S,N"`).
 
-    Give either `obs`, to fit on that region alone, or an existing `fit`. The other arguments are
+    Give either `obs`, to fit now, or an existing `fit`. The other arguments are
     those of `fit_nngp` and `project`. Returns the output's path.
     """
     if (obs is None) == (fit is None):
         raise UsageError("give either --obs, to fit now, or --fit with an existing fit")
-    if fit is not None and (train or method or obs_var or obs_units):
+    if fit is not None and (train or method or family or obs_var or obs_units):
         raise UsageError(
-            "--train, --method, --obs-var and --obs-units go with --obs, not with --fit"
+            "--train, --method, --family, --obs-var and --obs-units go with --obs, not with --fit"
         )
     shared: dict[str, Any] = {"region": region, "seed": seed, "var": var, "units": units}
     shared["select"] = select or {}
     method = method or DEFAULT_METHOD
     fitting = FitSettings(train, method, obs_var=obs_var, obs_units=obs_units, **shared)
+    fitting = replace(fitting, family=family or {})
     projecting = ProjectSettings(period, samples, probabilities(quantiles), **shared)
     with Job(options, output) as job:
         inputs = {"models": resolve(models)}

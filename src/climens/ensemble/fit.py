@@ -1,20 +1,21 @@
 """`fit_nngp`: learn from the members and the observations, and store all that projecting needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Region, parse_region
+from climens.cf.grids import Region, crop, parse_region
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble import fit_file
 from climens.ensemble.draws import check_seed
 from climens.ensemble.methods import DEFAULT_METHOD, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored, Training
+from climens.ensemble.methods.default.families import Declared, check_declared
 from climens.ensemble.validation import holdout as held_out
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -52,6 +53,7 @@ class FitSettings:
     units: str | None = None
     obs_units: str | None = None
     select: Mapping[str, object] = field(default_factory=dict)
+    family: Declared = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
@@ -73,6 +75,8 @@ class FitFields(NamedTuple):
     obs: Field
     members: Sequence[Field]
     inside: NDArray[np.bool_]
+    domain: Sequence[Field] = ()
+    """The observations and the members before they were cropped to a region."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,10 @@ class FitReport:
         }
         return {"method": self.method, "members": len(self.members), **single}
 
+    def findings(self) -> list[str]:
+        """What the fit found, as lines of plain words."""
+        return method_named(self.method).findings(self.parameters, self.members)
+
     def holdout(self) -> dict[str, dict[str, float]]:
         """Held-out scores by method and metric; empty without `holdout`."""
         methods, scores = (self.parameters.get(f"holdout_{n}", ()) for n in ("methods", "scores"))
@@ -109,6 +117,7 @@ def fit_nngp(
     method: str = DEFAULT_METHOD,
     holdout: int = 0,
     region: str | None = None,
+    family: Declared | None = None,
     depth: int = 10,
     seed: int = 0,
     var: str | None = None,
@@ -123,13 +132,16 @@ def fit_nngp(
     `models` and `obs` are paths, globs or xarray objects; members keep their own grids and
     calendars. `train` is a period such as `"1979:2020"`; the default is every step that all have.
     With `holdout`, the method is also scored on that many last years, after training on the rest.
-    `region` (`"W,E,S,N"`) limits the fit to a box. `depth` is the NNGP's number of layers.
+    `region` (`"W,E,S,N"`) crops the fit to a box; models are still compared on the whole domain.
+    `family`, such as `{"Hadley": "UKESM1-0-LL,KACE-1-0-G"}`, states which models are relatives.
+    `depth` is the NNGP's number of layers.
 
     An observed cell with values in under 80% of the training steps is missing in projections.
     """
     settings = FitSettings(
         train, method, holdout, region, depth, seed, var, obs_var, units, obs_units, select or {}
     )
+    settings = replace(settings, family=family or {})
     with Job(options, output) as job:
         inputs = {"models": resolve(models), "obs": resolve(obs)}
         destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
@@ -146,17 +158,27 @@ def open_fields(
     """Open what is to be fitted."""
     reading = Reading(settings.var, settings.select, settings.units)
     obs_reading = Reading(settings.obs_var, settings.select, settings.obs_units)
-    truth, members, inside = opening.open_training(models, obs, reading, obs_reading, settings.box)
-    truth, *members = opening.in_common_units([truth, *members])
-    return FitFields(truth, members, inside)
+    truth, members = opening.open_training(models, obs, reading, obs_reading)
+    check_declared(settings.family, members)
+    return fields_in(settings.box, truth, members)
+
+
+def fields_in(region: Region | None, obs: Field, members: Sequence[Field]) -> FitFields:
+    """Whole fields in common units, and their parts around a region."""
+    obs, *members = domain = opening.in_common_units([obs, *members])
+    if region is None:
+        return FitFields(obs, members, np.ones(obs.grid.size, bool))
+    grid, cells, inside = crop(obs.grid, region)
+    near = [opening.near(member, region) for member in members]
+    return FitFields(obs.on(grid, cells), near, inside, domain)
 
 
 def make_fit(fields: FitFields, settings: FitSettings, destination: Destination, job: Job) -> None:
     """Fit, and write the file."""
-    obs, members, inside = fields
+    obs, members, inside, domain = fields
     timelines = {one.name: one.timeline for one in (obs, *members)}
     steps = shared_steps(timelines, parse_period(settings.train, "--train"), "--train")
-    header = _header(fields, settings)
+    header = fit_header(fields, settings)
     method, variable = header.method, header.variable
     cycle = opening.training_cycle(steps, {settings.method: method.least_years})
     if settings.holdout:
@@ -184,8 +206,11 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
             )
         past, distribution = [one.during(steps) for one in whole], distribution_for(variable.kind)
         observed = found.valid & inside
-        training = Training(truth, observed, past, header.interpolation, cycle, distribution)
+        training = Training(
+            truth, observed, past, header.interpolation, cycle, distribution, domain
+        )
         parameters = method.fit(training, method.summarise(past, cycle, job), job)
+        method.review(parameters, [member.name for member in members])
         parameters |= {"masked_cells": found.dropped, "filled_values": found.filled}
         if settings.holdout:
             parameters |= held_out.holdout_scores(rivals, training, whole, shorter, later, job)
@@ -194,8 +219,9 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
         )
 
 
-def _header(fields: FitFields, settings: FitSettings) -> fit_file.FitHeader:
-    obs, members, _ = fields
+def fit_header(fields: FitFields, settings: FitSettings) -> fit_file.FitHeader:
+    """What a fit to these fields is made from."""
+    obs, members = fields.obs, fields.members
     method = settings.method_named(settings.method)
     names = dict.fromkeys(part.variable.name for member in members for part in member.parts)
     return fit_file.FitHeader(

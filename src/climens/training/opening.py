@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 
 from climens.cf.grids import Region, crop
 from climens.cf.timeline import Keys, Timeline
@@ -69,29 +68,23 @@ def kind_of(fields: Sequence[Field]) -> str:
 
 
 def open_training(
-    models: Sequence[Source],
-    obs: Sequence[Source],
-    reading: Reading,
-    obs_reading: Reading,
-    region: Region | None,
-) -> tuple[Field, list[Field], NDArray[np.bool_]]:
-    """The observations and members around a region, and which observed cells are in it.
-
-    Each keeps its own units and steps.
-    """
+    models: Sequence[Source], obs: Sequence[Source], reading: Reading, obs_reading: Reading
+) -> tuple[Field, list[Field]]:
+    """The observations and the members, each in its own units and steps."""
     members = open_ensemble(models, reading)
     truth = open_observations(obs, obs_reading, members)
+    refuse_observed_member(obs, truth, members)
+    return truth, members
+
+
+def refuse_observed_member(obs: Sequence[Source], truth: Field, members: Sequence[Field]) -> None:
+    """Refuse observations whose files lie among the members'."""
     member_files = {part.variable.path.resolve() for member in members for part in member.parts}
     twice = member_files & {path.resolve() for path in obs}
     if twice and len(members) > 1 and truth.variable.name == members[0].variable.name:
         raise InputError(
             f"{min(twice)} is both the observations and a member. Narrow the list of models"
         )
-    inside = np.ones(truth.grid.size, bool)
-    if region:
-        grid, cells, inside = crop(truth.grid, region)
-        truth = truth.on(grid, cells)
-    return truth, [near(member, region) for member in members], inside
 
 
 def interpolation_of(member: Field, obs: Field) -> str:

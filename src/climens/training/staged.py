@@ -81,7 +81,15 @@ def staged(fields: Sequence[Field], job: Job, reserve: int = 0) -> list[StagedFi
     Those that would take the `reserve` of memory that is needed later go to scratch files.
     """
     with job.holding(max(0, reserve - job.working_bytes), "the work ahead"):
-        panels = job.keep(stage(fields, job))
+        return _named(fields, job.keep(stage(fields, job)))
+
+
+def staged_by_steps(fields: Sequence[Field], job: Job) -> list[StagedField]:
+    """Fields made ready for reading a few whole steps at a time, until the scope ends."""
+    return _named(fields, job.keep(stage(fields, job, whole_steps=True)))
+
+
+def _named(fields: Sequence[Field], panels: Sequence[BlockArray]) -> list[StagedField]:
     return [
         StagedField(
             f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n)

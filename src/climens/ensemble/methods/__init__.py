@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from climens.ensemble.methods.contract import AnyMethod
 
 METHODS = {
-    "nngp": "default.predictor.DefaultMethod",
+    "nngp": "default.method.DefaultMethod",
     "nngp-published": "whole_field.PublishedNNGP",
     "ea": "pointwise.EnsembleAverage",
     "wea": "pointwise.WeightedAverage",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
 from climens.ensemble.draws import Draw
+from climens.fields.field import Field
 from climens.regridding.interpolator import Interpolator, make_interpolator
 from climens.runtime.job import Job
 from climens.scores.distributions import Distribution
@@ -42,6 +43,8 @@ class Training:
     """How each member is brought to the observed grid; None leaves the choice open."""
     cycle: Cycle
     distribution: Distribution
+    domain: Sequence[Field] = ()
+    """The observations and the members, whole, if the above are cropped to a region."""
 
     def interpolators(self, valid: Iterable[NDArray[np.bool_]]) -> list[Interpolator]:
         """From the `valid` cells of each member to the observed grid."""
@@ -109,6 +112,14 @@ class Method(ABC, Generic[Summary, Prepared]):
     def fit(self, training: Training, summaries: Iterable[Summary], job: Job) -> Parameters:
         """Learn the parameters."""
         return {}
+
+    def findings(self, parameters: Parameters, members: Sequence[str]) -> list[str]:
+        """What the fit found, as lines of plain words."""
+        return []
+
+    def review(self, parameters: Parameters, members: Sequence[str]) -> None:
+        """Warn of anything in a new fit that the user should check."""
+        return
 
     @staticmethod
     def prepare(

@@ -1,7 +1,7 @@
 """Time in blocks of about a decade. A series is reduced to its means over them, phase by phase."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
 from climens.kernels.seasonal import between_knots
-from climens.training.cycle import LEAST_VALID, Cycle, group_sums
+from climens.training.cycle import Cycle, group_sums
 from climens.training.staged import Values
 
 BLOCK_YEARS = 10
@@ -17,15 +17,8 @@ SMOOTHING_YEARS = 15.0
 """The standard deviation of the smoother's Gaussian weights."""
 SHORT_YEARS = 6
 """A shorter training period is one block, and no trend is estimated from it."""
-CLIMATOLOGY, TREND, FIRST_BLOCK = 0, 1, 2
-
-
-@cache
-def pooling(phases: int, passes: int = 2) -> Values:
-    """A circular 1-2-1 filter over the 12 months, as a matrix. Longer steps are not pooled."""
-    eye = np.eye(phases, dtype=np.float32)
-    once = (2 * eye + np.roll(eye, 1, 0) + np.roll(eye, -1, 0)) / 4
-    return np.linalg.matrix_power(once, passes) if phases == 12 else eye
+SMOOTHED_YEARS = 2 * math.sqrt(math.pi) * SMOOTHING_YEARS
+"""A plain mean over this many years holds as much of the weather as a smoothed value does."""
 
 
 class KnotPositions(NamedTuple):
@@ -69,58 +62,45 @@ class Blocks:
     """How many each block holds."""
 
     @property
-    def rows(self) -> int:
-        """How many rows `reduce` makes of each phase."""
-        return FIRST_BLOCK + self.knots.size
-
-    @property
     def has_trend(self) -> bool:
         """Whether the training period is long enough for one."""
         return bool((self.side == 0).sum() > 1)
 
-    def reduce(self, values: Values) -> Values:
-        """From (steps, cells) to (rows, phases, cells), skipping gaps.
+    def anomalies(self, values: Values, climatology: Values) -> Values:
+        """From (steps, cells) to block means less the climatology, (blocks, phases, cells).
 
-        The rows are the training mean, the training trend by year, and each block's mean less the
-        training mean. A cell with too few training values, or an empty later block, is all NaN.
-        An empty earlier block repeats the next, so that it cannot affect the later values.
+        Gaps are skipped. An empty block is NaN, unless it lies before the training period: then it
+        repeats the next, so that it cannot affect the later values.
         """
-        phases, trained = self.cycle.size, self.side == 0
+        phases = self.cycle.size
         group = self.block * phases + self.cycle.phases_of(self.steps)
-        sums, counts = group_sums(values, group, self.knots.size * phases).reshape(
-            2, -1, phases, values.shape[1]
-        )
-        rows = np.zeros((self.rows, *sums.shape[1:]), np.float32)
-        known = counts[trained].sum(axis=0)
-        rows[CLIMATOLOGY] = mean = sums[trained].sum(axis=0) / np.maximum(known, 1)
-        rows[FIRST_BLOCK:] = (sums - counts * mean) / np.maximum(counts, 1)
+        sums, counts = group_sums(values, group, self.knots.size * phases)
+        means = sums / np.where(counts > 0, counts, np.nan)
+        found = (means.reshape(self.knots.size, phases, -1) - climatology).astype(np.float32)
         for k in np.flatnonzero(self.side < 0)[::-1]:
-            np.copyto(rows[FIRST_BLOCK + k], rows[FIRST_BLOCK + k + 1], where=counts[k] == 0)
-        if self.has_trend:
-            first = int(np.searchsorted(self.steps.keys, self.cycle.steps.keys[0]))
-            lag = _centred(self.cycle.steps.years, self.cycle.phase)
-            moment, lags = group_sums(
-                values[first : first + lag.size], self.cycle.phase, phases, lag
-            )
-            rows[TREND] = (moment - lags * mean) / np.bincount(self.cycle.phase, lag**2)[:, None]
-        valid = known.sum(axis=0) >= LEAST_VALID * len(self.cycle.steps) - 1e-9
-        valid &= known.all(axis=0)
-        rows[..., ~(valid & counts[self.side > 0].all(axis=(0, 1)))] = np.nan
-        return rows
+            np.copyto(found[k], found[k + 1], where=np.isnan(found[k]))
+        return found
 
-    def smoother(self) -> Values:
-        """Local linear regression over the knots, as a matrix.
+    def smoother(self, years: NDArray[np.float64]) -> NDArray[np.float64]:
+        """(years, blocks): local linear regression on the blocks, as a matrix.
 
-        Blocks before the training period inform only each other, so that later values are the
+        Blocks before the training period inform only earlier years, so that later values are the
         same whether or not the early files are given.
         """
-        lag = self.knots - self.knots[:, None]
-        weight = self.years * np.exp(-0.5 * (lag / SMOOTHING_YEARS) ** 2)
-        weight[np.ix_(self.side >= 0, self.side < 0)] = 0
+        lag = self.knots - years[:, None]
+        exponent = -0.5 * (lag / SMOOTHING_YEARS) ** 2
+        exponent[np.ix_(years >= self.cycle.steps.years[0], self.side < 0)] = -np.inf
+        weight = self.years * np.exp(exponent - exponent.max(axis=1, keepdims=True))
         weight /= weight.sum(axis=1, keepdims=True)
         centre = (weight * lag).sum(axis=1, keepdims=True)
         spread = (weight * (lag - centre) ** 2).sum(axis=1, keepdims=True) + 1e-9
-        return (weight * (1 - centre * (lag - centre) / spread)).astype(np.float32)
+        return np.asarray(weight * (1 - centre * (lag - centre) / spread))
+
+    def interpolation(self, steps: Timeline) -> NDArray[np.float32]:
+        """(steps, blocks): the linear interpolation from the knots to some steps, as a matrix."""
+        positions = self.place(steps)
+        knots = np.eye(self.knots.size, dtype=np.float32)[positions.knots]
+        return positions.extrapolate(np.repeat(knots[:, None], self.cycle.size, axis=1))
 
     def place(self, steps: Timeline) -> KnotPositions:
         """Where other steps lie, among just the knots that they need."""

@@ -1,248 +1,186 @@
-"""The default method's forecast: climatology, plus forced change, plus any predictable weather."""
+"""The monthly projection: climatology, plus forced change, plus any predictable weather."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from typing import ClassVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import cell_areas
-from climens.cf.grids import Cells, Grid
+from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
 from climens.ensemble.draws import Draw
-from climens.ensemble.methods.contract import (
-    Forecast,
-    Method,
-    Parameters,
-    Predictor,
-    ProjectionInputs,
-    Stored,
-    Training,
-)
-from climens.ensemble.methods.default import remainder
-from climens.ensemble.methods.default.blocks import CLIMATOLOGY, KnotPositions, blocks_of
-from climens.ensemble.methods.default.constraint import Change, Constraint, constrain
-from climens.ensemble.methods.default.reduced import Reduced, ReducedEnsemble, reduce_members
-from climens.ensemble.methods.default.weather import WeatherDesign, design_of, inverse
-from climens.ensemble.methods.gp.covariances import Network
-from climens.ensemble.methods.gp.products import Products
-from climens.ensemble.methods.gp.regression import STORED, optimiser_bytes
+from climens.ensemble.methods.contract import Forecast, Training
+from climens.ensemble.methods.default import forced
+from climens.ensemble.methods.default.blocks import SMOOTHED_YEARS, KnotPositions
+from climens.ensemble.methods.default.remainder import Predictable
+from climens.ensemble.methods.default.weather import WeatherDesign, inverse
 from climens.kernels.seasonal import scale_by_phase
-from climens.runtime.errors import InputError
-from climens.runtime.job import Job, spans
-from climens.scores.distributions import Distribution
-from climens.training.cycle import Cycle
-from climens.training.interpolation import sources_per_cell
-from climens.training.staged import StagedField, StagedMember, Values, gather
+from climens.training.staged import Values, gather
 
-DRIZZLE = 0.1  # mm day-1; keeps ratios finite in dry cells
-SAMPLED_VALUES = 40_000
-"""The constraint is solved on a sample of cells: this many, over the number of runs."""
-_PIECES = 8  # in which the sample is read
-_SOLVING_ROWS = 12  # temporary arrays, each as large as one row of the sample
-_PART_VALUES = 600_000  # of the rows of all cases, so that a part stays in cache
+_GROWTH_LIMITS = (0.1, 4.0)
+
+
+def weather_growth(change: Values, level: Values) -> Values:
+    """The factor by which the variance of rain's weather grows with a change of its mean."""
+    return np.clip(1 + change / np.maximum(level, 1e-12), *_GROWTH_LIMITS)
+
+
+def normal_widening(freedom: Values) -> Values:
+    """The factor on a Student variable's squared scale for a normal one with the same 90% range.
+
+    This is Fisher's expansion of the quantile, which is within 1% from 3 degrees of freedom on.
+    """
+    return np.square(1 + 0.926 / freedom + 0.863 / freedom**2 + 0.6 / freedom**3)
+
+
+class _ObservedWeather(NamedTuple):
+    """What is not predicted: residuals (training steps, cells), and variance (phases, cells)."""
+
+    residuals: Values
+    variance: Values
 
 
 @dataclass(frozen=True, eq=False)
-class _DefaultPredictor:
-    obs: StagedField
+class DefaultPredictor:
+    """Projects `steps`, which lie at `positions` among the times of the forced `change`."""
+
+    training: Training
     steps: Timeline
-    distribution: Distribution
     design: WeatherDesign
-    rows: ReducedEnsemble
-    constraint: Constraint
+    change: forced.ForcedChange
     positions: KnotPositions
-    predictable: remainder.Predictable | None
+    predictable: Predictable | None
 
     @property
     def cell_bytes(self) -> int:
-        blocks = self.rows.blocks
-        reduced = blocks.rows * blocks.cycle.size * (sources_per_cell(self.rows.interpolators) + 4)
-        return int(4 * (2 * self.obs.shape[0] + 3 * len(self.steps) + reduced))
+        """The memory that each cell of a block needs."""
+        tables = 6 * self.positions.knots.size * self.training.cycle.size
+        steps = 2 * len(self.training.cycle.steps) + 3 * len(self.steps)
+        return self.change.cell_bytes + 4 * (steps + tables)
 
     def __call__(self, cells: Cells) -> Forecast:
-        cycle = self.design.blocks.cycle
-        values = gather(self.obs, cells)
-        observed = np.nan_to_num(self.design.blocks.reduce(values))
-        weather = self.design.weather(cycle.clean(values))
-        # Student's t: the variance is estimated, so new years scatter more widely than it says.
-        freedom = self.design.freedom[:, None]
-        widening = (freedom / np.maximum(freedom - 2, freedom / 2)).astype(np.float32)
-        knots = self.positions.knots
-        level, forced, growth = np.empty((3, knots.size, *observed.shape[1:]), np.float32)
-        for part, change, factor in self._changes(cells, observed):
-            level[..., part], growth[..., part] = change.best, factor
-            forced[..., part] = np.einsum("krpc,krpc->kpc", change.deviations, change.deviations)
-        mean = self.positions.extrapolate(level + observed[CLIMATOLOGY])
-        residuals, variance = weather.residuals, weather.variance
+        """The forecast for these cells."""
+        cycle, positions = self.training.cycle, self.positions
+        cleaned = cycle.clean(gather(self.training.obs, cells))
+        climatology = cycle.climatology(cleaned.values)
+        best, squares, families, shared = self._forced(cells, climatology)
+        mean = positions.extrapolate(climatology + best)
+        self._add_shared(mean, shared, climatology)
+
+        weather = self.design.weather(cleaned)
+        residuals, variance = weather
         if nngp := self.predictable:
             standardised = self.design.standardised(weather)
             predicted, residuals = nngp.weights @ standardised, nngp.left_out @ standardised
-            scale_by_phase(predicted, self.positions.phase, weather.scale())
+            scale_by_phase(predicted, positions.phase, weather.scale())
             scale_by_phase(residuals, cycle.phase, weather.scale())
             mean += predicted
             variance = np.square(cycle.spread(residuals, None, lost=0))
-            sd = self.positions.interpolate(growth * variance * widening) * nngp.variance
-            sd += self.positions.interpolate(forced)
+
+        error = forced.error_variance(squares, best, self._prior(families) * variance, families)
+        error *= self._error_factor(families)
+        scatter = self._scatter(variance, best, climatology)
+        if nngp:
+            total = positions.interpolate(scatter) * nngp.variance + positions.interpolate(error)
         else:
-            sd = self.positions.interpolate(
-                self._weather_share() * growth * variance * widening + forced
+            total = positions.interpolate(scatter + error)
+        mean, sd = self.training.distribution.restricted(mean, np.sqrt(total, out=total))
+        observed = _ObservedWeather(residuals, variance)
+        return Forecast(mean, sd, _Sampler(self, cells, climatology, observed, scatter))
+
+    def _forced(self, cells: Cells, climatology: Values) -> tuple[Values, Values, Values, Values]:
+        """The change, its errors' summed squares, the families' count and the shared signals."""
+        parts = [
+            (
+                block.best.copy(),
+                np.einsum("trpc,trpc->tpc", block.errors, block.errors),
+                block.families[:, None],
+                block.shared,
             )
-        np.sqrt(sd, out=sd)
-        mean, sd = self.distribution.restricted(mean, sd)
-        sampler = _Sampler(self, cells, observed, residuals, np.sqrt(variance * widening), growth)
-        return Forecast(mean, sd, sampler)
-
-    def _weather_share(self) -> Values:
-        """The runs' errors already hold the weather of a block mean, which is not counted twice."""
-        blocks, models = self.rows.blocks, self.constraint.models
-        years, trained = blocks.years[self.positions.knots], blocks.years[blocks.side == 0].sum()
-        share = 1 - 1 / years + (1 / years + 1 / trained) / models
-        return share.astype(np.float32)[:, None, None]
-
-    def _changes(
-        self, cells: Cells, observed: Values
-    ) -> Iterator[tuple[slice, Change, Values | float]]:
-        """In parts: the change, and the factor by which the weather's variance grows with it."""
-        blocks, constraint = self.rows.blocks, self.constraint
-        most = max(
-            32, _PART_VALUES // (blocks.rows * blocks.cycle.size * (constraint.model.size + 1))
+            for _, block in self.change.parts(cells, climatology)
+        ]
+        best, squares, families, shared = (
+            np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)
         )
-        for part, rows, covered in self.rows.parts(cells, observed, most):
-            best, deviations = constraint.change(rows, self.positions.knots, covered)
-            best[..., ~covered.any(axis=0)] = np.nan
-            growth: Values | float = 1.0
-            if self.predictable:  # members that share the observed weather share its change
-                deviations *= np.float32(np.sqrt(1 - self.predictable.skill))
-            if self.distribution.is_proportional:
-                climatology = np.maximum(rows[CLIMATOLOGY], 0)
-                wet = climatology[-1] + np.float32(1e-6)
-                bounded = best * wet / (wet - np.minimum(best, 0))  # drying never passes zero
-                growth = (wet + bounded + DRIZZLE) / (wet + DRIZZLE)
-                # The NNGP's inputs are departures from the unbounded change, so it needs that.
-                best = best if self.predictable else bounded
-                shares = (constraint.share / constraint.models).astype(np.float32)
-                modelled = np.tensordot(shares, climatology[:-1], 1)
-                deviations *= np.sqrt(np.minimum(2, (wet + DRIZZLE) / (modelled + DRIZZLE)))
-            yield part, Change(best, deviations), growth
+        return best, squares, families, shared
+
+    def _add_shared(self, mean: Values, shared: Values, climatology: Values) -> None:
+        if not self.change.signals:
+            return
+        profile = forced.seasonal_profile(climatology, self.change.is_proportional)
+        year = np.searchsorted(self.change.signals.years, self.steps.years)
+        for step, phase in enumerate(self.positions.phase):
+            mean[step] += shared[year[step]] * profile[phase]
+
+    def _prior(self, families: Values) -> Values:
+        cycle = self.training.cycle
+        trained = len(cycle.steps) / cycle.size
+        return forced.prior_weather(families, SMOOTHED_YEARS, trained, self.change.is_proportional)
+
+    def _error_factor(self, families: Values) -> Values:
+        """From the error's squared scale to a normal variance."""
+        # Members that share the observed weather share its change.
+        unexplained = 1 - self.predictable.skill if self.predictable else 1
+        return unexplained * normal_widening(forced.degrees_of_freedom(families))
+
+    def _scatter(self, variance: Values, best: Values, climatology: Values) -> Values:
+        """(times, phases, cells): the variance of a new step's weather."""
+        # Student's t: the variance is estimated, so new years scatter more widely than it says.
+        freedom = self.design.freedom[:, None]
+        scatter = variance * (freedom / np.maximum(freedom - 2, freedom / 2)).astype(np.float32)
+        if self.change.is_proportional:
+            return scatter * weather_growth(best, climatology)
+        return np.repeat(scatter[None], len(best), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class _Sampler:
-    """Draws of the forced change from the runs' errors, plus whole fields of observed weather."""
+    """Draws of the forced change's error, plus whole fields of observed weather."""
 
-    predictor: _DefaultPredictor
+    predictor: DefaultPredictor
     cells: Cells
-    observed: Values
-    residuals: Values
-    spread: Values
-    growth: Values
+    climatology: Values
+    weather: _ObservedWeather
+    scatter: Values
 
     def __call__(self, draws: Sequence[Draw]) -> Iterator[Values]:
-        predictor, cycle = self.predictor, self.predictor.design.blocks.cycle
-        normals = np.stack([draw.normals(predictor.constraint.model.size + 1) for draw in draws])
-        forced = np.empty((len(draws), *self.growth.shape), np.float32)
-        for part, change, _ in predictor._changes(self.cells, self.observed):
-            forced[..., part] = np.tensordot(normals, change.deviations, (1, 1))
-        unit = self.spread * inverse(cycle.spread(self.residuals, None, lost=0))
-        scale = np.sqrt(predictor.positions.interpolate(self.growth * np.square(unit)))
+        predictor, cycle = self.predictor, self.predictor.training.cycle
+        unit = self.weather.residuals.copy()
+        scale_by_phase(unit, cycle.phase, inverse(cycle.spread(unit, None, lost=0)))
+        scale = np.sqrt(predictor.positions.interpolate(self.scatter))
         if predictor.predictable:
             scale *= np.sqrt(predictor.predictable.variance)
-        for draw, change in zip(draws, forced, strict=True):
-            weather = draw.weather(self.residuals, cycle, predictor.steps) * scale
-            yield weather + predictor.positions.interpolate(change)
+        for draw, error in zip(draws, self._errors(draws, unit), strict=True):
+            weather = draw.weather(unit, cycle, predictor.steps) * scale
+            yield weather + predictor.positions.interpolate(error)
 
+    def _errors(self, draws: Sequence[Draw], unit: Values) -> Values:
+        """(draws, times, phases, cells): one normal number for each term of `error_variance`.
 
-def _sampled_cells(grid: Grid, usable: NDArray[np.bool_], count: int) -> Cells:
-    """The same places, in whatever order the file stores them."""
-    cells = np.flatnonzero(usable)
-    if cells.size <= count:
-        return cells
-    if grid.labels:
-        cells = cells[np.argsort(np.array(grid.labels)[cells])]
-    elif grid.lat is not None:
-        lat, lon = (np.floor(degrees * 1000 + 0.37) for degrees in grid.centres(cells))
-        cells = cells[np.lexsort((lon % 360_000, lat))]
-    return np.sort(np.random.default_rng(0).choice(cells, count, replace=False))
+        The numbers are the same in all cells and years, so the terms keep their covariances.
+        """
+        predictor, runs = self.predictor, len(self.predictor.change.reduced)
+        year = np.unique(predictor.training.cycle.steps.years, return_inverse=True)[1]
+        normals = np.stack([draw.normals(runs + 2 + year.max()) for draw in draws])
+        of_runs, of_change, of_years = np.split(normals, [runs, runs + 1], axis=1)
+        pattern = self._weather_patterns(of_years[:, year], unit)
+        found = np.empty((len(draws), *self.scatter.shape), np.float32)
+        for part, block in predictor.change.parts(self.cells, self.climatology):
+            families = block.families[:, None]
+            prior = of_change[..., None, None] * (forced.PRIOR_FRACTION * block.best)
+            prior += pattern[:, None, :, part] * np.sqrt(predictor._prior(families))
+            error = np.tensordot(of_runs, block.errors, (1, 1))
+            error += np.float32(np.sqrt(forced.PRIOR_FAMILIES)) * prior
+            factor = predictor._error_factor(families) / forced.degrees_of_freedom(families)
+            found[..., part] = error * np.sqrt(factor)
+        return found
 
-
-def _sample(
-    rows: ReducedEnsemble, training: Training, design: WeatherDesign, job: Job
-) -> tuple[Values, NDArray[np.float64]]:
-    """The rows of all cases at a sample of the cells that members reach, and the cells' areas."""
-    grid, cases = training.obs.grid, rows.share.size + 1
-    area = cell_areas(grid)
-    cells = _sampled_cells(grid, training.observed & (area > 0), SAMPLED_VALUES // rows.share.size)
-    shape = (rows.blocks.rows, cases, design.blocks.cycle.size, cells.size)
-    job.require(4 * math.prod(shape) * (1 + _SOLVING_ROWS / shape[0]), "the constraint")
-    sample = np.empty(shape, np.float32)
-    for piece in spans(cells.size, -(-cells.size // _PIECES)):
-        observed = design.blocks.reduce(gather(training.obs, cells[piece]))
-        ((_, sample[..., piece], covered),) = rows.parts(cells[piece], observed, cells.size)
-        unreached = np.flatnonzero(~covered.any(axis=0) | np.isnan(observed[0, 0])) + piece.start
-        sample[..., unreached] = area[cells[unreached]] = 0
-    if not area[cells].any():
-        raise InputError(f"the members have no values on or near the observed {grid}")
-    return sample, area[cells]
-
-
-Prepared = tuple[Reduced, Products | None]
-
-
-@dataclass(frozen=True)
-class DefaultMethod(Method[Products, Prepared]):
-    """`depth` is the number of layers of the NNGP."""
-
-    depth: int = 10
-    stored: ClassVar = STORED | {
-        "nngp_skill": Stored("share of held-out weather variance that the NNGP explains"),
-        "nngp_used": Stored("1 if the projection includes the NNGP"),
-    }
-    member_steps = "all"
-    summarise = staticmethod(remainder.summarise)
-
-    def __post_init__(self) -> None:
-        Network(self.depth)  # refuses a depth out of range
-
-    def fit_bytes(self, steps: int) -> int:
-        return optimiser_bytes(steps)
-
-    def fit(self, training: Training, summaries: Iterable[Products], job: Job) -> Parameters:
-        return remainder.learn(training, summaries, self.depth, job)
-
-    @staticmethod
-    def prepare(
-        members: Sequence[StagedMember], cycle: Cycle, parameters: Parameters | None, job: Job
-    ) -> Iterable[Prepared]:
-        blocks = blocks_of(members[0].whole.timeline, cycle)
-        reduced = reduce_members([member.whole for member in members], blocks, job)
-        if parameters is None or parameters["nngp_used"]:
-            return zip(reduced, remainder.cross_products(members, blocks, job), strict=True)
-        return zip(reduced, repeat(None), strict=False)
-
-    def predictor(
-        self, inputs: ProjectionInputs, prepared: Iterable[Prepared], job: Job
-    ) -> Predictor:
-        training, parameters, steps = inputs.training, inputs.parameters, inputs.steps
-        cycle, distribution = training.cycle, training.distribution
-        reduced, cross = [], None
-        for one, products in prepared:
-            reduced.append(one)
-            if products and parameters["nngp_used"]:
-                cross = cross + products if cross else products
-        nngp = remainder.predictable(cross, parameters, cycle, self.depth) if cross else None
-        model = np.unique([one.model for one in training.members], return_inverse=True)[1]
-        blocks, design = blocks_of(inputs.members[0].whole.timeline, cycle), design_of(cycle)
-        interpolators = training.interpolators(one.valid for one in reduced)
-        share = 1 / np.bincount(model)[model]
-        rows = ReducedEnsemble([one.panel for one in reduced], interpolators, blocks, share)
-        # Rain's change is largely noise, so "no change" gets a vote, unless that noise is observed.
-        doubt = 1 - nngp.skill if nngp else 1
-        shrink = 1 - doubt / (model.max() + 2) if distribution.is_proportional else 1
-        constraint = constrain(*_sample(rows, training, design, job), model, blocks, shrink)
-        return _DefaultPredictor(
-            training.obs, steps, distribution, design, rows, constraint, blocks.place(steps), nngp
-        )
+    def _weather_patterns(self, normals: NDArray[np.float32], unit: Values) -> Values:
+        """(draws, phases, cells): random sums of the training years, with one year's variance."""
+        cycle = self.predictor.training.cycle
+        sums = [
+            normals[:, steps] @ unit[steps] / np.float32(np.sqrt(steps.sum()))
+            for steps in cycle.phase == np.arange(cycle.size)[:, None]
+        ]
+        return np.asarray(np.stack(sums, axis=1) * np.sqrt(self.weather.variance))

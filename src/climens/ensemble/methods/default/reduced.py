@@ -1,5 +1,6 @@
 """The members, reduced along time on their own grids and then brought to the observations'."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,88 +10,110 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.ensemble.methods.default.blocks import FIRST_BLOCK, Blocks
+from climens.cf.timeline import Timeline
 from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.regridding.interpolator import Interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
+from climens.training.cycle import Cycle
 from climens.training.interpolation import source_cells
 from climens.training.staged import StagedField, Values, band_tasks, by_series
 
+_PART_VALUES = 600_000  # of the rows of all runs, so that a part stays in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(ABC):
+    """How one run's `steps`, which include the training steps, are reduced to a few rows.
+
+    The rows are its climatology (phases), its change from that at some times (times x phases), and
+    any that the shared signals need.
+    """
+
+    cycle: Cycle
+    steps: Timeline
+    reaches: NDArray[np.bool_]
+    """Of each time: whether the run lasts until then."""
+
+    @property
+    def height(self) -> int:
+        """How many rows there are."""
+        return (1 + self.reaches.size) * self.cycle.size
+
+    @abstractmethod
+    def changes(self, values: Values, climatology: Values) -> Values:
+        """The rows after the climatology, from values (steps, cells)."""
+
+    def rows(self, values: Values) -> Values:
+        """From (steps, cells) to (rows, cells). A cell that lacks one row lacks them all."""
+        first = int(np.searchsorted(self.steps.keys, self.cycle.steps.keys[0]))
+        trained = self.cycle.clean(values[first : first + len(self.cycle.steps)])
+        climatology = self.cycle.climatology(trained.values)
+        rows = np.concatenate([climatology, self.changes(values, climatology)], dtype=np.float32)
+        rows[:, ~trained.valid | np.isnan(rows).any(axis=0)] = np.nan
+        return rows
+
 
 class Reduced(NamedTuple):
-    """One member's rows (rows x phases, its own cells), and the cells in which they are valid."""
+    """One run's rows on its own grid, and the cells in which they are valid."""
 
-    panel: BlockArray
+    rows: BlockArray
     valid: NDArray[np.bool_]
+    reaches: NDArray[np.bool_]
 
 
 def _reduce_block(
     series: Sequence[StagedField],
-    panels: Sequence[MemoryArray | ScratchArray],
-    blocks: Blocks,
+    reductions: Sequence[Reduction],
+    arrays: Sequence[MemoryArray | ScratchArray],
     task: tuple[int, slice],
 ) -> NDArray[np.bool_]:
     index, cells = task
-    rows = blocks.reduce(series[index].read(cells=cells))
-    panels[index].write(slice(None), cells, rows.reshape(-1, rows.shape[-1]))
-    return np.asarray(~np.isnan(rows[0, 0]))
+    rows = reductions[index].rows(series[index].read(cells=cells))
+    arrays[index].write(slice(None), cells, rows)
+    return np.asarray(~np.isnan(rows[0]))
 
 
-def reduce_members(series: Sequence[StagedField], blocks: Blocks, job: Job) -> list[Reduced]:
-    """Reduce each member. The rows are kept until the run ends."""
-    series = [one.during(blocks.steps) for one in series]
-    height = blocks.rows * blocks.cycle.size
-    panels = [job.keep(blank_array((height, one.shape[1]), job)) for one in series]
-    cell_bytes = 2 * (8 * len(blocks.steps) + 40 * height)
-    tasks = band_tasks(series, cell_bytes, job)
-    results = job.map(partial(_reduce_block, series, panels, blocks), tasks, label="smoothing")
+def reduce_members(
+    series: Sequence[StagedField], reductions: Sequence[Reduction], job: Job
+) -> list[Reduced]:
+    """Reduce each member. The rows are kept until the job's scope ends."""
+    series = [one.during(how.steps) for one, how in zip(series, reductions, strict=True)]
+    height, steps = reductions[0].height, max(one.shape[0] for one in series)
+    arrays = [job.keep(blank_array((height, one.shape[1]), job)) for one in series]
+    tasks = band_tasks(series, 28 * steps + 16 * height, job)
+    results = job.map(partial(_reduce_block, series, reductions, arrays), tasks, label="smoothing")
     valid = [np.concatenate(list(parts)) for _, parts in by_series(results, tasks)]
     for one, usable in zip(series, valid, strict=True):
         if not usable.any():
             raise InputError(
-                f"{one.name} has no cell with values in every decade of {blocks.steps}. Leave out "
+                f"{one.name} has no cell with values in every decade of {one.timeline}. Leave out "
                 "its empty files, or the member"
             )
-    return list(map(Reduced, panels, valid))
+    return list(map(Reduced, arrays, valid, (how.reaches for how in reductions)))
 
 
-@dataclass(frozen=True, eq=False)
-class ReducedEnsemble:
-    """The rows of all cases on the observations' grid."""
+def interpolated_rows(
+    reduced: Sequence[Reduced],
+    interpolators: Sequence[Interpolator],
+    share: NDArray[np.float64],
+    cells: Cells,
+) -> Iterator[tuple[slice, Values, NDArray[np.bool_]]]:
+    """In parts of the observed `cells`: the rows (runs, rows, cells), and where each run has them.
 
-    panels: Sequence[BlockArray]
-    interpolators: Sequence[Interpolator]
-    blocks: Blocks
-    share: NDArray[np.float64]
-
-    def parts(
-        self, cells: Cells, observed: Values, most: int
-    ) -> Iterator[tuple[slice, Values, NDArray[np.bool_]]]:
-        """In parts of `most` cells: the rows (rows, cases, phases, cells), and where runs reach.
-
-        `observed` are the observations' first rows. Where a run does not reach, it is given the
-        mean of those that do.
-        """
-        sources = [
-            source_cells(one, [panel], cells)
-            for one, panel in zip(self.interpolators, self.panels, strict=True)
-        ]
-        shape = (self.blocks.rows, self.blocks.cycle.size, -1)
-        for part in spans(cells.size, most):
-            rows = np.empty(
-                (shape[0], len(sources) + 1, shape[1], part.stop - part.start), np.float32
-            )
-            for run, one in enumerate(sources):
-                rows[:, run] = one.interpolate(part).reshape(shape)
-            rows[:FIRST_BLOCK, -1], rows[FIRST_BLOCK:, -1] = observed[:FIRST_BLOCK, :, part], 0
-            runs = rows[:, :-1]
-            covered = ~np.isnan(runs[0, :, 0])
-            if not covered.all():
-                weights = self.share[:, None] * covered
-                weights = (weights / np.maximum(weights.sum(axis=0), 1e-30)).astype(np.float32)
-                np.copyto(runs, 0, where=~covered[:, None])
-                np.copyto(
-                    runs, np.einsum("krpc,rc->kpc", runs, weights)[:, None], where=~covered[:, None]
-                )
-            yield part, rows, covered
+    Elsewhere a run is given the mean of the others, weighted by their `share`.
+    """
+    sources = [
+        source_cells(interpolator, [run.rows], cells)
+        for interpolator, run in zip(interpolators, reduced, strict=True)
+    ]
+    most = max(32, _PART_VALUES // (reduced[0].rows.shape[0] * len(reduced)))
+    for part in spans(cells.size, most):
+        rows = np.stack([source.interpolate(part) for source in sources])
+        covered = ~np.isnan(rows[:, 0])
+        if not covered.all():
+            weights = share[:, None] * covered
+            weights = (weights / np.maximum(weights.sum(axis=0), 1e-30)).astype(np.float32)
+            np.copyto(rows, 0, where=~covered[:, None])
+            np.copyto(rows, np.einsum("rkc,rc->kc", rows, weights), where=~covered[:, None])
+        yield part, rows, covered

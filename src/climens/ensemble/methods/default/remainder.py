@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from climens.ensemble.methods.contract import Parameters, Training
-from climens.ensemble.methods.default.blocks import CLIMATOLOGY, FIRST_BLOCK, Blocks, pooling
+from climens.ensemble.methods.default.blocks import Blocks, KnotPositions
+from climens.ensemble.methods.default.smoothing import Smoothing
 from climens.ensemble.methods.default.weather import WeatherDesign, design_of, inverse
 from climens.ensemble.methods.gp.covariances import Network, Similarity, self_similarity, similarity
 from climens.ensemble.methods.gp.products import Products, StepPairs, products, total
@@ -76,29 +77,38 @@ def _fold_error(problem: Problem, parameters: Parameters, fold: np.ndarray, whic
 
 
 def _cross_block(
-    members: Sequence[StagedMember], design: WeatherDesign, blocks: Blocks, index: int, cells: slice
+    members: Sequence[StagedMember],
+    design: WeatherDesign,
+    smoothings: Sequence[Smoothing],
+    positions: KnotPositions,
+    index: int,
+    cells: slice,
 ) -> StepPairs:
     """Ahead, a member's weather is its departure from its own smoothed change."""
-    past, projected, whole = members[index]
-    cleaned = blocks.cycle.clean(past.read(cells=cells))
+    (past, projected, whole), smoothing = members[index], smoothings[index]
+    phases, times = smoothing.cycle.size, positions.knots.size
+    cleaned = smoothing.cycle.clean(past.read(cells=cells))
     weather = design.weather(cleaned)
-    rows, positions = (
-        blocks.reduce(whole.during(blocks.steps).read(cells=cells)),
-        blocks.place(projected.timeline),
-    )
-    change = np.tensordot(blocks.smoother()[positions.knots], rows[FIRST_BLOCK:], 1)
+    rows = smoothing.rows(whole.during(smoothing.steps).read(cells=cells))
+    climatology, change = rows[:phases], rows[phases : (1 + times) * phases]
     ahead = projected.read(cells=cells)
     missing = (np.isnan(ahead) & cleaned.valid).sum(axis=1)
-    ahead -= positions.extrapolate(rows[CLIMATOLOGY] + pooling(blocks.cycle.size) @ change)
+    ahead -= positions.extrapolate(climatology + change.reshape(times, phases, -1))
     scale_by_phase(ahead, positions.phase, inverse(weather.scale()))
     ahead[np.isnan(ahead)] = 0
     return StepPairs(ahead, design.standardised(weather), int(cleaned.valid.sum()), missing)
 
 
-def cross_products(members: Sequence[StagedMember], blocks: Blocks, job: Job) -> Iterator[Products]:
+def cross_products(
+    members: Sequence[StagedMember],
+    smoothings: Sequence[Smoothing],
+    positions: KnotPositions,
+    job: Job,
+) -> Iterator[Products]:
     """The products of each member's weather ahead with its weather in training."""
-    read = partial(_cross_block, members, design_of(blocks.cycle), blocks)
-    return products([member.projected for member in members], read, len(blocks.cycle.steps), job)
+    cycle = smoothings[0].cycle
+    read = partial(_cross_block, members, design_of(cycle), smoothings, positions)
+    return products([member.projected for member in members], read, len(cycle.steps), job)
 
 
 class Predictable(NamedTuple):

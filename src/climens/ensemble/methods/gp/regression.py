@@ -149,7 +149,7 @@ def optimise(
         if is_futile and np.isfinite(ends[0].value):
             with suppress(np.linalg.LinAlgError):
                 scouted = ends[0]._replace(value=problem.objective(ends[0].logs)[0])
-                found = _report(problem, scouted, evaluations + 1, "stopped: no skill")
+                found = _report(problem, scouted, evaluations + 1, "not needed")
                 if is_futile(found):
                     return found
         # Ends of equal likelihood lie in one valley. Another valley may win on all the steps.
