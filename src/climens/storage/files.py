@@ -2,34 +2,40 @@
 
 import os
 import stat
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from climens.runtime.errors import InputError
-from climens.storage import netcdf, xarray_objects
+from climens.storage import grib, netcdf, xarray_objects, zarr_stores
 from climens.storage.dataset import Dataset
-from climens.storage.sources import Source, file_of
+from climens.storage.ragged import with_plain_stations
+from climens.storage.sources import Source, file_of, file_state
 
-READERS = (xarray_objects, netcdf)
+READERS = (xarray_objects, netcdf, zarr_stores, grib)
 """Each has `SUFFIXES`, `recognises(source, first_bytes)` and `open_dataset(source)`."""
 
 _IMPOSTORS = {
     b"PK\x03\x04": "a ZIP archive. Unzip it, and pass the files inside",
-    b"GRIB": "a GRIB file. Convert it with `cdo -f nc4 copy`",
     b"\x1f\x8b": "a gzip archive. Unpack it with gunzip",
     b"BZh": "a bzip2 archive. Unpack it with bunzip2",
     b"<": "an HTML or XML page, probably from a failed download. Download it again",
     b"{": "JSON text, probably from a failed download. Download it again",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
+_MOST_REMEMBERED = 10_000
+_remembered: dict[tuple[Path, int, int], dict[str, Any]] = {}
 
 
 def first_bytes(source: Source) -> bytes:
-    """The start of a file, by which its type is told. Empty for an xarray object."""
+    """The start of a file, by which its type is told. Empty for what is not a file."""
     if (path := file_of(source)) is None:
         return b""
     try:
-        if stat.S_ISFIFO(os.stat(path).st_mode):
+        if stat.S_ISDIR(mode := os.stat(path).st_mode):
+            return b""
+        if stat.S_ISFIFO(mode):
             raise InputError(
                 f"{path}: this is a pipe, which can be read only once. Save it to a file"
             )
@@ -50,12 +56,41 @@ def has_data_suffix(path: Path) -> bool:
     return any(path.suffix.lower() in module.SUFFIXES for module in READERS)
 
 
-def open_file(source: Source) -> AbstractContextManager[Dataset]:
+def is_store(path: Path) -> bool:
+    """Whether a directory is one input, as a Zarr store is, and not a collection of them."""
+    return any(module.recognises(path, b"") for module in READERS)
+
+
+@contextmanager
+def open_file(source: Source) -> Iterator[Dataset]:
     """Open a complete input for reading, or refuse it and say what it is."""
+    with _opened(source) as dataset:
+        if (path := file_of(source)) is not None:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[path.absolute(), *file_state(path)] = dataset.attrs
+        yield with_plain_stations(dataset)
+
+
+def global_attributes(source: Source) -> dict[str, Any]:
+    """The attributes of an input. A file that was opened before is not opened again."""
+    path = file_of(source)
+    if path and (attrs := _remembered.get((path.absolute(), *file_state(path)))) is not None:
+        return dict(attrs)
+    with open_file(source) as dataset:
+        return dict(dataset.attrs)
+
+
+def _opened(source: Source) -> AbstractContextManager[Dataset]:
     start = first_bytes(source)
     for module in READERS:
         if module.recognises(source, start):
             return module.open_dataset(source)
+    if source.absolute().is_dir():
+        raise InputError(
+            f"{source}: this directory has no zarr.json or .zgroup, so it is not a whole Zarr "
+            "store. Fetch or write it again"
+        )
     if not start:
         raise InputError(f"{source}: the file is empty; expected NetCDF. Fetch or write it again")
     for signature, kind in _IMPOSTORS.items():

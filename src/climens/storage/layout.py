@@ -6,6 +6,7 @@ are read with `pread` and inflated with libdeflate, neither of which holds a loc
 
 import itertools
 import math
+import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,15 +59,22 @@ def hdf5_map(stored: h5py.Dataset, shape: tuple[int, ...]) -> ChunkMap | None:
         return None if begin is None else plain_map(stored.dtype, shape, begin)
     creation = stored.id.get_create_plist()
     filters = tuple(creation.get_filter(k)[0] for k in range(creation.get_nfilters()))
-    found: list[Any] = []
-    stored.id.chunk_iter(found.append)
-    if filters not in _KNOWN_FILTERS or not found or any(info.filter_mask for info in found):
+    # HDF5 can misreport the positions of chunks if the one dimension that grows is not the first.
+    is_misreported = stored.maxshape.count(None) == 1 and stored.maxshape[0] is not None
+    if filters not in _KNOWN_FILTERS or is_misreported:
         return None
-    counts = tuple(-(-size // step) for size, step in zip(shape, stored.chunks, strict=True))
+    chunk = stored.chunks
+    counts = tuple(-(-size // step) for size, step in zip(shape, chunk, strict=True))
     offsets, sizes = np.full(counts, -1), np.zeros(counts, np.int64)
-    where = tuple((np.array([info.chunk_offset for info in found]) // stored.chunks).T)
-    offsets[where] = [info.byte_offset for info in found]
-    sizes[where] = [info.size for info in found]
+
+    def note(info: Any) -> bool | None:
+        """One at a time: a list of a million chunks would fill memory. True stops the search."""
+        index = tuple(map(operator.floordiv, info.chunk_offset, chunk))
+        offsets[index], sizes[index] = info.byte_offset, info.size
+        return True if info.filter_mask else None
+
+    if stored.id.chunk_iter(note) or offsets.max(initial=-1) < 0:
+        return None
     return ChunkMap(stored.dtype, stored.chunks, offsets, sizes, filters, stored.fillvalue)
 
 
@@ -137,13 +145,17 @@ def words(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:
     return values.reshape(-1).view(f"u{values.itemsize}")
 
 
-def _decode(content: Any, filters: tuple[int, ...], values: NDArray[Any]) -> None:
+def unshuffled(content: Any, values: NDArray[Any]) -> None:
+    """Fill contiguous `values` from all their first bytes, then all their second, and so on."""
     from climens.kernels.codec import unshuffle
 
+    unshuffle(np.frombuffer(content, np.uint8).reshape(values.itemsize, values.size), words(values))
+
+
+def _decode(content: Any, filters: tuple[int, ...], values: NDArray[Any]) -> None:
     if _DEFLATE in filters:
         content = deflate.zlib_decompress(content, values.nbytes)
-    planes = np.frombuffer(content, np.uint8).reshape(values.itemsize, values.size)
     if _SHUFFLE in filters:
-        unshuffle(planes, words(values))
+        unshuffled(content, values)
     else:
-        values.reshape(-1).view(np.uint8)[:] = planes.ravel()
+        values.reshape(-1).view(np.uint8)[:] = np.frombuffer(content, np.uint8)

@@ -1,5 +1,6 @@
 """NetCDF files. The library reads headers and small variables, and `chunks` reads the rest."""
 
+import math
 import os
 import shlex
 import sys
@@ -11,23 +12,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import deflate
 import h5py
 import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.runtime.errors import InputError
+from climens.runtime.messages import listing
 from climens.storage.dataset import Array, Box, Dataset
 from climens.storage.layout import ChunkMap, hdf5_map, plain_map, read_box
 from climens.storage.netcdf3 import classic_layout
-from climens.storage.sources import Source, file_state
+from climens.storage.sources import Source, file_state, guarded
 
 SUFFIXES = (".nc", ".nc4")
 LIBRARY_LOCK = threading.RLock()
 """Held around every use of the NetCDF and HDF5 libraries, which are not thread-safe."""
 
 _COMPRESSORS = ("zlib", "shuffle", "szip", "zstd", "bzip2", "blosc", "fletcher32")
+_MOST_CHUNKS = 2000
 
 
 def recognises(_: Source, start: bytes) -> bool:
@@ -76,18 +78,49 @@ def open_dataset(source: Source, cause: str = "truncated or damaged") -> Iterato
     path = source.absolute()
     stored = _File(path, file_state(path), classic_layout(path))
     with _opened(source, path, cause) as file:
-        variables: dict[str, Array] = {
-            name: _described(source, variable, stored)
-            for name, variable in file.variables.items()
-            if variable.dtype is str or isinstance(variable.datatype, np.dtype)
-        }
-        sizes = {dim: len(size) for dim, size in file.dimensions.items()}
-        unlimited = frozenset(dim for dim, size in file.dimensions.items() if size.isunlimited())
+        attrs: dict[str, Any] = {}
+        variables: dict[str, Array] = {}
+        dims: dict[str, Any] = {}
+        groups = _down_to_the_data(source, file)
+        for group in groups:
+            attrs |= group.__dict__
+            dims |= group.dimensions
+            variables |= {
+                name: _described(source, variable, stored, f"{group.path}/{name}".lstrip("/"))
+                for name, variable in group.variables.items()
+                if variable.dtype is str or isinstance(variable.datatype, np.dtype)
+            }
+        sizes = {dim: len(size) for dim, size in dims.items()}
+        unlimited = frozenset(dim for dim, size in dims.items() if size.isunlimited())
         stored.handle = file
         try:
-            yield Dataset(source, file.__dict__, sizes, variables, unlimited, tuple(file.groups))
+            yield Dataset(source, attrs, sizes, variables, unlimited, tuple(groups[-1].groups))
         finally:
             stored.handle = None
+
+
+def _down_to_the_data(source: Source, root: Any) -> list[Any]:
+    """The root group, and each lone group under it for as long as only coordinates were found."""
+    groups = [root]
+    while (below := groups[-1].groups) and not _holds_data(groups[-1]):
+        holding = {name: group for name, group in below.items() if _holds_data(group, True)}
+        if len(holding) > 1:
+            first = next(iter(holding))
+            raise InputError(
+                f"{source}: its variables lie in the groups {listing(holding)}; expected one. "
+                f"Extract one, as with `ncks -g {first} -G : in.nc out.nc`"
+            )
+        if not holding:
+            break
+        groups += holding.values()
+    return groups
+
+
+def _holds_data(group: Any, at_any_depth: bool = False) -> bool:
+    return any(
+        variable.ndim and name not in variable.dimensions and not name.endswith(("bnds", "bounds"))
+        for name, variable in group.variables.items()
+    ) or (at_any_depth and any(_holds_data(below, True) for below in group.groups.values()))
 
 
 @dataclass
@@ -106,13 +139,13 @@ class _File:
         return _File, (self.path, self.state, self.classic)
 
 
-def _described(source: Source, variable: Any, file: _File) -> Array:
+def _described(source: Source, variable: Any, file: _File, key: str) -> Array:
     dtype = np.dtype(object) if variable.dtype is str else variable.dtype.newbyteorder("=")
     chunk = variable.chunking()
     chunk = tuple(chunk) if isinstance(chunk, list) else None
     is_compressed = bool(chunk) and any(map(variable.filters().get, _COMPRESSORS))
     header = variable.name, variable.dimensions, variable.shape, dtype, variable.__dict__
-    return NetCDFArray(source, *header, chunk, is_compressed, file=file)
+    return NetCDFArray(source, *header, chunk, is_compressed, file=file, key=key)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -120,29 +153,36 @@ class NetCDFArray(Array):
     """A variable of a NetCDF file."""
 
     file: _File
+    key: str
+    """Its name, after those of any groups that it lies in."""
 
     def read(self, box: Box) -> NDArray[Any]:
         """Through the library while the file is open; afterwards without a lock, if possible."""
         if self.file.handle is not None:
             with LIBRARY_LOCK:
                 if self.file.handle is not None:
-                    return np.array(self.file.handle[self.name][box or ...], self.dtype)
-        try:
-            return self._read_closed(box)
-        except (OSError, EOFError, ValueError, KeyError, RuntimeError, deflate.DeflateError) as e:
-            raise InputError(
-                f"{self.source}: {self.name} is damaged ({e}). Fetch the file again"
-            ) from e
-        finally:
-            # Chunks lie elsewhere in a new version, so what was read would be noise.
-            if not self.file.path.exists() or file_state(self.file.path) != self.file.state:
-                raise InputError(f"{self.source} changed while it was being read. Run this again")
+                    return self._from_library(self.file.handle, box)
+        with guarded(self.source, self.name, self.file.path, self.file.state):
+            if self._map is not None:
+                return read_box(self.file.path, self._map, box).astype(self.dtype, copy=False)
+            with _opened(self.source, self.file.path) as file:
+                return self._from_library(file, box)
 
-    def _read_closed(self, box: Box) -> NDArray[Any]:
-        if self._map is not None:
-            return read_box(self.file.path, self._map, box).astype(self.dtype, copy=False)
-        with _opened(self.source, self.file.path) as file:
-            return np.array(file[self.name][box or ...], self.dtype)
+    def _from_library(self, file: Any, box: Box) -> NDArray[Any]:
+        """In pieces, since HDF5 takes kilobytes of memory for each chunk that one call touches."""
+        variable = file[self.key]
+        shape = [piece.stop - piece.start for piece in box]
+        if not self.chunk or math.prod(shape) <= _MOST_CHUNKS:
+            return np.array(variable[box or ...], self.dtype)
+        counts = [-(-size // step) for size, step in zip(shape, self.chunk, strict=True)]
+        axis = counts.index(max(counts))
+        length = self.chunk[axis] * max(1, _MOST_CHUNKS * counts[axis] // math.prod(counts))
+        values = np.empty(shape, self.dtype)
+        for start in range(0, shape[axis], length):
+            stop, first = min(start + length, shape[axis]), box[axis].start
+            piece = (*box[:axis], slice(first + start, first + stop), *box[axis + 1 :])
+            values[(slice(None),) * axis + (slice(start, stop),)] = variable[piece]
+        return values
 
     @cached_property
     def _map(self) -> ChunkMap | None:
@@ -154,5 +194,5 @@ class NetCDFArray(Array):
             return plain_map(self.dtype.newbyteorder(">"), self.shape, begin, stride)
         with LIBRARY_LOCK, h5py.File(self.file.path) as file:
             # NetCDF renames a variable that shares its name with another's dimension.
-            renamed = f"_nc4_non_coord_{self.name}"
-            return hdf5_map(file[renamed if renamed in file else self.name], self.shape)
+            renamed = f"{self.key.removesuffix(self.name)}_nc4_non_coord_{self.name}"
+            return hdf5_map(file[renamed if renamed in file else self.key], self.shape)

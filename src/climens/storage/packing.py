@@ -39,11 +39,10 @@ class Packing(NamedTuple):
 
 def packing_of(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> Packing:
     """The packing of a variable that is stored as `dtype`, in native byte order."""
-    is_unsigned = str(attrs.get("_Unsigned")).lower() == "true" and dtype.kind == "i"
-    meant = np.dtype(f"u{dtype.itemsize}") if is_unsigned else dtype
+    meant = np.dtype(f"u{dtype.itemsize}") if _is_unsigned(attrs, dtype) else dtype
     scale = next(iter(_numbers(attrs.get("scale_factor"))), 1.0)
     offset = next(iter(_numbers(attrs.get("add_offset"))), 0.0)
-    low, high = _valid_range(attrs, dtype, meant)
+    low, high = _valid_range(attrs, dtype, meant, is_scaled=(scale, offset) != (1, 0))
     return Packing(meant, _marks(attrs, dtype, meant), low, high, float(scale), float(offset))
 
 
@@ -54,8 +53,29 @@ def is_packed(attrs: Mapping[str, Any]) -> bool:
 
 def exact_type(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The float type that loses nothing of values that are stored as `dtype`."""
-    is_packed_integer = is_packed(attrs) and dtype.kind != "f"
-    return np.dtype(np.float32) if is_packed_integer else np.result_type(dtype, np.float32)
+    if not is_packed(attrs) or dtype.kind == "f":
+        return np.result_type(dtype, np.float32)
+    factors = (np.asarray(attrs.get(name, "")).dtype for name in ("scale_factor", "add_offset"))
+    is_double = dtype.itemsize > 2 and any(kind == np.float64 for kind in factors)
+    return np.dtype(np.float64 if is_double else np.float32)
+
+
+def _is_unsigned(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> bool:
+    """By `_Unsigned`, or, as the NetCDF guide allows for bytes, by a range that only that fits."""
+    if dtype.kind != "i" or "_Unsigned" in attrs:
+        return dtype.kind == "i" and str(attrs["_Unsigned"]).lower() == "true"
+    low, high = (np.ravel(0 if end is None else end)[0] for end in _ends(attrs))
+    if dtype.itemsize > 1 or not (isinstance(low, np.integer) and isinstance(high, np.integer)):
+        return False
+    return bool(low >= 0 and (127 < high <= 255 or (high < 0 and high.dtype == dtype)))
+
+
+def _ends(attrs: Mapping[str, Any]) -> list[Any]:
+    """The two ends of the valid range as the file states them; None where it does not."""
+    if np.size(attrs.get("valid_range", ())) == 2:
+        return list(attrs["valid_range"])
+    ends = attrs.get("valid_min"), attrs.get("valid_max")
+    return [end if len(_numbers(end)) == 1 else None for end in ends]
 
 
 def _numbers(attribute: Any) -> list[Any]:
@@ -66,9 +86,15 @@ def _numbers(attribute: Any) -> list[Any]:
     return [] if attribute is None or isinstance(attribute, str) else np.ravel(attribute).tolist()
 
 
+def default_fill(dtype: np.dtype[Any]) -> Any:
+    """What the NetCDF library stores where nothing was written."""
+    return netCDF4.default_fillvals.get(dtype.str[1:])
+
+
 def _marks(attrs: Mapping[str, Any], dtype: np.dtype[Any], meant: np.dtype[Any]) -> NDArray[Any]:
     # As in the NetCDF library, every value of a byte is valid unless the file says otherwise.
-    default = netCDF4.default_fillvals[dtype.str[1:]] if dtype.itemsize > 1 else None
+    # The default of a signed type would lie in the middle of the unsigned values.
+    default = default_fill(dtype) if dtype.itemsize > 1 and meant == dtype else None
     marks = _numbers(attrs.get("_FillValue", default)) + _numbers(attrs.get("missing_value"))
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
@@ -83,17 +109,25 @@ def _marks(attrs: Mapping[str, Any], dtype: np.dtype[Any], meant: np.dtype[Any])
 
 
 def _valid_range(
-    attrs: Mapping[str, Any], dtype: np.dtype[Any], meant: np.dtype[Any]
+    attrs: Mapping[str, Any], dtype: np.dtype[Any], meant: np.dtype[Any], is_scaled: bool
 ) -> tuple[float, float]:
-    """In stored values. A range of another type describes unpacked values, and is ignored."""
-    ends = [attrs.get("valid_min"), attrs.get("valid_max")]
-    if np.size(attrs.get("valid_range", ())) == 2:
-        ends = list(attrs["valid_range"])
+    """In stored values."""
+    low, high = -_LARGEST_VALUE, _LARGEST_VALUE
     # xarray, known by its fill value, copies a range to anomalies and to values in other units.
     if np.isnan(_numbers(attrs.get("_FillValue"))).any():
-        ends = [None, None]
-    low, high = (
-        float(np.asarray(end).view(meant)) if np.asarray(end).dtype == dtype else sign * np.inf
-        for sign, end in zip((-1, 1), ends, strict=True)
-    )
-    return max(-_LARGEST_VALUE, low), min(_LARGEST_VALUE, high)
+        return low, high
+
+    def stored(end: Any, otherwise: float) -> float:
+        if end is None:
+            return otherwise
+        own, (number,) = np.asarray(end), _numbers(end)
+        if own.dtype == dtype:
+            return float(own.view(meant).item())
+        # On scaled values, an end of another kind than theirs describes unpacked values.
+        if is_scaled and not (own.dtype.kind in "iu" and dtype.kind in "iu"):
+            return otherwise
+        with np.errstate(over="ignore"):  # a double 0.1 is to admit a single 0.1
+            return float(dtype.type(number) if dtype.kind == "f" else number)
+
+    first, last = _ends(attrs)
+    return max(low, stored(first, low)), min(high, stored(last, high))

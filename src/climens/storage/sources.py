@@ -2,9 +2,13 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from climens.runtime.errors import ClimensError, InputError
 
 if TYPE_CHECKING:
     import xarray
@@ -80,4 +84,30 @@ def source_state(source: Source) -> tuple[object, ...]:
     """What stays equal for as long as an input is unchanged. An xarray object never is."""
     if (path := file_of(source)) is None:
         return (uuid.uuid4().hex,)
-    return str(path.resolve()), *file_state(path), *filter(None, [member_of(source)])
+    state = _store_state(path) if path.is_dir() else file_state(path)
+    return str(path.resolve()), *state, *filter(None, [member_of(source)])
+
+
+def _store_state(path: Path) -> tuple[int, ...]:
+    """The number of files in a store, and the sums of their sizes and times of change."""
+    count = size = time = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            status = os.stat(os.path.join(folder, name))
+            count, size, time = count + 1, size + status.st_size, time + status.st_mtime_ns
+    return count, size, time
+
+
+@contextmanager
+def guarded(source: Source, name: str, path: Path, state: tuple[int, int]) -> Iterator[None]:
+    """Around a read of a variable: refuses damage, and a `path` whose state has changed."""
+    try:
+        yield
+    except (ClimensError, MemoryError):
+        raise
+    except Exception as error:  # each library and codec has kinds of its own
+        raise InputError(f"{source}: {name} is damaged ({error}). Fetch it again") from error
+    finally:
+        # Chunks lie elsewhere in a new version, so what was read would be noise.
+        if not path.exists() or file_state(path) != state:
+            raise InputError(f"{source} changed while it was being read. Run this again")
