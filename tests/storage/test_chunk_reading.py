@@ -5,14 +5,17 @@ import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
 
 from climens import InputError
 from climens.cf.variables import describe
+from climens.fields.valid_range import with_sound_range
 from climens.storage.dataset import read_numbers
 from climens.storage.files import open_file
+from climens.storage.packing import exact_type
 
 SHAPE = (7, 3, 130, 131)  # a step is over 64 kB, and no chunk divides it
 LAYOUTS = {
@@ -114,6 +117,13 @@ PACKINGS = [
     ("i2", [0, 5], {"missing_value": np.float32(1e20), "scale_factor": "0.5"}, [0, 2.5]),
     ("i2", [-5, 5, 50], {"valid_range": np.int16([0, 10])}, [nan, 5, nan]),
     ("i2", [-5, 500], {"valid_range": np.float32([-1, 60]), "scale_factor": 0.1}, [-0.5, 50]),
+    ("i2", [-5, 5, 50], {"valid_range": np.int32([0, 10]), "scale_factor": 2}, [nan, 10, nan]),
+    ("i2", [-5, 5, 50], {"valid_range": np.float32([0, 10])}, [nan, 5, nan]),
+    ("f4", [-5, 0.1, 0.2], {"valid_min": np.int32(0), "valid_max": 0.1}, [nan, 0.1, nan]),
+    ("f8", [-5, 5], {"valid_min": "0"}, [nan, 5]),
+    ("i1", [-56, -1, 5], {"valid_range": np.int16([0, 250])}, [200, nan, 5]),
+    ("i1", [-56, -1, 5], {"valid_range": np.int8([0, -6])}, [200, nan, 5]),
+    ("i2", [-32767, -1], {"_Unsigned": "true"}, [32769, 65535]),
     ("i1", [-127, 5], {}, [-127, 5]),
     ("i1", [-1, -2, 5], {"_Unsigned": "true", "missing_value": np.int8(-1)}, [nan, 254, 5]),
     ("f4", [-99.9, 5], {"missing_value": np.float64(-99.9)}, [nan, 5]),
@@ -141,6 +151,50 @@ def test_a_range_that_xarray_left_behind_masks_nothing(tmp_path):
     anomalies = np.float32([-3, 2])
     variable = store(tmp_path / "x.nc", anomalies, attrs=stale, fill_value=np.nan)
     np.testing.assert_array_equal(variable.read(), anomalies)
+
+
+@pytest.mark.parametrize(
+    ("values", "is_stale"),
+    [
+        (np.full(100, 6.85), True),
+        (np.r_[np.linspace(-20, 30, 99), 200], True),
+        (np.r_[np.linspace(-20, 30, 20), np.full(80, 200)], False),
+        (np.r_[np.full(99, -5), 200], False),  # land, under a code of its own
+        (np.full(100, -999), False),  # a step without data
+    ],
+)
+def test_a_range_that_excludes_nearly_all_values_is_ignored(tmp_path, caplog, values, is_stale):
+    values = np.float32(values).reshape(1, 10, 10)
+    store(tmp_path / "x.nc", values, attrs={"valid_range": np.float32([185, 331])})
+    with open_file(tmp_path / "x.nc") as dataset:
+        variable = with_sound_range(dataset, "x")
+    np.testing.assert_array_equal(variable.read(), np.where(is_stale | (values > 185), values, nan))
+    assert ("valid range" in caplog.text) == is_stale
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "exact"),
+    [("i4", 1e-6, "f8"), ("i4", np.float32(1), "f4"), ("i2", 0.1, "f4")],
+)
+def test_unpacking_keeps_the_precision(dtype, scale, exact):
+    assert exact_type({"scale_factor": scale}, np.dtype(dtype)) == exact
+
+
+def test_chunks_along_a_last_dimension_that_grows(tmp_path):
+    values = numbers((6, 8, 30), "f4")
+    with h5py.File(tmp_path / "x.nc", "w", libver="latest") as file:  # as h5repack -L writes
+        layout = {"chunks": (3, 4, 2), "maxshape": (6, 8, None), "compression": "gzip"}
+        file.create_dataset("x", data=values, **layout)
+    assert_boxes_equal(described(tmp_path / "x.nc"), values)
+
+
+def test_many_small_chunks_are_read_in_pieces(tmp_path):
+    values = numbers((5000, 2), "f8")
+    assert_boxes_equal(store(tmp_path / "x.nc", values, chunksizes=(1, 2)), values)
+    with open_file(tmp_path / "x.nc") as dataset:
+        np.testing.assert_array_equal(
+            dataset["x"].read((slice(7, 4900), slice(1, 2))), values[7:4900, 1:]
+        )
 
 
 def test_a_stale_range_does_not_mask_a_coordinate(tmp_path):

@@ -12,8 +12,8 @@ from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH, Timeline
 from climens.fields.contents import Contents, Copy
 from climens.fields.joining import in_time_order, on_cells_of
-from climens.fields.members import refuse_mixed_scenarios
 from climens.fields.parts import Part
+from climens.fields.runs import refuse_mixed_scenarios
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 from climens.storage.packing import VALID_RANGE, packing_of

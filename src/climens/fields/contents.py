@@ -12,8 +12,9 @@ from climens.cf.axes import by_preference, find_position, find_time, read_stamps
 from climens.cf.calendars import Stamps
 from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
-from climens.cf.variables import data_variables, describe
+from climens.cf.variables import data_variables
 from climens.fields.parts import UNDATED, Part
+from climens.fields.valid_range import with_sound_range
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -170,7 +171,7 @@ def _whole_part(
     time_dim: str | None,
     windows: dict[str, slice],
 ) -> Part:
-    variable = describe(dataset.source, dataset, name)
+    variable = with_sound_range(dataset, name)
     if not math.prod(variable.shape):
         raise InputError(f"{variable} holds no values. Fetch or write the file again")
     kept = {dim: windows[dim] for dim in variable.dims if dim not in grid.dims}

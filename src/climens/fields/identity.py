@@ -8,13 +8,21 @@ from climens.fields.parts import Part
 from climens.storage.sources import member_of
 
 # The last alternative of each is how CESM names its cases.
-_HISTORICAL = r"(esm-)?hist(orical(ext)?|-1950)?|20c3m|bw?(hist|20tr)[a-z0-9]*"
-_SCENARIO = r"ssp\d[-.]?\d\.?\d(-over)?|rcp[-_]?\d\.?\d|sres[ab]\d\w?"
+_HISTORICAL = (
+    r"(esm-?)?hist(orical-?(ext)?|-1950)?|highressst-present|20c3m|bw?(hist|20tr)[a-z0-9]*"
+)
+_SCENARIO = r"ssp\d[-.]?\d\.?\d(-over)?|rcp[-_]?\d\.?\d|sres[ab]\d\w?|scen7-[a-z]{1,4}"
 _UNNAMED = r"future|scenario"
-_EXPERIMENT = rf"{_HISTORICAL}|(esm-)?({_SCENARIO})|{_UNNAMED}|bw?({_SCENARIO})[a-z0-9]*"
 # These run beside the historical experiment, and are no continuation of it.
-_PARALLEL = r".*control.*|1pct.*|abrupt.*|amip.*|hist.+|evaluation"
-_VARIANT = r"r\d+i\d+p\d+(f\d+)?|run\d+"
+_NAMED_BESIDE = (
+    r"(esm-?)?pi-?control|1pctco2|abrupt-?\w+xco2|hist(orical)?-?(nat|ghg|aer|misc)|counterclim"
+)
+_BESIDE = rf"{_NAMED_BESIDE}|.*control.*|1pct.*|abrupt.*|amip.*|hist.+|evaluation|dcpp.*|decadal.*"
+_EXPERIMENT = (
+    rf"{_NAMED_BESIDE}|{_HISTORICAL}|(esm-?)?({_SCENARIO})(-ext)?|highres(sst)?-future|{_UNNAMED}"
+    rf"|bw?({_SCENARIO})[a-z0-9]*"
+)
+_VARIANT = r"(s\d{4}-)?r\d+i\d+p\d+(f\d+)?|run\d+|s\d{4}"
 _DATE = r"(?:1[6-9]|2[0-5])\d\d(?:(?:\d\d){1,5}|(?:-\d\d){1,2})?"
 _LAST_HISTORICAL_YEAR = 2025
 
@@ -25,35 +33,51 @@ class Identity(NamedTuple):
     name: str
     model: str
     scenario: str | None
+    is_stated: bool = False
+    """The name is from attributes or from the user, and not from the file's name."""
+
+    @property
+    def runs_beside_history(self) -> bool:
+        """Whether the experiment is a control, a hindcast or the like, and not a future."""
+        return bool(re.fullmatch(_BESIDE, self.scenario or "", re.I))
 
     @property
     def may_follow_history(self) -> bool:
         """Whether the experiment can be the continuation of a historical run."""
-        return self.scenario != "" and not re.fullmatch(_PARALLEL, self.scenario or "", re.I)
+        return self.scenario != "" and not self.runs_beside_history
+
+
+def is_variant(word: str) -> bool:
+    """Whether a word of a name is the label of one of a model's runs, such as `r2i1p1f1`."""
+    return bool(re.fullmatch(_VARIANT, word))
 
 
 def identify(part: Part) -> Identity:
     """From the key of a dict, else from CMIP or CORDEX attributes, else from the file name."""
     words, experiments = _name_words(part)
-    if model := _attribute(part, "source_id", "model_id"):
+    model = _attribute(part, "source_id", "model_id")
+    if is_labelled := bool(model):
         driver = _attribute(part, "driving_source_id", "driving_model_id")
         domain = _attribute(part, "domain_id", "CORDEX_domain")
         version = _attribute(part, "version_realization", "rcm_version_id")
-        variant = _variant(part) or next((w for w in words if re.fullmatch(_VARIANT, w)), "")
+        variant = _variant(part) or next(filter(is_variant, words), "")
+        if (start := _attribute(part, "sub_experiment_id")) not in ("", "none"):
+            variant = f"{start}-{variant.removeprefix(f'{start}-')}".strip("-")
         words = [domain, driver, model, variant, version, _attribute(part, "grid_label")]
         model = f"{driver}_{model}".lstrip("_")
     else:
-        model = "_".join(word for word in words if not re.fullmatch(_VARIANT, word))
+        model = "_".join(word for word in words if not is_variant(word))
     if given := member_of(part.variable.path):
         words = [given]
-        model = model if _attribute(part, "source_id", "model_id") else _without_variant(given)
+        model = model if is_labelled else without_variant(given)
     name = "_".join(filter(None, [*words, part.member]))
     if part.member and (not part.member.isdigit() or "model" in part.fixed):
-        model = f"{model}_{_without_variant(part.member)}".strip("_")
-    return Identity(name, model or name, _scenario(part, experiments))
+        model = f"{model}_{without_variant(part.member)}".strip("_")
+    return Identity(name, model or name, _scenario(part, experiments), is_labelled or bool(given))
 
 
-def _without_variant(label: str) -> str:
+def without_variant(label: str) -> str:
+    """The model of a run, from the run's name."""
     return re.sub(rf"[_.]?({_VARIANT})", "", label)  # as in CanESM2_r1i1p1
 
 
@@ -86,7 +110,8 @@ def _scenario(part: Part, named: list[str]) -> str | None:
 
 
 def _spelled(experiment: str) -> str:
-    """`SSP2-4.5` and `BSSP245cmip6` are `ssp245`."""
+    """`SSP2-4.5` and `BSSP245cmip6` are `ssp245`. An extension past 2100 is its scenario."""
+    experiment = re.sub("(?i)-ext$", "", experiment)
     found = re.fullmatch(rf"({_SCENARIO})|bw?({_SCENARIO})[a-z0-9]*", experiment, re.I)
     if not found:
         return experiment
@@ -113,6 +138,7 @@ def _name_words(part: Part) -> tuple[list[str], list[str]]:
 def _without_dates(text: str, part: Part) -> str:
     """Without dates, versions and the numbers of pieces. Another number may name the member."""
     first, last = part.stamps.instants.min(), part.stamps.instants.max()
+    text = re.sub(rf"(?<![A-Za-z0-9])({_DATE})[-_.]v\d+(\.\d+)+$", r"\1", text)  # 2015_v1.1
     text = re.sub(
         _whole(rf"{_DATE}(?:[-_]|_?to_?){_DATE}|v20\d{{6}}|(?:part|chunk)[-_]?\d+"), "", text
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
-from climens.storage.files import has_data_suffix
+from climens.storage.files import has_data_suffix, is_store
 from climens.storage.sources import Given, Source, member_of
 
 if TYPE_CHECKING:
@@ -78,27 +78,58 @@ def _from_xarray(data: Any, number: int, member: str) -> Given:
 
 
 def _expand(path: Path) -> list[Path]:
-    if path.is_symlink() and not path.exists():
-        raise InputError(f"{path}: this is a link to {path.readlink()}, which does not exist")
+    _refuse_broken_link(path)
     if not path.exists():
-        matches = sorted(glob.glob(os.path.expanduser(path), recursive=True))
+        matches = _matches(Path(os.path.expanduser(path)))
         if not matches:
             raise InputError(f"{path}: no such file")
-        found = [file for match in map(Path, matches) for file in _files_of(match)]
+        found = [file for match in matches for file in _files_of(match)]
     else:
         found = _files_of(path)
     if not found:
-        raise InputError(f"{path}: there is no .nc file in this directory")
+        raise InputError(f"{path}: there is no .nc file, GRIB file or Zarr store in this directory")
     return found
 
 
-def _files_of(path: Path) -> list[Path]:
-    if not path.is_dir():
+def _files_of(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """The data files below a directory, through any links. None is dropped for being unreadable."""
+    if not path.is_dir() or is_store(path) or path.suffix.lower() == ".zarr":
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if has_data_suffix(file)
-        and not file.is_dir()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    if (real := path.resolve()) in above:  # a link back up the tree
+        return []
+    found = []
+    for entry in _entries(path):
+        if entry.is_dir():
+            found += _files_of(entry, above | {real})
+        elif has_data_suffix(entry):
+            found.append(entry)
+        elif not entry.suffix[1:].isalpha():  # perhaps a directory on a disk that is not mounted
+            _refuse_broken_link(entry)
+    return found
+
+
+def _entries(directory: Path) -> list[Path]:
+    try:
+        entries = sorted(directory.iterdir())
+        for entry in entries[:1]:
+            entry.lstat()  # a directory may be readable, and yet not searchable
+    except OSError as error:
+        raise InputError(
+            f"{directory}: cannot be read ({error.strerror}), so any files in it would be left "
+            "out. Get access to it, or name the other inputs one by one"
+        ) from error
+    return [entry for entry in entries if not entry.name.startswith((".", "lost+found"))]
+
+
+def _refuse_broken_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path}: this is a link to {path.readlink()}, which does not exist")
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """What a glob names. It would pass over directories that it cannot read, so they are tried."""
+    for parent in filter(glob.has_magic, map(str, pattern.parents)):
+        for folder in map(Path, glob.glob(parent, recursive=True)):
+            if folder.is_dir() and folder.name != "lost+found":
+                _entries(folder)
+    return sorted(map(Path, glob.glob(str(pattern), recursive=True)))

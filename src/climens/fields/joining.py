@@ -10,9 +10,11 @@ from climens.cf.grids import match
 from climens.cf.steps import step_keys, step_length
 from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
 from climens.cf.units import in_terms_of, understand
+from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field, StoredSteps
 from climens.fields.identity import identify
 from climens.fields.parts import Part, Reading
+from climens.fields.runs import refuse_controls
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
@@ -30,6 +32,8 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
 def in_time_order(parts: Sequence[Part], name: str) -> tuple[list[Part], StoredSteps]:
     """The parts, earliest first, and where each step lies among them. Overlaps are settled."""
     parts = sorted(parts, key=lambda part: (part.stamps.instants.min(), str(part.variable.path)))
+    refuse_namesakes((part.variable, part.attrs) for part in parts)
+    refuse_controls(parts)
     lines = step_keys([part.stamps for part in parts])
     _refuse_mixed_steps(parts, lines, name)
     stored = _stored_steps(parts, lines, name)

@@ -6,22 +6,74 @@ from dataclasses import replace
 
 from climens.cf.grids import Grid, are_identical
 from climens.cf.units import has_plain_units
+from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field
-from climens.fields.identity import identify
+from climens.fields.identity import identify, without_variant
 from climens.fields.joining import join
-from climens.fields.parts import NoVariableError, Part, Reading, read_parts
+from climens.fields.parts import NoVariableError, Part, Reading, choose_variable, parts_of
+from climens.fields.runs import by_member, by_scenario, refuse_controls, refuse_mixed_scenarios
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, notice
-from climens.storage.sources import Source
+from climens.runtime.messages import listing, notice, warning
+from climens.storage.dataset import text_attribute
+from climens.storage.files import open_file
+from climens.storage.sources import Source, member_of
+
+FIELD_KINDS = ("", "regridded", "indices")
+"""The values of `climens_kind` in files that hold a model's or an observer's own values."""
 
 
 def open_members(paths: Sequence[Source], reading: Reading) -> list[Field]:
     """Group files into members, sorted by name, each joined along time in its own units."""
+    return _members(scan(paths, reading), reading)
+
+
+def open_variables(
+    paths: Sequence[Source], reading: Reading, names: Sequence[str]
+) -> dict[str, list[Field]]:
+    """The members (see `open_members`) of each of several variables, from one list of files.
+
+    Each name may list alternatives, as `Reading.var` does. A variable that no file has is refused.
+    """
+    readings = [replace(reading, var=name) for name in names]
+    found = scan_each(paths, readings)
+    return {name: _members(*pair) for name, *pair in zip(names, found, readings, strict=True)}
+
+
+def open_scenarios(paths: Sequence[Source], reading: Reading) -> dict[str, list[Field]]:
+    """The members of each scenario, in order of name; each is joined to its historical run.
+
+    The one scenario is `""` if no file names any. Otherwise runs without one are left out.
+    """
     parts, reading = with_stated_units(scan(paths, reading), reading)
+    beside = [part for part in parts if identify(part).runs_beside_history]
+    if 0 < len(beside) < len(parts):
+        files = listing(dict.fromkeys(part.variable.path.name for part in beside))
+        notice(f"left out files that are neither historical nor of a scenario: {files}")
+        parts = [part for part in parts if not identify(part).runs_beside_history]
+    scenarios: dict[str, list[tuple[str, list[Part]]]] = defaultdict(list)
+    for name, run in by_member(parts):
+        for scenario, branch in by_scenario(run).items():
+            scenarios[scenario].append((name, branch))
+    if len(scenarios) > 1 and "" in scenarios:
+        names = listing(name for name, _ in scenarios.pop(""))
+        warning(f"left out runs of which no file names a scenario: {names}")
+    return {
+        scenario: [_member(name, run, reading) for name, run in scenarios[scenario]]
+        for scenario in sorted(scenarios)
+    }
+
+
+def _members(parts: list[Part], reading: Reading) -> list[Field]:
+    parts, reading = with_stated_units(parts, reading)
     refuse_mixed_scenarios(parts)
-    return [
-        join(group, reading, name, identify(group[0]).model) for name, group in by_member(parts)
-    ]
+    refuse_controls(parts)
+    return [_member(name, run, reading) for name, run in by_member(parts)]
+
+
+def _member(name: str, run: list[Part], reading: Reading) -> Field:
+    identity = identify(run[0])
+    model = identity.model if identity.name == name else without_variant(name)
+    return join(run, reading, name, model)
 
 
 def open_field(paths: Sequence[Source], reading: Reading, name: str = "the observations") -> Field:
@@ -34,25 +86,6 @@ def open_field(paths: Sequence[Source], reading: Reading, name: str = "the obser
             f"for {name}. Pick it with --select"
         )
     return join(parts, reading, name, name)
-
-
-def by_member(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
-    """The name and the parts of each member, sorted by name."""
-    groups = defaultdict(list)
-    for part in parts:
-        groups[identify(part).name].append(part)
-    return sorted(groups.items())
-
-
-def refuse_mixed_scenarios(parts: Sequence[Part]) -> None:
-    """An ensemble follows one scenario."""
-    examples = {identify(part).scenario: part.variable.path for part in parts}
-    found = [f"{scenario} ({path})" for scenario, path in examples.items() if scenario]
-    if len(found) > 1:
-        raise InputError(
-            f"the files are of {len(found)} scenarios: {listing(found)}. Expected one, with the "
-            "historical runs: narrow the list of files"
-        )
 
 
 def with_stated_units(parts: list[Part], reading: Reading) -> tuple[list[Part], Reading]:
@@ -72,27 +105,51 @@ def with_stated_units(parts: list[Part], reading: Reading) -> tuple[list[Part], 
 def scan(paths: Sequence[Source], reading: Reading, *, same_name: bool = True) -> list[Part]:
     """The parts in the files, less the files that lack the variable.
 
-    With `same_name`, files that hold different variables are refused unless one was asked for.
+    With `same_name`, the files are to be one ensemble or one series. Different variables are then
+    refused unless they were asked for, and the results of climens are left out from among others.
     """
-    parts: list[Part] = []
-    skipped: dict[Source, NoVariableError] = {}
+    return scan_each(paths, [reading], same_name=same_name)[0]
+
+
+def scan_each(
+    paths: Sequence[Source], readings: Sequence[Reading], *, same_name: bool = True
+) -> list[list[Part]]:
+    """`scan` for several variables, with each file opened once."""
+    found: list[list[Part]] = [[] for _ in readings]
+    errors: dict[int, NoVariableError] = {}
+    results: list[Source] = []
     grids: list[Grid] = []
     for path in paths:
-        try:
-            found = read_parts(path, reading)
-        except NoVariableError as error:
-            skipped[path] = error
-            continue
-        parts += sharing_grids(found, grids)
-    if not parts:
-        raise next(iter(skipped.values()))
-    if skipped:
-        wanted = reading.var or "a variable that varies in time"
-        notice(
-            f"left out {len(skipped)} files without {wanted}: {listing(p.name for p in skipped)}"
-        )
+        with open_file(path) as dataset:
+            is_result = text_attribute(dataset, "climens_kind") not in FIELD_KINDS
+            if same_name and is_result and not member_of(path):
+                results.append(path)
+                continue
+            for k, reading in enumerate(readings):
+                try:
+                    name = choose_variable(path, dataset, reading)
+                    parts = parts_of(path, dataset, name, reading.select)
+                except NoVariableError as error:
+                    errors.setdefault(k, error)
+                else:
+                    found[k] += sharing_grids(parts, grids)
+    if results and not any(found):
+        return list(map(_one_variable, scan_each(results, readings, same_name=False), readings))
+    if lacking := [errors[k] for k, parts in enumerate(found) if not parts]:
+        raise lacking[0]
+    if results:
+        notice(f"left out files that are results of climens: {listing(p.name for p in results)}")
+    used = {*results, *(part.variable.path for parts in found for part in parts)}
+    if skipped := [path.name for path in paths if path not in used]:
+        wanted = " or ".join(one.var or "a variable that varies in time" for one in readings)
+        notice(f"left out {len(skipped)} files without {wanted}: {listing(skipped)}")
+    return list(map(_one_variable, found, readings)) if same_name else found
+
+
+def _one_variable(parts: list[Part], reading: Reading) -> list[Part]:
+    refuse_namesakes((part.variable, part.attrs) for part in parts)
     names = {part.variable.name: part.variable.path for part in parts}
-    if same_name and len(names) > 1 and not reading.var:
+    if len(names) > 1 and not reading.var:
         examples = listing(f"{name} ({path})" for name, path in names.items())
         raise InputError(
             f"the files hold different variables: {examples}. "

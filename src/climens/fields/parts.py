@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,16 @@ from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Cells, Grid
 from climens.cf.units import Units
 from climens.cf.variables import Variable, data_variables, describe
+from climens.fields.branding import accepted_names, familiar_name
+from climens.fields.valid_range import with_sound_range
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Box, Dataset, text_attribute
 from climens.storage.files import open_file
 from climens.storage.packing import exact_type
 from climens.storage.sources import Source
+
+MOST_STEPS = 3_000_000  # 342 years of hours
 
 
 @dataclass(frozen=True)
@@ -185,7 +189,12 @@ def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, obj
     time_dim, time = find_time(dataset, name)
     if time is None:
         raise NoVariableError(f"{path}: {name} has no time coordinate; expected a series of fields")
-    variable = describe(path, dataset, name)
+    if time.size > MOST_STEPS:
+        raise InputError(
+            f"{path}: {time.name} declares {time.size:,} steps; the limit is {MOST_STEPS:,} a "
+            "file. If the file is sound, average or split it"
+        )
+    variable = replace(with_sound_range(dataset, name), name=familiar_name(name, dataset.attrs))
     if time_dim in select:
         raise UsageError(f"--select cannot pick from {time_dim}; name a period instead")
     picked = selected_entries(path, dataset, name, select)
@@ -239,11 +248,13 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
     if reading.var:
         present = data_variables(dataset)
         for name in map(str.strip, reading.var.split(",")):
-            if name in present:
-                return name
-        others = listing(field_variables(dataset)) or "no field at all"
+            for stored in present:
+                if name in accepted_names(stored, dataset.attrs):
+                    return stored
+        others = listing(familiar_name(name, dataset.attrs) for name in field_variables(dataset))
         raise NoVariableError(
-            f"{path} has no variable {reading.var!r}, but {others}. Choose another with {option}"
+            f"{path} has no variable {reading.var!r}, but {others or 'no field at all'}. "
+            f"Choose another with {option}"
         )
     meant = names = field_variables(dataset)
     if not names:
