@@ -6,7 +6,11 @@ import xarray as xr
 from support.builders import LAT, LON, assert_holds, climate, cmip, edit, field, members, write
 
 from climens import InputError, UsageError
+from climens.cf.timeline import YEAR, Timeline
 from climens.fields.inputs import resolve
+from climens.fields.member_stack import join_members, member_stack
+from climens.fields.members import scan
+from climens.fields.parts import Reading
 from climens.runtime.job import Job
 
 X = climate(24)
@@ -170,3 +174,23 @@ def test_xarray_objects_are_read_as_they_are_now(tmp_path):
         with Job({"tmpdir": tmp_path}) as job:
             assert_holds(field(*resolve(given, job)), X + 40, "2000-01:2001-12")
     assert list(tmp_path.iterdir()) == [packed]
+
+
+@pytest.mark.parametrize("order", [None, ("member", "lon", "time", "lat")])
+def test_members_of_one_variable_are_read_at_one_go(tmp_path, order):
+    values = np.stack([climate(24, seed) for seed in range(5)], axis=1)
+    coords = {"member": np.arange(5), "lat": LAT, "lon": LON}
+    paths = [
+        write(tmp_path / f"{year}.nc", half, year, coords=coords, order=order)
+        for year, half in ((2001, values[12:]), (2000, values[:12]))
+    ]
+    fields = join_members(scan(paths, Reading()), Reading(), "m")
+    expected = values.reshape(24, 5, -1).swapaxes(0, 1)
+    for one, own in zip(fields, expected, strict=True):
+        assert_holds(one, own)
+    found = member_stack(fields[1:]).read(slice(9, 20), slice(3, 12))
+    np.testing.assert_array_equal(found, expected[1:, 9:20, 3:12])
+    years = Timeline(np.zeros(1, np.int64), YEAR, YEAR)
+    turned = [one.on(one.grid, np.arange(20)[::-1]).averaged_like(years) for one in fields]
+    np.testing.assert_array_equal(member_stack(turned).read(), [one.read() for one in turned])
+    assert member_stack(fields[::2]) is None
