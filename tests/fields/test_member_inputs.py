@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from support.builders import LAT, LON, assert_holds, climate, cmip, edit, field, members, write
 
+import climens
 from climens import InputError, UsageError
 from climens.cf.timeline import YEAR, Timeline
 from climens.fields.inputs import resolve
@@ -194,3 +195,15 @@ def test_members_of_one_variable_are_read_at_one_go(tmp_path, order):
     turned = [one.on(one.grid, np.arange(20)[::-1]).averaged_like(years) for one in fields]
     np.testing.assert_array_equal(member_stack(turned).read(), [one.read() for one in turned])
     assert member_stack(fields[::2]) is None
+
+
+def test_a_select_key_must_be_in_some_input(tmp_path):
+    coords = {"plev": [85000.0, 50000.0], "lat": LAT, "lon": LON}
+    model = write(tmp_path / "m.nc", X[:, None] + np.arange(2)[:, None, None], coords=coords)
+    obs = write(tmp_path / "o.nc", X)
+    scores = climens.evaluate(tmp_path.glob("m.nc"), obs, metrics="bias", select={"plev": 50000})
+    assert scores.records()[0]["value"] == pytest.approx(1)
+    with pytest.raises(InputError, match=r"names plevel, which no input has.*time, plev, lat"):
+        climens.evaluate(model, obs, select={"plev": 50000, "plevel": 85000})
+    with pytest.raises(InputError, match="names depth, which no input has"):
+        climens.fit_nngp(obs, obs, select={"depth": 5})

@@ -1,7 +1,7 @@
 """The list of public functions, and what each gains over the function that the command calls."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from importlib import import_module
 from typing import Any
@@ -24,11 +24,19 @@ FUNCTIONS = {
 }
 """The module of each."""
 _PAIRS = ("select", "box", "eof", "group", "family")
+_FIELD_INPUTS = ("files", "fields", "models", "predictions", "obs", "result")
 
 
 def call_command(name: str, /, **arguments: Any) -> Any:
     """Do a command's work. Options of the form `NAME=VALUE` reach it as dicts."""
     arguments |= {key: pairs(arguments[key], f"--{key}") for key in _PAIRS if key in arguments}
+    if arguments.get("select"):
+        from climens.fields.inputs import as_list
+        from climens.fields.selection import refuse_unknown_keys
+
+        given = [key for key in _FIELD_INPUTS if arguments.get(key) is not None]
+        arguments |= {k: as_list(arguments[k]) for k in given if isinstance(arguments[k], Iterator)}
+        refuse_unknown_keys(arguments["select"], [arguments[key] for key in given])
     return getattr(import_module(FUNCTIONS[name]), name)(**arguments)
 
 
