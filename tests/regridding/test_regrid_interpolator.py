@@ -69,3 +69,10 @@ def test_a_curvilinear_member_is_interpolated():
     method, result = interpolated(rotated(), target, harmonic(*rotated().centres()))
     assert method == "bilinear"
     assert_allclose(result, harmonic(*target.centres()), atol=0.002)
+
+
+def test_members_on_one_curvilinear_grid_share_their_weights():
+    grids, target = (rotated(), rotated(), rotated(2.0)), axes(np.r_[40:60:0.7], np.r_[0:20:0.7])
+    one, same, other = (make_interpolator(g, np.ones(g.size, bool), target) for g in grids)
+    assert one.stored is same.stored
+    assert one.stored is not other.stored

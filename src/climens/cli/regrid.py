@@ -15,6 +15,7 @@ class Method(StrEnum):
     conservative = "conservative"
     bilinear = "bilinear"
     nearest = "nearest"
+    majority = "majority"
     patch = "patch"
 
 

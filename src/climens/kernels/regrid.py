@@ -13,6 +13,9 @@ from climens.kernels.jit import kernel
 Matrix: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]
 Floats: TypeAlias = NDArray[np.floating]
 
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # spreads the bits of a number over a hash table
+_TIE = 1e-9
+
 
 @kernel(inline=True)
 def _gather(matrix: Matrix, row: int, values: Floats) -> tuple[float, float]:
@@ -173,3 +176,40 @@ def add_transposed(part: Matrix, first: int, filled: NDArray[np.int64], out: Mat
             place = np.uint64(filled[column])
             out[1][place], out[2][place] = first + row, weights[k]
             filled[column] += 1
+
+
+@kernel
+def sparse_majority(matrix: Matrix, values: Floats, least: float, out: Floats) -> None:
+    """As `sparse_mean`, but the value with the largest sum of weights. Ties go to the lowest."""
+    indptr, indices, weights = matrix
+    longest, bits = 1, 1
+    for row in range(indptr.size - 1):
+        longest = max(longest, indptr[row + 1] - indptr[row])
+    while 1 << bits < 2 * longest:
+        bits += 1
+    # A hash table of one row's values, and the slots that are in use.
+    held, tally = np.full(1 << bits, np.nan), np.zeros(1 << bits)
+    used = np.empty(longest, np.int64)
+    for s in range(len(values)):
+        for row in range(out.shape[1]):
+            count, cover = 0, 0.0
+            for k in range(indptr[row], indptr[row + 1]):
+                x = np.float64(values[s, indices[k]] + 0.0)
+                if x != x:
+                    continue
+                slot = np.int64((x.view(np.uint64) * _GOLDEN) >> np.uint64(64 - bits))
+                while held[slot] == held[slot] and held[slot] != x:
+                    slot = (slot + 1) & (held.size - 1)
+                if held[slot] != x:
+                    held[slot], tally[slot], used[count] = x, 0.0, slot
+                    count += 1
+                tally[slot] += weights[k]
+                cover += weights[k]
+            largest, winner = 0.0, np.inf
+            for k in range(count):
+                largest = max(largest, tally[used[k]])
+            for k in range(count):
+                if tally[used[k]] >= largest * (1 - _TIE):
+                    winner = min(winner, held[used[k]])
+                held[used[k]] = np.nan
+            out[s, row] = winner if cover >= least else np.nan

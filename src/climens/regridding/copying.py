@@ -126,9 +126,12 @@ def field_attributes(
         for name, value in old.items()
         if not _OF_OLD_STORAGE.fullmatch(name) and not _OF_OLD_GRID.fullmatch(name)
     }
+    is_category = field.variable.quantity.is_category
+    if not is_category:  # the flags of a measured quantity have become missing values
+        attrs.pop("flag_meanings", None)
     for name in attrs.keys() & _IN_STORED_TYPE:
         value = np.asarray(attrs.pop(name))
-        holds = name.startswith("flag") or (keeps_range and not is_packed(old))
+        holds = is_category if name.startswith("flag") else keeps_range and not is_packed(old)
         if holds and value.dtype.kind in "fiu" and "_Unsigned" not in old:
             attrs[name] = value.astype(field.dtype)
     coordinates = (

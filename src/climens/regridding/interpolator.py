@@ -1,13 +1,15 @@
 """How an ensemble member reaches the observations' grid, a few target cells at a time."""
 
+import threading
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Cells, Grid, by_label, match
+from climens.cf.grids import Cells, Grid, are_identical, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
 from climens.regridding.nearest import spacing
 from climens.regridding.search import CellSearch
@@ -20,6 +22,17 @@ REACH = 3.0
 """How many source cells away a coast or the edge of a domain is still served from."""
 _CLEARLY_FINER = 0.99
 _SLIVER = 1e-6
+
+
+class _Made(NamedTuple):
+    target: Grid
+    method: str
+    weights: Weights
+
+
+_MADE: WeakKeyDictionary[Grid, _Made] = WeakKeyDictionary()
+"""The last weights from each source grid, for as long as that grid is in use."""
+_MAKING = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +95,28 @@ def _choose(source: Grid, target: Grid) -> str:
     return "conservative" if is_finer else "bilinear"
 
 
+def _weights_once(source: Grid, target: Grid, method: str, threads: int) -> Weights:
+    """Members on one grid, a fit and its projection, and all folds of a test share weights."""
+    with _MAKING:
+        for grid, made in list(_MADE.items()):
+            if (
+                made.method == method
+                and are_identical(made.target, target)
+                and are_identical(grid, source)
+            ):
+                break
+        else:
+            made = _Made(target, method, make_weights(source, target, method, threads))
+        _MADE[source] = made
+        return made.weights
+
+
 def make_interpolator(
-    source: Grid, valid: NDArray[np.bool_], target: Grid, method: str | None = None
+    source: Grid,
+    valid: NDArray[np.bool_],
+    target: Grid,
+    method: str | None = None,
+    threads: int = 1,
 ) -> Interpolator:
     """Interpolates from the `valid` cells of `source` (flat) to `target`.
 
@@ -101,7 +134,7 @@ def make_interpolator(
     method = method or _choose(source, target)
     is_cheap = method == "bilinear" and source.is_separable and not target.is_separable
     if method != "nearest" and not is_cheap:
-        stored = make_weights(source, target, method)
+        stored = _weights_once(source, target, method, threads)
     return Interpolator(method, source, valid, target, stored)
 
 

@@ -8,7 +8,7 @@ from climens.cf.grids import Cells, Grid, match
 from climens.outputs.destination import Destination
 from climens.regridding.map_files import TITLE, MapFile, map_bytes, write_map
 from climens.regridding.sparse import Sparse, from_entries
-from climens.regridding.weights import Weights
+from climens.regridding.weights import Weights, weighting
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice
@@ -24,15 +24,15 @@ def _matched(grid: Grid, stored: Grid) -> Cells | None:
 
 
 def stored_method(stored: MapFile, method: str | None) -> str:
-    """The method of a map, which must be the one asked for, if any."""
-    if method not in (None, stored.method):
+    """The method that was asked for, which the map must serve, or else the map's own."""
+    if method and weighting(method) != stored.method:
         raise InputError(
             f"the map {stored.path} holds {stored.method} weights, but --method is {method}. "
             "Leave out --method, or name a map that does not exist yet"
         )
     if stored.masked:
         notice(f"{stored.path} masks {stored.masked:,} source cells; they count as missing")
-    return stored.method
+    return method or stored.method
 
 
 def stored_weights(stored: MapFile, source: Grid, target: Grid) -> Sparse:

@@ -8,26 +8,22 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from climens.cf.grids import Grid, Region, parse_region
 from climens.fields.contents import Contents, read_contents
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
-from climens.fields.parts import Part
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, make_directory, output_in
-from climens.regridding.copying import field_attributes, global_attributes, write_frame
 from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map, stored_method
-from climens.regridding.streaming import Transfer, in_blocks, output_chunk, regridded, task_bytes
 from climens.regridding.targets import file_grid, named_grid, within
 from climens.regridding.weight_cache import WeightCache
-from climens.regridding.weights import check_method
+from climens.regridding.weights import METHODS, check_method, weighting
+from climens.regridding.writing import write_regridded
 from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing
 from climens.runtime.options import Options
 from climens.storage.sources import Source
 
@@ -50,14 +46,14 @@ def regrid(
     `output` is a file, into which several inputs are joined along time, or a directory, in which
     each keeps its name. `grid` is a NetCDF file or xarray object, a CDO grid description file, one
     of CDO's names, or a spacing in degrees; `region` (W, E, S, N) limits it. `method` is
-    conservative (the default), bilinear, nearest or patch. `weights` is a SCRIP or ESMF map file,
-    which is written if it does not exist.
+    conservative (the default), bilinear, nearest, majority or patch. `weights` is a SCRIP or
+    ESMF map file, which is written if it does not exist.
 
     Missing cells are left out slice by slice. A target cell is missing where less than
     `min_coverage` of it has values. `var` and `select` limit the fields and their other dimensions.
     """
     if method is not None:
-        check_method(method)
+        check_method(method, (*METHODS, "majority"))
     if not 0 <= min_coverage <= 1:
         raise UsageError(f"--min-coverage is {min_coverage}; expected a fraction from 0 to 1")
     map_path = None if weights is None else Path(weights)
@@ -92,7 +88,7 @@ def regrid(
                 plan([])
             file = plan_output(map_path, job, "regrid", {"files": paths[:1]}, settings)
             source = next(iter(read(paths[0]).fields.values()))[0].grid
-            cached, chosen = WeightCache(target_grid(), min_coverage, job), method or "conservative"
+            cached, chosen = WeightCache(target_grid(), min_coverage, job), weighting(method)
             made = cached.weights(source, chosen)
             save_map(replace(file, may_replace=True), source, cached.target, chosen, made, job)
             del made
@@ -105,7 +101,7 @@ def regrid(
 
             def write(file: Destination) -> None:
                 contents = _gather(inputs_of[file.path], read, select)
-                _write(file, contents, cached, method, "" if stale[1:] else "regridding")
+                write_regridded(file, contents, cached, method, "" if stale[1:] else "regridding")
 
             write_each({str(file.path): partial(write, file) for file in stale}, "regridding files")
     return list(inputs_of)
@@ -157,64 +153,3 @@ def _gather(
     if any(contents.time_dim in (select or ()) for contents in files.values()):
         raise UsageError("--select cannot pick a time step of files that are joined")
     return concatenate(files)
-
-
-def _method_for(field: Part, method: str) -> str:
-    """A mean of category codes is no category."""
-    is_coded = not field.variable.attrs.keys().isdisjoint({"flag_values", "flag_masks"})
-    return "nearest" if is_coded else method
-
-
-def _transfers(contents: Contents, name: str, cached: WeightCache, method: str) -> list[Transfer]:
-    transfers, steps = [], 0
-    for piece in contents.fields[name]:
-        try:
-            found = cached.on_rows(piece.grid, method)
-        except InputError as error:
-            raise InputError(f"{piece.variable}: {error}") from error
-        origin = tuple(steps if dim == contents.time_dim else 0 for dim in piece.dims)
-        transfer = Transfer(
-            piece, found.weights, found.rows, cached.min_coverage, origin, piece.shape
-        )
-        transfers.append(in_blocks(transfer, cached.job))
-        steps += dict(zip(piece.dims, piece.shape, strict=True)).get(contents.time_dim or "", 0)
-    return transfers
-
-
-def _write(
-    file: Destination, contents: Contents, cached: WeightCache, method: str, label: str
-) -> None:
-    job = cached.job
-    methods = {name: _method_for(pieces[0], method) for name, pieces in contents.fields.items()}
-    transfers = {name: _transfers(contents, name, cached, methods[name]) for name in methods}
-    if coded := [name for name in methods if methods[name] != method]:
-        notice(f"the nearest cell is used for the categories in {listing(coded)}")
-    if contents.dropped:
-        notice(f"left out {listing(contents.dropped)}, tied to the old cells")
-    kind = "projection" if contents.attrs.get("climens_kind") == "projection" else "regridded"
-    title = f"{listing(contents.fields)} on {cached.target}"
-    with job.holding(cached.nbytes, "the weights"):
-        largest = max(task_bytes(transfer) for group in transfers.values() for transfer in group)
-        job.require(largest, f"regridding one slice onto {cached.target}")
-        with file.create(kind, title, global_attributes(contents)) as output:
-            place = write_frame(output, contents, cached.target)
-            ready = []
-            for name, group in transfers.items():
-                field = group[0].field
-                # Rounding can carry a mean in double precision just past its largest term, and
-                # the range of the first file does not bind the others.
-                keeps_range = len(group) == 1 and (
-                    methods[name] == "nearest"
-                    or (methods[name] != "patch" and field.dtype == np.float32)
-                )
-                attrs = field_attributes(contents, field, place, keeps_range)
-                encoder = output.add_field(
-                    name,
-                    field.dims + place.dims,
-                    output_chunk(group) + cached.target.shape,
-                    field.dtype,
-                    **attrs | {"regrid_method": methods[name]},
-                )
-                ready += [replace(transfer, encoder=encoder) for transfer in group]
-            for encoded in regridded(ready, job, label):
-                output.write(encoded)

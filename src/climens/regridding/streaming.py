@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,10 @@ class Transfer:
     """Where the piece starts in the output."""
     block: tuple[int, ...]
     """The extent of a task along each of the field's `dims`."""
+    combine: Callable[[Weights, NDArray[Any], float], NDArray[Any]] = remap
+    """How a target cell's value follows from those of the source cells, as in `remap`."""
+    derive: Callable[[Box], NDArray[Any]] | None = None
+    """Gives the slices of a field that follows from others, whose own values are not read."""
     encoder: Encoder | None = None
     array: "MemoryArray | ScratchArray | None" = None
 
@@ -57,7 +61,19 @@ class Transfer:
     @property
     def needs_staging(self) -> bool:
         """Whether a task would inflate far more slices than it uses."""
-        return math.prod(self.unit) > 4 * math.prod(map(min, self.unit, self.block))
+        used = math.prod(map(min, self.unit, self.block))
+        return self.derive is None and math.prod(self.unit) > 4 * used
+
+    def read(self, box: Box) -> NDArray[Any]:
+        """The source's values in a box over the field's `dims`, (slices, cells)."""
+        if self.array is None:
+            return self.field.read_slices(box, self.rows)
+        numbers = _flat(box, self.field.shape)
+        return self.array.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
+
+    def apply(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From (slices, source cells) to (slices, target cells)."""
+        return self.combine(self.weights, values, self.min_coverage)
 
 
 def _extent(shape: Sequence[int], unit: Sequence[int], count: int) -> tuple[int, ...]:
@@ -72,7 +88,7 @@ def _boxes(shape: Sequence[int], extent: Sequence[int]) -> Iterator[Box]:
     return itertools.product(*map(spans, shape, extent))
 
 
-def in_blocks(transfer: Transfer, job: Job) -> Transfer:
+def with_block_size(transfer: Transfer, job: Job) -> Transfer:
     """With a block size that follows the input's chunks if memory allows."""
     single = (1,) * len(transfer.unit)
     unit = transfer.unit if transfer.bytes_for(transfer.unit) <= job.block_bytes else single
@@ -133,9 +149,8 @@ def _staged(transfer: Transfer, job: Job) -> Iterator[Transfer]:
         if band.stop > transfer.rows.start
     ]
     tiles = list(itertools.product(_boxes(shape, extent), bands))
-    size = 2 * math.prod(extent) * min(height, transfer.rows.stop) * row_bytes + _decoding_bytes(
-        field
-    )
+    tile_bytes = math.prod(extent) * min(height, transfer.rows.stop) * row_bytes
+    size = 2 * tile_bytes + _decoding_bytes(field)
     with blank_array((math.prod(shape), transfer.cells), job, size, field.dtype) as array:
         transfer = replace(transfer, array=array)
         for _ in job.map(partial(_stage_tile, transfer), tiles, label="reading", task_bytes=size):
@@ -146,12 +161,7 @@ def _staged(transfer: Transfer, job: Job) -> Iterator[Transfer]:
 def _regrid_block(transfers: Sequence[Transfer], task: tuple[int, Box]) -> Encoded:
     transfer, box = transfers[task[0]], task[1]
     assert transfer.encoder is not None
-    if transfer.array is None:
-        values = transfer.field.read_slices(box, transfer.rows)
-    else:
-        numbers = _flat(box, transfer.field.shape)
-        values = transfer.array.read(slice(int(numbers[0]), int(numbers[-1]) + 1))
-    result = remap(transfer.weights, values, transfer.min_coverage)
+    result = transfer.derive(box) if transfer.derive else transfer.apply(transfer.read(box))
     space = transfer.encoder.shape[len(box) :]
     origin = tuple(at + part.start for at, part in zip(transfer.origin, box, strict=True))
     extent = tuple(part.stop - part.start for part in box)
@@ -161,15 +171,17 @@ def _regrid_block(transfers: Sequence[Transfer], task: tuple[int, Box]) -> Encod
 def task_bytes(transfer: Transfer) -> int:
     """The most that one task holds: its slices, their copies, and a chunk being inflated."""
     compressed = math.prod(transfer.block) * transfer.weights.size * transfer.field.dtype.itemsize
-    return 2 * transfer.bytes_for(transfer.block) + compressed + _decoding_bytes(transfer.field)
+    copies = 2 if transfer.combine is remap and not transfer.derive else 5
+    return (
+        copies * transfer.bytes_for(transfer.block) + compressed + _decoding_bytes(transfer.field)
+    )
 
 
 def _blocks(transfers: Sequence[Transfer], job: Job, label: str) -> Iterator[Encoded]:
     tasks = [(k, box) for k, s in enumerate(transfers) for box in _boxes(s.field.shape, s.block)]
     size = max(map(task_bytes, transfers), default=0)
-    if (
-        len(tasks) == 1 and not job.is_distributed
-    ):  # threads would cost a small file more than it takes
+    # Threads would cost a small file more than it takes.
+    if len(tasks) == 1 and not job.is_distributed:
         yield _regrid_block(transfers, tasks[0])
     elif tasks:
         yield from job.map(partial(_regrid_block, transfers), tasks, label=label, task_bytes=size)

@@ -22,10 +22,15 @@ _COVERAGE_ROUNDING = 2e-4
 _NO_COVERAGE = 1e-9
 
 
-def check_method(method: str) -> None:
+def check_method(method: str, known: tuple[str, ...] = METHODS) -> None:
     """Refuse an unknown method."""
-    if method not in METHODS:
-        raise UsageError(f"the regridding method is {method!r}; expected {', '.join(METHODS)}")
+    if method not in known:
+        raise UsageError(f"the regridding method is {method!r}; expected {', '.join(known)}")
+
+
+def weighting(method: str | None) -> str:
+    """The method whose weights a method uses. The default, and majority, go by area."""
+    return "conservative" if method in (None, "majority") else str(method)
 
 
 def make_weights(source: Grid, target: Grid, method: str, threads: int = 1) -> Weights:
