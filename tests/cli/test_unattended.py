@@ -95,6 +95,21 @@ def test_stdout_closed_early(source, style):
     assert done.returncode == 128 + signal.SIGPIPE
 
 
+def test_stdout_and_stderr_closed_from_the_start(tmp_path, source):
+    words = [*CLIMENS, "evaluate", source, "--obs", source, "--metrics", "bias", "-o", "out.nc"]
+    subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *words], cwd=tmp_path, check=True)
+    assert contents(tmp_path / "out.nc")["bias"].item() == 0
+
+
+def test_condas_netcdf_finds_its_helper_under_crons_path(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/getfattr").touch(0o755)
+    code = "import sys, shutil; sys.prefix = sys.argv[1]; import climens.storage; "
+    words = [sys.executable, "-c", code + "print(shutil.which('getfattr'))", tmp_path]
+    found = subprocess.check_output(words, env=os.environ | {"PATH": "/nowhere"}, text=True)
+    assert found == f"{tmp_path}/bin/getfattr\n"
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_while_kernels_compile_leaves_nothing(tmp_path, source, number):
     (results := tmp_path / "results").mkdir()

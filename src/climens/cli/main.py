@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and what happens when one fails."""
 
+import gc
 import os
 import signal
 import sys
@@ -84,6 +85,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
+    gc.disable()  # until the libraries are loaded: see `options._call`
     status: object = 0
     try:
         try:

@@ -1,17 +1,19 @@
 """Every option that more than one command has, declared once."""
 
+import gc
 import inspect
 import shlex
 import sys
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial, wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
-from climens.api.functions import call_command
+from climens.api.functions import FUNCTIONS, call_command
 from climens.cli.console import messages
 from climens.runtime.options import shared_defaults
 
@@ -158,6 +160,18 @@ Call: TypeAlias = "partial[Any]"
 _PRINTING = ("style", "report", "differences")
 
 
+def _call(name: str, /, **arguments: Any) -> Any:
+    """Do the work. The garbage collector, which `main` held back, starts after the imports.
+
+    They make many objects that last, and searching among them would take a tenth of a small job.
+    """
+    import_module(FUNCTIONS[name])
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    return call_command(name, **arguments)
+
+
 def shared_options(
     *, without: tuple[str, ...] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -178,7 +192,7 @@ def shared_options(
                 if value is not None and key not in _PRINTING
             }
             history = shlex.join(["climens", *sys.argv[1:]])
-            call = partial(call_command, name, **given, history=history)
+            call = partial(_call, name, **given, history=history)
             with messages(silent):
                 body(call, **{one.name: arguments[one.name] for one in own})
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from climens import __version__
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
-from climens.storage.files import open_file
+from climens.storage.files import global_attributes
 from climens.storage.sources import Source
 
 
@@ -118,8 +118,8 @@ def credits(inputs: Iterable[Source]) -> dict[str, list[str]]:
     licences, dois, warnings = [], [], []
     for source in inputs:
         attrs: Mapping[str, Any] = {}
-        with suppress(InputError), open_file(source) as dataset:  # polygons have no attributes
-            attrs = dataset.attrs
+        with suppress(InputError):  # polygons, tables and grid descriptions have no attributes
+            attrs = global_attributes(source)
         for name, value in attrs.items():
             if name == "input_licenses":
                 licences += str(value).splitlines()
