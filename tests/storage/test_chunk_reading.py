@@ -163,6 +163,7 @@ def test_a_range_that_xarray_left_behind_masks_nothing(tmp_path):
         (np.full(100, -999), False),  # a step without data
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*valid range")
 def test_a_range_that_excludes_nearly_all_values_is_ignored(tmp_path, caplog, values, is_stale):
     values = np.float32(values).reshape(1, 10, 10)
     store(tmp_path / "x.nc", values, attrs={"valid_range": np.float32([185, 331])})

@@ -1,6 +1,8 @@
 """Which member and which experiment a file belongs to."""
 
 import re
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from climens.cf.timeline import YEAR
@@ -54,7 +56,8 @@ def is_variant(word: str) -> bool:
 
 def identify(part: Part) -> Identity:
     """From the key of a dict, else from CMIP or CORDEX attributes, else from the file name."""
-    words, experiments = _name_words(part)
+    span = int(part.stamps.instants.min()), int(part.stamps.instants.max())
+    words, experiments = _name_words(part.variable.path.absolute(), part.variable.name, span)
     model = _attribute(part, "source_id", "model_id")
     if is_labelled := bool(model):
         driver = _attribute(part, "driving_source_id", "driving_model_id")
@@ -118,26 +121,26 @@ def _spelled(experiment: str) -> str:
     return re.sub(r"[-_.](?=\d)", "", found[1] or found[3]).lower()
 
 
-def _name_words(part: Part) -> tuple[list[str], list[str]]:
+@lru_cache(maxsize=65536)  # each part is identified several times
+def _name_words(path: Path, variable: str, span: tuple[int, int]) -> tuple[list[str], list[str]]:
     """The words of a file's name that stay the same along a member, and those of experiments.
 
     Where the name has no such word (`modelA/historical/tas.nc`), its directories are used.
+    `span` is the keys of the first and last time stamps.
     """
-    path = part.variable.path.absolute()
     folders = path.parent.parts[::-1]
     experiments = [found[0] for found in re.finditer(_whole(_EXPERIMENT), path.stem, re.I)]
     experiments = experiments or [name for name in folders if re.fullmatch(_EXPERIMENT, name, re.I)]
     for text in (path.stem, *folders):
-        text = _without_dates(re.sub(_whole(_EXPERIMENT), "", text, flags=re.I), part)
+        text = _without_dates(re.sub(_whole(_EXPERIMENT), "", text, flags=re.I), *span)
         words = [word.strip("-") for word in re.split(r"[_.]", text)]
-        if words := [word for word in words if word and word != part.variable.name]:
+        if words := [word for word in words if word and word != variable]:
             return words, experiments
-    return [part.variable.name], experiments
+    return [variable], experiments
 
 
-def _without_dates(text: str, part: Part) -> str:
+def _without_dates(text: str, first: int, last: int) -> str:
     """Without dates, versions and the numbers of pieces. Another number may name the member."""
-    first, last = part.stamps.instants.min(), part.stamps.instants.max()
     text = re.sub(rf"(?<![A-Za-z0-9])({_DATE})[-_.]v\d+(\.\d+)+$", r"\1", text)  # 2015_v1.1
     text = re.sub(
         _whole(rf"{_DATE}(?:[-_]|_?to_?){_DATE}|v20\d{{6}}|(?:part|chunk)[-_]?\d+"), "", text

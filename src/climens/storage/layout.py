@@ -9,6 +9,7 @@ import math
 import operator
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from climens.storage.dataset import Box
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 _KNOWN_FILTERS = ((), (_SHUFFLE,), (_DEFLATE,), (_SHUFFLE, _DEFLATE))
 _SMALLEST_READ = 8192
+_INDEX_CACHE_BYTES = 1 << 20
 
 
 class ChunkMap(NamedTuple):
@@ -50,20 +52,39 @@ def plain_map(
     return ChunkMap(dtype, chunk, offsets, np.full(counts, dtype.itemsize * math.prod(chunk)))
 
 
-def hdf5_map(stored: h5py.Dataset, shape: tuple[int, ...]) -> ChunkMap | None:
-    """The chunks of an HDF5 dataset; None if they are best left to the library."""
-    if stored.shape != shape:
-        return None
-    if stored.chunks is None:
-        begin = stored.id.get_offset()
+def hdf5_map(path: Path, key: str, shape: tuple[int, ...]) -> ChunkMap | None:
+    """The chunks of a NetCDF-4 variable; None if they are best left to the library.
+
+    It uses h5py's low-level calls, which open a file in half the time.
+    """
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    cache = access.get_mdc_config()  # the index of a million chunks would fill the usual one
+    cache.initial_size = cache.min_size = cache.max_size = _INDEX_CACHE_BYTES
+    access.set_mdc_config(cache)
+    file = h5py.h5f.open(os.fsencode(path), h5py.h5f.ACC_RDONLY, access)
+    with ExitStack() as stack:
+        stack.callback(file.close)
+        # NetCDF renames a variable that shares its name with another's dimension.
+        group, _, name = key.rpartition("/")
+        renamed = f"{group}/_nc4_non_coord_{name}".encode()
+        stored = h5py.h5d.open(file, renamed if file.links.exists(renamed) else key.encode())
+        stack.callback(stored.close)
+        return _chunk_map(stored, shape) if stored.shape == shape else None
+
+
+def _chunk_map(stored: Any, shape: tuple[int, ...]) -> ChunkMap | None:
+    creation = stored.get_create_plist()
+    if creation.get_layout() != h5py.h5d.CHUNKED:
+        begin = stored.get_offset()
         return None if begin is None else plain_map(stored.dtype, shape, begin)
-    creation = stored.id.get_create_plist()
     filters = tuple(creation.get_filter(k)[0] for k in range(creation.get_nfilters()))
     # HDF5 can misreport the positions of chunks if the one dimension that grows is not the first.
-    is_misreported = stored.maxshape.count(None) == 1 and stored.maxshape[0] is not None
-    if filters not in _KNOWN_FILTERS or is_misreported:
+    grows = [size == h5py.h5s.UNLIMITED for size in stored.get_space().get_simple_extent_dims(True)]
+    if filters not in _KNOWN_FILTERS or (sum(grows) == 1 and not grows[0]):
         return None
-    chunk = stored.chunks
+    chunk, fill = creation.get_chunk(), np.zeros(1, stored.dtype)
+    if creation.fill_value_defined() != h5py.h5d.FILL_VALUE_UNDEFINED:
+        creation.get_fill_value(fill)
     counts = tuple(-(-size // step) for size, step in zip(shape, chunk, strict=True))
     offsets, sizes = np.full(counts, -1), np.zeros(counts, np.int64)
 
@@ -73,9 +94,9 @@ def hdf5_map(stored: h5py.Dataset, shape: tuple[int, ...]) -> ChunkMap | None:
         offsets[index], sizes[index] = info.byte_offset, info.size
         return True if info.filter_mask else None
 
-    if stored.id.chunk_iter(note) or offsets.max(initial=-1) < 0:
+    if stored.chunk_iter(note) or offsets.max(initial=-1) < 0:
         return None
-    return ChunkMap(stored.dtype, stored.chunks, offsets, sizes, filters, stored.fillvalue)
+    return ChunkMap(stored.dtype, chunk, offsets, sizes, filters, fill[0])
 
 
 def overlaps(box: Box, chunk: tuple[int, ...]) -> Iterator[Any]:

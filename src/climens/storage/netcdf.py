@@ -12,7 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-import h5py
 import netCDF4
 import numpy as np
 from numpy.typing import NDArray
@@ -192,7 +191,5 @@ class NetCDFArray(Array):
         if self.file.classic:
             begin, stride = self.file.classic[self.name]
             return plain_map(self.dtype.newbyteorder(">"), self.shape, begin, stride)
-        with LIBRARY_LOCK, h5py.File(self.file.path) as file:
-            # NetCDF renames a variable that shares its name with another's dimension.
-            renamed = f"{self.key.removesuffix(self.name)}_nc4_non_coord_{self.name}"
-            return hdf5_map(file[renamed if renamed in file else self.key], self.shape)
+        with LIBRARY_LOCK:
+            return hdf5_map(self.file.path, self.key, self.shape)

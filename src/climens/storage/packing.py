@@ -29,7 +29,9 @@ class Packing(NamedTuple):
     def unpack(self, stored: NDArray[Any]) -> NDArray[np.float64]:
         """Values with NaN for missing ones. For small arrays: it does not load numba."""
         stored = stored.view(self.dtype)
-        valid = ~np.isin(stored, self.marks) & (stored >= self.low) & (stored <= self.high)
+        valid = (stored >= self.low) & (stored <= self.high)
+        for mark in self.marks:
+            valid &= stored != mark
         return np.where(valid, stored.astype(np.float64) * self.scale + self.offset, np.nan)
 
     def without_range(self) -> "Packing":
@@ -62,10 +64,10 @@ def exact_type(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def _is_unsigned(attrs: Mapping[str, Any], dtype: np.dtype[Any]) -> bool:
     """By `_Unsigned`, or, as the NetCDF guide allows for bytes, by a range that only that fits."""
-    if dtype.kind != "i" or "_Unsigned" in attrs:
-        return dtype.kind == "i" and str(attrs["_Unsigned"]).lower() == "true"
+    if dtype != np.int8 or "_Unsigned" in attrs:
+        return dtype.kind == "i" and str(attrs.get("_Unsigned")).lower() == "true"
     low, high = (np.ravel(0 if end is None else end)[0] for end in _ends(attrs))
-    if dtype.itemsize > 1 or not (isinstance(low, np.integer) and isinstance(high, np.integer)):
+    if not (isinstance(low, np.integer) and isinstance(high, np.integer)):
         return False
     return bool(low >= 0 and (127 < high <= 255 or (high < 0 and high.dtype == dtype)))
 
@@ -114,7 +116,7 @@ def _valid_range(
     """In stored values."""
     low, high = -_LARGEST_VALUE, _LARGEST_VALUE
     # xarray, known by its fill value, copies a range to anomalies and to values in other units.
-    if np.isnan(_numbers(attrs.get("_FillValue"))).any():
+    if attrs.keys().isdisjoint(VALID_RANGE) or np.isnan(_numbers(attrs.get("_FillValue"))).any():
         return low, high
 
     def stored(end: Any, otherwise: float) -> float:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from climens.runtime.errors import InputError
 from climens.storage.dataset import Dataset, text_attribute
-from climens.storage.files import open_file
+from climens.storage.files import global_attributes, open_file
 from climens.storage.sources import Source
 
 FORMATS = {
@@ -25,8 +25,7 @@ FORMATS = {
 
 def stored_kind(path: Source) -> str:
     """A file's `climens_kind`; empty if climens did not write it."""
-    with open_file(path) as dataset:
-        return text_attribute(dataset, "climens_kind")
+    return str(global_attributes(path).get("climens_kind", "")).strip()
 
 
 def check_format(path: Source, dataset: Dataset, kind: str) -> None:
