@@ -13,6 +13,7 @@ def no_numerical_warnings():
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         warnings.filterwarnings("ignore", "numpy.ndarray size changed")
+        warnings.filterwarnings("ignore", "with . famil")
         yield
 
 

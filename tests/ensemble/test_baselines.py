@@ -34,7 +34,14 @@ def lm(past, ahead, y):
 
 def delta(past, ahead, y):
     change = ahead.mean(axis=1) - by_month(past.mean(axis=1), np.mean)
-    return by_month(y, np.mean) + change, by_month(y - past.mean(axis=1), np.std, ddof=1)
+    members, years = past.shape[1], np.arange(2010, 2040)[:, None]
+    own = ahead.reshape(2, 15, 12, -1).mean(axis=1) - past.reshape(12, 12, -1).mean(axis=0)
+    early, late = own.std(axis=-1, ddof=1) * np.sqrt(1 + 1 / members)  # in 2017 and 2032
+    rising = np.minimum((years - 2003.5) / 13.5, 1)
+    spread = early * rising + (late - early) * np.maximum(years - 2017, 0) / 15
+    weather = by_month(y - past.mean(axis=1), np.var, ddof=1).reshape(30, 12)
+    variance = spread**2 + weather * (1 - rising * (1 - 1 / members) / 15)
+    return by_month(y, np.mean) + change, np.sqrt(variance).ravel()
 
 
 def climatology(past, ahead, y):

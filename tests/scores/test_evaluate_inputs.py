@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 from support.score_oracles import area_mean, case, field, save, terms
 
+from climens.cf.distributions import RAIN
 from climens.runtime.errors import InputError
-from climens.scores.distributions import RAIN
 from climens.scores.evaluate import evaluate
 
 TRUTH, MEAN, SD = case()

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from climens.ensemble.fit import FitSettings, make_fit, open_fields
+from climens.ensemble.given_members import wanted_steps
 from climens.ensemble.methods import DEFAULT_METHOD
-from climens.ensemble.project import ProjectSettings, make_projection, probabilities, wanted_steps
+from climens.ensemble.project import ProjectSettings, make_projection, probabilities
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.destination import plan_output
 from climens.runtime.errors import UsageError
@@ -63,7 +64,10 @@ def downscale(
             if obs is not None:
                 passing = destination.in_scratch("fit.nc")
                 fields = open_fields(inputs["models"], inputs["obs"], fitting)
-                wanted_steps(fields.members, period)  # refuses before the work of fitting
+                if period:  # is refused before the work of fitting
+                    wanted_steps(
+                        fields.members, period, fitting.method_named(method).needs_every_member
+                    )
                 make_fit(fields, fitting, passing, job)
                 inputs["fit"] = [passing.path]
             make_projection(inputs["fit"][0], inputs["models"], projecting, destination, job)

@@ -1,10 +1,12 @@
 """The random choices behind one sample. They are the same in every cell and for every period."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Distribution
 from climens.cf.timeline import Timeline
 from climens.runtime.errors import UsageError
 from climens.training.cycle import Cycle
@@ -27,6 +29,24 @@ def check_seed(seed: int) -> None:
     """Refuse a seed that numpy would."""
     if seed < 0:
         raise UsageError(f"--seed is {seed}; expected 0 or more")
+
+
+def as_weather(residuals: Values, cycle: Cycle, distribution: Distribution) -> Values:
+    """Training residuals (steps, cells), made Gaussian if the distribution is to shape the samples.
+
+    Each gets the normal score of its rank in its cell and phase, and the variance is kept.
+    """
+    if not distribution.is_bounded:
+        return residuals
+    scores, spread = np.empty_like(residuals), cycle.spread(residuals, None, lost=0)
+    for phase in range(cycle.size):
+        # Ties, as of dry months, are ranked in one shuffled order, the same in every cell.
+        steps = np.random.default_rng(phase).permutation(np.flatnonzero(cycle.phase == phase))
+        ladder = np.array([NormalDist().inv_cdf((k + 0.5) / steps.size) for k in range(steps.size)])
+        ladder /= ladder.std() or 1
+        ranked = steps[np.argsort(residuals[steps], axis=0, kind="stable")]
+        np.put_along_axis(scores, ranked, np.outer(ladder, spread[phase]), axis=0)
+    return scores
 
 
 @dataclass(frozen=True)

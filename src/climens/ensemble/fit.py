@@ -25,7 +25,7 @@ from climens.outputs.destination import Destination, plan_output
 from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
-from climens.scores.distributions import distribution_for
+from climens.scores.bounds import distribution_of
 from climens.storage.sources import Source
 from climens.training import opening
 from climens.training.gaps import count_gaps
@@ -204,7 +204,7 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
                 f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
                 f"the steps are masked, and {found.filled:,} gaps in the others are filled"
             )
-        past, distribution = [one.during(steps) for one in whole], distribution_for(variable.kind)
+        past, distribution = [one.during(steps) for one in whole], header.distribution
         observed = found.valid & inside
         training = Training(
             truth, observed, past, header.interpolation, cycle, distribution, domain
@@ -227,13 +227,15 @@ def fit_header(fields: FitFields, settings: FitSettings) -> fit_file.FitHeader:
     return fit_file.FitHeader(
         settings.method,
         method,
-        observed_variable(obs, opening.kind_of([obs, *members])),
+        observed_variable(obs, opening.kind_of([obs, *members]), members),
         Reading(",".join(names), settings.select),
         settings.box,
         [
             opening.interpolation_of(member, obs) if method.interpolates else None
             for member in members
         ],
+        [opening.scenario_of(member) for member in members],
+        distribution_of(obs, members),
     )
 
 

@@ -3,13 +3,15 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Distribution
 from climens.cf.grids import Region, parse_region
+from climens.cf.recognition import recognise
 from climens.ensemble.methods import METHODS, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored
 from climens.fields.field import Field
@@ -20,7 +22,7 @@ from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
-from climens.scores.distributions import Distribution, distribution_for
+from climens.scores.bounds import distribution_for
 from climens.storage.chunks import Encoded, Encoder
 from climens.storage.dataset import Dataset, read_labels, read_numbers, text_attribute
 from climens.storage.files import open_file
@@ -44,6 +46,9 @@ class FitHeader:
     """How the members' files were read."""
     region: Region | None
     interpolation: Sequence[str | None]
+    scenarios: Sequence[str | None]
+    """Of each member: empty for a historical run alone, None if unknown."""
+    distribution: Distribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ class StoredFit:
     @property
     def distribution(self) -> Distribution:
         """That of the quantity."""
-        return distribution_for(self.header.variable.kind)
+        return self.header.distribution
 
 
 def write_names(out: Output, members: Sequence[Field]) -> None:
@@ -132,6 +137,9 @@ def write_learned(
         member_variable=header.reading.var,
         member_select=json.dumps({dim: str(value) for dim, value in header.reading.select.items()}),
         region=json.dumps(header.region),
+        member_scenarios=json.dumps(list(header.scenarios)),
+        distribution=json.dumps(asdict(header.distribution)),
+        references=header.method.references,
     )
     how = [method or "none" for method in header.interpolation]
     out.add("member_interpolation", ("member",), how, long_name="interpolation of the member")
@@ -162,32 +170,43 @@ def _fields(path: Source, dataset: Dataset) -> list[Field]:
     return [join(parts_of(path, dataset, name, {}), reading, *pair) for name, pair in named.items()]
 
 
-def _method(path: Source, dataset: Dataset) -> AnyMethod:
-    name = text_attribute(dataset, "method")
+def _header(path: Source, dataset: Dataset, obs: Field) -> FitHeader:
+    attrs, name = dataset.attrs, text_attribute(dataset, "method")
     if name not in METHODS:
         raise InputError(f"{path} is a fit of {name!r}, which this climens lacks. Upgrade climens")
-    if text_attribute(dataset, "climens_format") == "1":  # it gave both options to every method
-        options = {key: int(text_attribute(dataset, key)) for key in ("depth", "seed")}
-        return method_named(name, **options)
-    return method_named(name, **json.loads(dataset.attrs["method_options"]))
+    variable = ObservedVariable(**json.loads(attrs["quantity"]))
+    reading = Reading(attrs["member_variable"], json.loads(attrs["member_select"]))
+    box = json.loads(attrs["region"])
+    labels = read_labels(dataset["member_interpolation"])
+    if text_attribute(dataset, "climens_format") == "1":
+        options = {key: int(attrs[key]) for key in ("depth", "seed")}  # of every method
+        variable, scenarios = _with_quantity(variable, str(reading.var)), [None] * len(labels)
+        distribution = distribution_for(variable.working_units(), obs)
+    else:
+        options, scenarios = (
+            json.loads(attrs[key]) for key in ("method_options", "member_scenarios")
+        )
+        distribution = Distribution(**json.loads(attrs["distribution"]))
+    method, region = method_named(name, **options), box and parse_region(box)
+    interpolation = [None if label == "none" else label for label in labels]
+    return FitHeader(
+        name, method, variable, reading, region, interpolation, scenarios, distribution
+    )
+
+
+def _with_quantity(variable: ObservedVariable, member_names: str) -> ObservedVariable:
+    """Format 1 did not record the quantity, but the names of the variables tell it."""
+    own = recognise(variable.name, {"units": variable.working, "long_name": variable.long_name})
+    modelled = recognise(member_names.split(",")[0], {"units": variable.working})
+    key = "pr" if variable.kind == "precipitation" and not modelled.key else modelled.key or own.key
+    return replace(variable, quantity=key, is_anomaly=variable.is_difference or own.is_difference)
 
 
 def read_fit(path: Source) -> StoredFit:
     """Open a fit file."""
     with open_stored(path, "fit") as dataset:
         obs, *members = _fields(path, dataset)
-        box = json.loads(dataset.attrs["region"])
-        header = FitHeader(
-            dataset.attrs["method"],
-            _method(path, dataset),
-            ObservedVariable(**json.loads(dataset.attrs["quantity"])),
-            Reading(dataset.attrs["member_variable"], json.loads(dataset.attrs["member_select"])),
-            box and parse_region(box),
-            [
-                None if how == "none" else how
-                for how in read_labels(dataset["member_interpolation"])
-            ],
-        )
+        header, parameters = _header(path, dataset, obs), read_parameters(dataset)
         observed = read_numbers(dataset["is_observed"]).ravel() == 1
         names, history = read_labels(dataset["member_name"]), text_attribute(dataset, "history")
-        return StoredFit(header, obs, observed, names, members, read_parameters(dataset), history)
+        return StoredFit(header, obs, observed, names, members, parameters, history)

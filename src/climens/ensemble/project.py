@@ -9,24 +9,25 @@ from typing import Unpack
 import numpy as np
 
 from climens.cf.grids import crop, parse_region
-from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.draws import Draw, check_samples, check_seed
 from climens.ensemble.fit_file import StoredFit, read_fit
+from climens.ensemble.given_members import matching_members, wanted_steps
+from climens.ensemble.member_range import check_member_range
 from climens.ensemble.methods.contract import ProjectionInputs, Training
 from climens.ensemble.projection_file import OutputCells, Projection, write_projection
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
 from climens.outputs.destination import Destination, plan_output
-from climens.runtime.errors import InputError, UsageError
+from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
 from climens.storage.sources import Source
 from climens.training.cycle import Cycle, cycle_of
-from climens.training.opening import known_steps, near, open_ensemble
+from climens.training.opening import known_steps, open_ensemble, scenario_of
 from climens.training.staged import StagedMember, staged
 
 MOST_QUANTILES = 99
@@ -108,10 +109,16 @@ def make_projection(
     header, cells = fit.header, _output_cells(fit, settings.region)
     var, select = settings.var or header.reading.var, settings.select or header.reading.select
     members = matching_members(fit, open_ensemble(models, Reading(var, select, settings.units)))
-    inputs = projection_inputs(fit, members, wanted_steps(members, settings.period), job)
+    method = header.method
+    steps = wanted_steps(members, settings.period, method.needs_every_member)
+    inputs = projection_inputs(fit, members, steps, job, has_samples=settings.samples > 0)
     cycle = inputs.training.cycle
-    prepared = header.method.prepare(inputs.members, cycle, fit.parameters, job)
-    predictor = header.method.predictor(inputs, prepared, job)
+    prepared = method.prepare(inputs.members, cycle, fit.parameters, job)
+    predictor = method.predictor(inputs, prepared, job)
+    if method.can_leave_range:
+        units, wanted = header.variable.working, cells.cells[cells.wanted]
+        check_member_range(header.method_name, units, predictor, inputs, wanted, job)
+    scenarios = dict.fromkeys(filter(None, map(scenario_of, members)))
     draws = [Draw(settings.seed, index) for index in range(settings.samples)]
     projection = Projection(predictor, inputs, header.variable, cells, settings.quantiles, draws)
     title = f"Projection of {header.variable.name} by {header.method_name}"
@@ -120,34 +127,40 @@ def make_projection(
             method=header.method_name,
             training_period=str(cycle.steps),
             members=" ".join(fit.member_names),
+            scenario=" ".join(scenarios),
+            references=method.references,
         )
         write_projection(out, projection, job)
 
 
-def wanted_steps(members: Sequence[Field], period: str | None) -> Timeline:
-    """The steps to project. A period that the members lack is refused."""
-    timelines = {member.name: member.timeline for member in members}
-    return shared_steps(timelines, parse_period(period, "--period"), "--period")
-
-
 def projection_inputs(
-    fit: StoredFit, members: Sequence[Field], steps: Timeline, job: Job
+    fit: StoredFit, members: Sequence[Field], steps: Timeline, job: Job, has_samples: bool = False
 ) -> ProjectionInputs:
     """Stage what the fit's method needs in order to project `steps` from `matching_members`."""
-    cycle, trained = cycle_of(fit.obs.timeline), fit.obs.timeline
-    known = steps = _in_season(steps, cycle)
+    method, trained = fit.header.method, fit.obs.timeline
+    cycle = cycle_of(trained)
+    steps = _in_season(steps, cycle)
     pairs = list(zip(fit.members, members, strict=False))  # none if the method needs no members
-    if fit.header.method.member_steps == "all":
-        keys = [np.union1d(stored.timeline.keys, given.timeline.keys) for stored, given in pairs]
-        known = known_steps(keys, trained, steps)
-    needed = np.union1d(steps.keys, np.setdiff1d(known.keys, trained.keys))
-    new = [given.during(given.timeline[np.isin(given.timeline.keys, needed)]) for _, given in pairs]
+    keys = [np.union1d(stored.timeline.keys, given.timeline.keys) for stored, given in pairs]
+    if method.member_steps == "all" and method.needs_every_member:
+        known = [known_steps(keys, trained, steps)] * len(keys)
+    elif method.member_steps == "all" or has_samples:  # which carry the members' slow changes
+        known = [known_steps([own], trained, steps) for own in keys]
+    else:
+        known = [trained.at(np.intersect1d(own, np.r_[trained.keys, steps.keys])) for own in keys]
+    new = []
+    for (_, given), own in zip(pairs, known, strict=True):
+        is_needed = np.isin(
+            given.timeline.keys, np.r_[steps.keys, np.setdiff1d(own.keys, trained.keys)]
+        )
+        is_needed[-1] |= not is_needed.any()
+        new.append(given.during(given.timeline[is_needed]))
     obs, *fields = staged([fit.obs, *fit.members, *new], job)
     joined = []
-    for stored, given in zip(fields[: len(new)], fields[len(new) :], strict=True):
-        past = stored.during(trained)
-        whole = past.extended(given).extended(stored).during(known)
-        joined.append(StagedMember(past, given.during(steps), whole))
+    for old, later, own in zip(fields[: len(new)], fields[len(new) :], known, strict=True):
+        past = old.during(trained)
+        whole = past.extended(later).extended(old).during(own)
+        joined.append(StagedMember(past, later.padded(steps), whole))
     pasts, interpolation = [member.past for member in joined], fit.header.interpolation
     training = Training(obs, fit.observed, pasts, interpolation, cycle, fit.distribution)
     return ProjectionInputs(training, fit.parameters, joined, steps)
@@ -168,26 +181,3 @@ def _output_cells(fit: StoredFit, region: str | None) -> OutputCells:
         return OutputCells(fit.obs.grid, np.arange(fit.obs.grid.size), fit.observed)
     grid, cells, inside = crop(fit.obs.grid, parse_region(region))
     return OutputCells(grid, cells, fit.observed[cells] & inside)
-
-
-def matching_members(fit: StoredFit, given: Sequence[Field]) -> list[Field]:
-    """The fit's members from among the `given`, in its order, with its cells, units and step."""
-    found = {member.name: member for member in given}
-    if absent := [name for name in fit.member_names if name not in found]:
-        raise InputError(
-            f"the fit has members that are not among the files: {listing(absent, 50)}. "
-            f"The files hold {listing(found)}. Add the missing files, or fit again without them"
-        )
-    members = [near(found.pop(name), fit.header.region) for name in fit.member_names]
-    for k, stored in enumerate(fit.members):
-        same = members[k].matched(stored.grid)
-        if same is None:
-            raise InputError(
-                f"{members[k].variable} is on {members[k].grid}, but {stored.name} was fitted on "
-                f"{stored.grid}. Pass files on the grid of the fit, or fit again"
-            )
-        members[k] = same
-    if found:
-        notice(f"left out the members that are not in the fit: {listing(found)}")
-    units = fit.header.variable.working_units()
-    return [one.in_units(units, "the fit").averaged_like(fit.obs.timeline) for one in members]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import RAIN, Distribution
 from climens.cf.grids import Cells, Grid
 from climens.ensemble.draws import Draw
 from climens.ensemble.methods.contract import Predictor, ProjectionInputs
@@ -16,7 +18,6 @@ from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.job import Job, spans
 from climens.runtime.messages import notice
-from climens.scores.distributions import RAIN, Distribution
 from climens.storage.chunks import Encoded, Encoder
 from climens.training.staged import Values
 from climens.training.variable import ObservedVariable
@@ -46,16 +47,17 @@ class Projection:
 
     @property
     def distribution(self) -> Distribution:
-        """The family whose mean and standard deviation are written."""
-        return self.inputs.training.distribution
+        """The family whose mean and standard deviation are written, in the written units."""
+        found, variable = self.inputs.training.distribution, self.variable
+        return found.converted(1 / variable.scale, -variable.offset / variable.scale)
 
 
 def write_projection(out: Output, projection: Projection, job: Job) -> None:
     """Compute and write all fields."""
     grid, steps = projection.cells.grid, len(projection.inputs.steps)
     together = min(len(projection.draws), _SAMPLES_A_TASK)
-    parameters = 2 * (projection.distribution.name == RAIN)
-    fields = len(projection.quantiles) + parameters + (together and together + 3)
+    parameters = 2 * (projection.distribution.name == RAIN or bool(projection.quantiles))
+    fields = len(projection.quantiles) + parameters + (together and together + 8)
     row_bytes = grid.row * (projection.predictor.cell_bytes + 4 * steps * (fields + 1))
     rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // job.block_bytes))
     chunk_steps = min(steps, max(1, _CHUNK_VALUES // (rows * grid.row)))
@@ -84,22 +86,23 @@ def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict
         encoders[suffix] = out.add_field(name + suffix, (time, *extra, *place.dims), shape, **attrs)
 
     level = {"standard_name": variable.standard_name, **variable.attributes()}
-    family = projection.distribution.name
-    define("", "predictive mean", distribution=family, cell_methods="time: mean", **level)
-    define("_sd", "predictive standard deviation", **variable.attributes(is_spread=True))
-    if projection.distribution.name == RAIN:
-        comment = f"{name} is max(Z, 0)^2 with Z normal, in the square root of {variable.units}"
-        define("_location", "mean of Z", comment=comment)
-        define("_scale", "standard deviation of Z", comment=comment)
+    family, spread = projection.distribution, variable.attributes(is_spread=True)
+    define("", "predictive mean", **family.attributes(), cell_methods="time: mean", **level)
+    standard = variable.standard_name and f"{variable.standard_name} standard_error"
+    define("_sd", "predictive standard deviation", standard_name=standard, **spread)
+    if family.name == RAIN:
+        comment = f"{name} in {variable.units} is max(Z, 0)^2, with Z normal"
+        define("_location", "mean of Z", comment=comment, units="1")
+        define("_scale", "standard deviation of Z", comment=comment, units="1")
     if projection.quantiles:
         about: dict[str, Any] = {"long_name": "cumulative probability", "units": "1"}
         out.add("quantile", ("quantile",), projection.quantiles, **about)
-        define("_quantile", "predictive quantile", ("quantile",), **variable.attributes())
+        define("_quantile", "predictive quantile", ("quantile",), **level)
     if projection.draws:
         numbers = np.arange(len(projection.draws), dtype=np.int32)
         about = {"standard_name": "realization", "long_name": "sample", "units": "1"}
         out.add("realization", ("realization",), numbers, **about)
-        define("_sample", "sample", ("realization",), **variable.attributes())
+        define("_sample", "sample", ("realization",), **level)
     out.set_attributes(
         name, ancillary_variables=" ".join(name + suffix for suffix in encoders if suffix)
     )
@@ -126,7 +129,7 @@ def _project_band(
         return encoders[suffix].encode(origin, values.reshape(shape))
 
     forecast = projection.predictor(cells)
-    mean, sd, _ = forecast
+    mean, sd = forecast.mean, forecast.sd
     unreached = wanted & np.isnan(mean[0])
     unreached[unreached] = np.isnan(mean[:, unreached]).all(axis=0)
     if (missing := unreached | ~wanted).any():
@@ -140,11 +143,12 @@ def _project_band(
         ]
     if group.start:
         return blocks, 0
-    mean, sd = written(mean), written(sd, np.float32(0))
+    family, mean, sd = projection.distribution, written(mean), written(sd, np.float32(0))
+    if projection.quantiles or family.name == RAIN:
+        location, scale = family.parameters(mean, sd)
     for k, probability in enumerate(projection.quantiles):
-        blocks.append(
-            encode("_quantile", projection.distribution.quantile(mean, sd, probability), k)
-        )
-    if projection.distribution.name == RAIN:
-        blocks += map(encode, ("_location", "_scale"), projection.distribution.parameters(mean, sd))
+        values = family.at_score(location, scale, NormalDist().inv_cdf(probability))
+        blocks.append(encode("_quantile", values, k))
+    if family.name == RAIN:
+        blocks += [encode("_location", location), encode("_scale", scale)]
     return [*blocks, encode("", mean), encode("_sd", sd)], int(unreached.sum())

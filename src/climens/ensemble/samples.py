@@ -4,36 +4,79 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from climens.cf.distributions import RAIN
 from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
-from climens.ensemble.draws import Draw
+from climens.ensemble.draws import Draw, as_weather
 from climens.ensemble.methods.contract import Forecast, Training
+from climens.kernels.gamma import fill_gamma, gamma_table
 from climens.runtime.errors import InputError
+from climens.training.cycle import group_sums
 from climens.training.staged import Values, gather
+
+LEAST_WEATHER = 0.25
+"""The share of a method's variance that stays weather, however far the members disagree."""
 
 
 def samples(
     forecast: Forecast, draws: Sequence[Draw], training: Training, cells: Cells, steps: Timeline
 ) -> Iterator[Values]:
-    """One (steps, cells) array for each draw, cut off at the distribution's bounds."""
+    """One (steps, cells) array for each draw, with the forecast's mean and within its bounds.
+
+    The method's deviations give each value its normal score, and the distribution its size.
+    """
+    mean, sd, distribution = forecast.mean, forecast.sd, training.distribution
+    gaussian_sd = sd if forecast.gaussian_sd is None else forecast.gaussian_sd
     if forecast.deviations:
         deviations = forecast.deviations(draws)
     else:
-        deviations = _scaled_anomalies(forecast.sd, draws, training, cells, steps)
-    for sample in deviations:
-        sample += forecast.mean
-        yield sample.clip(training.distribution.lower, training.distribution.upper, out=sample)
+        deviations, wider = _weather_and_change(forecast, draws, training, cells, steps)
+        sd, gaussian_sd = sd * (wider / np.maximum(gaussian_sd, 1e-30)), wider
+    if not distribution.is_bounded:
+        yield from (np.add(deviation, mean, out=deviation) for deviation in deviations)
+        return
+    location, scale = distribution.parameters(mean, sd)
+    if distribution.name == RAIN:
+        never_zero = _never_zero(training, cells)[training.cycle.phases_of(steps)]
+    for deviation in deviations:
+        score = np.divide(deviation, np.maximum(gaussian_sd, 1e-30), out=deviation)
+        values = np.ascontiguousarray(distribution.at_score(location, scale, score))
+        if distribution.name == RAIN and never_zero.any():
+            flat = (array.ravel() for array in (mean, sd, score, never_zero))
+            fill_gamma(*flat, gamma_table(), values.ravel())  # type: ignore[call-arg, arg-type]
+        yield values
 
 
-def _scaled_anomalies(
-    sd: Values, draws: Sequence[Draw], training: Training, cells: Cells, steps: Timeline
-) -> Iterator[Values]:
-    """Whole fields of observed anomalies, scaled to the forecast's spread."""
-    cycle = training.cycle
-    values = cycle.clean(gather(training.obs, cells)).values
-    if len(values) < 2 * cycle.size:
+def _never_zero(training: Training, cells: Cells) -> np.ndarray:
+    """(phases, cells): where every observed value is above zero."""
+    is_zero = (gather(training.obs, cells) <= 0).astype(np.float32)
+    return np.asarray(group_sums(is_zero, training.cycle.phase, training.cycle.size)[0] == 0)
+
+
+def _weather_and_change(
+    forecast: Forecast, draws: Sequence[Draw], training: Training, cells: Cells, steps: Timeline
+) -> tuple[Iterator[Values], Values]:
+    """Deviations for a method that has none of its own, and their standard deviation.
+
+    Each is a Gaussian combination of the members' departures from their mean change, plus whole
+    fields of observed anomalies that make up the rest of the forecast's variance.
+    """
+    cycle, changes = training.cycle, forecast.changes()
+    anomalies = cycle.clean(gather(training.obs, cells)).values
+    if len(anomalies) < 2 * cycle.size:
         raise InputError(f"samples need 2 or more years of training, and the fit has {cycle.steps}")
-    values -= cycle.climatology(values)[cycle.phase]
-    values /= np.maximum(cycle.spread(values, None, lost=0), 1e-30)[cycle.phase]
-    for draw in draws:
-        yield draw.weather(values, cycle, steps) * sd
+    climatology = cycle.climatology(anomalies)
+    anomalies = as_weather(anomalies - climatology[cycle.phase], cycle, training.distribution)
+    anomalies /= np.maximum(cycle.spread(anomalies, None, lost=0), 1e-30)[cycle.phase]
+    sd = forecast.sd if forecast.gaussian_sd is None else forecast.gaussian_sd
+    if changes is None:
+        return (draw.weather(anomalies, cycle, steps) * sd for draw in draws), sd
+    departures = changes.deviations(cells, climatology)
+    forced, stated = changes.variance(departures), np.square(sd)
+    weather = np.sqrt(np.maximum(stated - forced, np.float32(LEAST_WEATHER) * stated))
+
+    def deviation(draw: Draw) -> Values:
+        change = changes.at_steps(np.tensordot(draw.normals(len(departures)), departures, 1))
+        return change + draw.weather(anomalies, cycle, steps) * weather
+
+    return map(deviation, draws), np.sqrt(forced + np.square(weather))

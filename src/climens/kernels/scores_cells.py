@@ -9,9 +9,12 @@ from enum import IntEnum, auto
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.kernels.censored import clipped_tail, fill_censored_parameters
 from climens.kernels.jit import kernel
 from climens.kernels.rain import fill_parameters, rain_crps
 from climens.kernels.special import INVERSE_ROOT_PI, below, density
+
+_ROUNDING = 1e-5  # of a range; sea water that froze at 271.35 K is this far from -1.8 degC
 
 
 class Row(IntEnum):
@@ -82,6 +85,35 @@ def rain_terms(
         p = below(z, density(z))
         exact = (sigma == 0.0) & (root == mu)
         low[i], high[i] = (0.0 if exact | dry else p), (1.0 if exact else p)
+
+
+@kernel(fast=True)
+def censored_terms(
+    truth: NDArray[np.float32],
+    mean: NDArray[np.float32],
+    sd: NDArray[np.float32],
+    bounds: tuple[float, float],
+    reach: float,
+    terms: NDArray[np.float64],
+) -> None:
+    """An observation past a bound, or within rounding of it, is at it, and adds its distance."""
+    (lower, upper), low, high = bounds, terms[Row.PIT_LOW], terms[Row.PIT_HIGH]
+    slack = _ROUNDING * (upper - lower if upper - lower < np.inf else 10.0)
+    fill_censored_parameters(mean, sd, lower, upper, low, high)  # until the PIT replaces them
+    for i in range(truth.size):
+        y, mu, sigma = np.float64(truth[i]), low[i], high[i] + 1e-100
+        inside = min(max(y, lower), upper)
+        z = (inside - mu) / sigma
+        height = density(z)
+        p = below(z, height)
+        crps = z * (2.0 * p - 1.0) + 2.0 * height - INVERSE_ROOT_PI
+        crps -= clipped_tail((lower - mu) / sigma) + clipped_tail((mu - upper) / sigma)
+        terms[Row.CRPS, i] = sigma * max(crps, 0.0) + abs(y - inside)
+        first, last = min(mu - reach * sigma, upper), max(mu + reach * sigma, lower)
+        terms[Row.COVERED, i] = 1.0 if first - slack <= inside <= last + slack else 0.0
+        exact = high[i] == 0.0 and abs(inside - mu) <= slack
+        low[i] = 0.0 if exact or y <= lower + slack else p
+        high[i] = 1.0 if exact or y >= upper - slack else p
 
 
 @kernel(inline=True)

@@ -4,7 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
-from climens.kernels.scores_cells import Row, ensemble_terms, error_terms, normal_terms, rain_terms
+from climens.kernels.scores_cells import (
+    Row,
+    censored_terms,
+    ensemble_terms,
+    error_terms,
+    normal_terms,
+    rain_terms,
+)
 
 _ROWS = len(Row)
 _PIECE = 512  # cells whose terms fit in the first-level cache
@@ -82,6 +89,7 @@ def add_scores(
     mean: NDArray[np.float32],
     sd: NDArray[np.float32] | None,
     rain_table: NDArray[np.float64] | None,
+    bounds: tuple[float, float] | None,
     members: NDArray[np.float32] | None,
     settings: tuple[float, float, bool],
     wanted: NDArray[np.intp],
@@ -92,9 +100,10 @@ def add_scores(
 ) -> None:
     """Score one prediction (steps, cells) wherever `truth` is not NaN.
 
-    It is normal with `sd`, precipitation with `rain_table` too, an ensemble with sorted `members`
-    (steps, cells, members), and otherwise a plain field. Only the case in use is compiled.
-    `settings` are the interval, its half-width for a standard normal, and whether to be fair.
+    It is normal with `sd`, precipitation with `rain_table` too, censored with `bounds` too, an
+    ensemble with sorted `members` (steps, cells, members), and otherwise a plain field. Only the
+    case in use is compiled. `settings` are the interval, its half-width for a standard normal, and
+    whether to be fair.
 
     The `wanted` rows are added to `sums` (steps, wanted) and, unless it is empty, unweighted to
     `maps` (wanted, cells). `sizes` (steps, 2) takes the weight and the number of the valid cells,
@@ -112,6 +121,8 @@ def add_scores(
             elif sd is None:
                 for i in range(y.size):
                     terms[Row.CRPS, i], terms[Row.COVERED, i] = terms[Row.ABSOLUTE, i], np.nan
+            elif bounds is not None:
+                censored_terms(y, mean[step, piece], sd[step, piece], bounds, reach, terms)
             elif rain_table is None:
                 normal_terms(sd[step, piece], reach, terms)
             else:

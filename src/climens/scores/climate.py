@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Values
 from climens.cf.timeline import Timeline
 from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
 from climens.scores.climate_metrics import CLIMATE_METRICS, valid_mean
-from climens.scores.distributions import Values
 from climens.scores.metrics import Floats
 from climens.scores.periods import Periods
 from climens.scores.streaming import staged_sparingly

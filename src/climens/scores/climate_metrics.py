@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from climens.cf.distributions import Values
 from climens.cf.timeline import DAY
 from climens.fields.field import Field
 from climens.kernels.climate import group_means, mean_distances, mean_products
-from climens.scores.distributions import Values
 from climens.scores.metrics import Floats
 from climens.scores.weather import Weather
 

@@ -7,21 +7,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Values
 from climens.cf.timeline import DAY, MONTH, YEAR, Timeline
 from climens.fields.field import Field
 from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array, stage
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
-from climens.scores.distributions import NORMAL, RAIN, Values
 
 CLIMATOLOGY = "climatology"
 _FEWEST_YEARS, _ENOUGH_YEARS = 3, 10
 _WINDOW_DAYS = 15  # either side
-
-
-def family_of(obs: Field) -> str:
-    """The distribution that the climatology's mean and sd describe."""
-    return RAIN if obs.units.quantity.is_precipitation else NORMAL
 
 
 def climatology_steps(observed: Timeline, scored: Timeline) -> Timeline:

@@ -21,8 +21,9 @@ from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice, warning
 from climens.runtime.options import Options
 from climens.scores.alignment import Comparison, align
+from climens.scores.bounds import distribution_for
 from climens.scores.climate_metrics import CLIMATE_METRICS
-from climens.scores.climatology import CLIMATOLOGY, climatology_steps, family_of
+from climens.scores.climatology import CLIMATOLOGY, climatology_steps
 from climens.scores.conditions import parse_conditions, unmet
 from climens.scores.file import MapWriter, read_scores, write_scores
 from climens.scores.metrics import METRICS, parse_metrics
@@ -228,8 +229,10 @@ def _score(
             tables["skill"] = skill_scores(values, metrics, rival)
         forms = {"plain": "absolute error", "ensemble": "fair" if scorer.fair else "ecdf"}
         forms["mean"] = forms["plain"]
-        methods = [forms.get(source.form, source.distribution) for source in comparison.sources]
-        methods += [family_of(obs)] * (comparison.climatology is not None)
+        methods = [
+            forms.get(source.form, source.distribution.name) for source in comparison.sources
+        ]
+        methods += [distribution_for(obs.units, obs).name] * (comparison.climatology is not None)
         scores = Scores(
             variable=obs.variable.name,
             units=obs.units.working,

@@ -1,7 +1,7 @@
 """Scoring of arrays in memory, as weighted sums that add across blocks.
 
 scorer = make_scorer(grid, metrics, 0.95, data_range(truth))
-sums = scorer.sums(truth, [Prediction(mean, sd), Prediction(other_mean, other_sd, RAIN)])
+sums = scorer.sums(truth, [Prediction(mean, sd), Prediction(other_mean, other_sd, distribution)])
 periods = group_steps(timeline, "decade")
 values = metric_values(period_sums(sums, periods), metrics)  # (predictions, periods, metrics)
 """
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import CENSORED, GAUSSIAN, RAIN, Distribution, Values
 from climens.cf.geometry import area_weights, eastward, is_periodic
 from climens.cf.grids import Cells, Grid
 from climens.kernels.rain import parameter_table
@@ -21,7 +22,6 @@ from climens.kernels.scores_cells import Row
 from climens.kernels.scores_sums import add_scores, drop_missing
 from climens.kernels.ssim import add_ssim
 from climens.runtime.errors import InputError, UsageError
-from climens.scores.distributions import NORMAL, RAIN, Values
 from climens.scores.metrics import SSIM, WEIGHT, Sums, Term, columns, terms_of
 
 
@@ -33,7 +33,7 @@ class Prediction(NamedTuple):
 
     mean: Values
     sd: Values | None = None
-    distribution: str = NORMAL
+    distribution: Distribution = GAUSSIAN
     members: Values | None = None
     name: str = "a prediction"
 
@@ -124,17 +124,20 @@ class Scorer:
     ) -> None:
         """Add the terms of the compiled pass, the size of the sample and the PIT histogram."""
         rows = [term for term in self.terms if isinstance(term, Row)]
-        sd = members = table = None
+        sd = members = table = bounds = None
         if Row.CRPS in rows or Row.COVERED in rows:
             members = prediction.members
             sd = None if prediction.sd is None else _contiguous(prediction.sd)
-        if sd is not None and prediction.distribution == RAIN:
+        family = prediction.distribution
+        if sd is not None and family.name == RAIN:
             table = parameter_table()
+        if sd is not None and family.name == CENSORED:
+            bounds = (float(family.lower), float(family.upper))
         settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
         names = columns(self.metrics)
         terms, sizes, bins = np.split(sums, [names.index(WEIGHT), len(names)], axis=1)
         parts = [np.zeros(part.shape) for part in (sizes, terms, bins)]  # contiguous
-        fields = (sample, self.weights, prediction.mean, sd, table, members)
+        fields = (sample, self.weights, prediction.mean, sd, table, bounds, members)
         add_scores(*fields, settings, np.array(rows, np.intp), *parts, maps)
         sizes[:], terms[:], bins[:] = parts
 

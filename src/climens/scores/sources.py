@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distribution
 from climens.cf.timeline import Period, parse_period
 from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
@@ -17,7 +18,6 @@ from climens.fields.members import refuse_mixed_scenarios, scan, sharing_grids, 
 from climens.fields.parts import Part, Reading, parts_of
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
-from climens.scores.distributions import DISTRIBUTIONS, NORMAL
 from climens.storage.files import open_file
 from climens.storage.stored import open_stored, stored_kind
 
@@ -32,7 +32,7 @@ class PredictionInput:
     name: str
     form: Literal["distribution", "mean", "ensemble", "plain"]
     fields: tuple[Field, ...]
-    distribution: str = NORMAL
+    distribution: Distribution = GAUSSIAN
     is_projection: bool = False
 
     @property
@@ -55,6 +55,12 @@ class PredictionInput:
         months = re.findall(r"(\d{4}(?:-\d\d)?)(?:-\d\d)?", stated)
         is_ours = months and "climens_kind" in self.fields[0].parts[0].attrs
         return parse_period(f"{months[0]}:{months[-1]}", "training_period") if is_ours else None
+
+    @property
+    def working_distribution(self) -> Distribution:
+        """With its bounds in the working units of the mean."""
+        units = self.fields[0].units
+        return self.distribution.converted(units.scale, units.offset)
 
 
 def check_kinds(paths: Sequence[Path]) -> None:
@@ -129,9 +135,8 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> PredictionI
             f"expected those of {variable.name}: {listing(variable.dims)}"
         )
     sd = join([_named_like(sd_part, parent)], reading, f"the sd of {path.stem}", path.stem)
-    return PredictionInput(
-        path.stem, "distribution", (*source.fields, sd), distribution, is_projection
-    )
+    family = Distribution.from_attributes(distribution, variable.attrs)
+    return PredictionInput(path.stem, "distribution", (*source.fields, sd), family, is_projection)
 
 
 def _named_like(part: Part, mean: Variable) -> Part:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Distribution, Values
 from climens.fields.field import Field
 from climens.fields.staging import BlockArray, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
-from climens.scores.climatology import CLIMATOLOGY, family_of
-from climens.scores.distributions import Values
+from climens.scores.bounds import distribution_for
+from climens.scores.climatology import CLIMATOLOGY
 from climens.scores.metrics import Sums
 from climens.scores.scorer import Prediction, Scorer, data_range, ensemble, extremes, shared_sample
 
@@ -57,7 +58,7 @@ class _Layer(NamedTuple):
 class _Reader(NamedTuple):
     name: str
     form: str
-    distribution: str
+    distribution: Distribution
     layers: tuple[_Layer, ...]
 
     def read(self, steps: slice, cells: slice) -> Prediction:
@@ -154,12 +155,14 @@ def plan_scoring(
         truth, *arrays = stack.enter_context(staging)
         layers = map(_Layer, arrays, comparison.weights)
         readers = tuple(
-            _Reader(s.name, s.form, s.distribution, tuple(next(layers) for _ in s.fields))
+            _Reader(s.name, s.form, s.working_distribution, tuple(next(layers) for _ in s.fields))
             for s in sources
         )
         if climatology:
             usual = tuple(_Layer(array, None) for array in climatology)
-            readers += (_Reader(CLIMATOLOGY, "distribution", family_of(obs), usual),)
+            readers += (
+                _Reader(CLIMATOLOGY, "distribution", distribution_for(obs.units, obs), usual),
+            )
         outside = None if comparison.areas.all() else comparison.areas == 0
         stack.enter_context(job.holding(2 * map_bytes * bands[0].stop, "the maps"))
         yield ScoringPlan(

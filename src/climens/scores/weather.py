@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Values
 from climens.cf.timeline import Timeline
 from climens.kernels.climate import group_means, subtract_groups
-from climens.scores.distributions import Values
 from climens.scores.metrics import Floats
 
 

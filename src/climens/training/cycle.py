@@ -13,6 +13,7 @@ from climens.training.staged import Values
 
 LEAST_VALID = 0.8
 """A cell with values in less than this share of the training steps is masked."""
+_LEAST_FOR_TREND = 6  # years
 
 
 def group_sums(
@@ -28,7 +29,7 @@ def group_sums(
 
 
 class Cleaned(NamedTuple):
-    """Training values with their gaps filled by the climatology, and masked cells set to 0."""
+    """Training values with their gaps filled, and masked cells set to 0."""
 
     values: Values
     valid: NDArray[np.bool_]
@@ -78,10 +79,35 @@ class Cycle:
         if is_fixed_mask:
             np.copyto(values, 0, where=gaps)
             return Cleaned(values, ~empty, None)
-        climatology = self.climatology(values)
-        valid = (gaps.mean(axis=0) <= 1 - LEAST_VALID + 1e-9) & ~np.isnan(climatology).any(axis=0)
-        np.copyto(values, np.where(valid, climatology, 0)[self.phase], where=gaps | ~valid)
+        holed = np.flatnonzero(gaps.any(axis=0) & ~empty)
+        expected = self._mean_and_trend(values.take(holed, axis=1))
+        valid = ~empty
+        valid[holed] = gaps[:, holed].mean(axis=0) <= 1 - LEAST_VALID + 1e-9
+        valid[holed] &= ~np.isnan(expected).any(axis=0)
+        values[:, holed] = np.where(gaps[:, holed], expected, values[:, holed])
+        values[:, ~valid] = 0
         return Cleaned(values, valid, gaps)
+
+    def _mean_and_trend(self, values: Values) -> Values:
+        """At every step, the line through the valid values of its phase; NaN if there are none.
+
+        The mean alone would bias a warming series whose gaps lie together. A phase with few values
+        takes the slope of all phases.
+        """
+        years = self.steps.years - self.steps.years.mean()
+        sums, counts = group_sums(values, self.phase, self.size)
+        moments, lags = group_sums(values, self.phase, self.size, years)
+        _, squares = group_sums(values, self.phase, self.size, np.square(years))
+        mean, middle = np.stack([sums, lags]) / np.where(counts > 0, counts, np.nan)
+        covariance, variance = np.nan_to_num([moments - lags * mean, squares - lags * middle])
+        pooled = covariance.sum(axis=0) / np.maximum(variance.sum(axis=0), 0.1)
+        has_own = counts >= np.maximum(_LEAST_FOR_TREND, np.bincount(self.phase)[:, None] / 2)
+        slope = np.where(has_own, covariance / np.maximum(variance, 0.1), pooled)
+        slope *= counts.max(axis=0) >= _LEAST_FOR_TREND
+        intercept, slope = (
+            a.astype(np.float32)[self.phase] for a in (mean - slope * middle, slope)
+        )
+        return np.asarray(intercept + slope * years.astype(np.float32)[:, None])
 
     def spread(self, residuals: Values, gaps: NDArray[np.bool_] | None, lost: int = 1) -> Values:
         """The standard deviation by phase of residuals that have `lost` degrees of freedom."""

@@ -1,6 +1,6 @@
 """Members on the observations' grid, a block of cells at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
 from climens.fields.staging import BlockArray
+from climens.kernels.members import interpolate_series
 from climens.regridding.interpolator import Interpolator, interpolate
 from climens.regridding.sparse import Sparse
 from climens.runtime.job import spans
 from climens.training.cycle import Cycle
 from climens.training.staged import StagedMember, Values, gather
+
+_PART_VALUES, _LEAST_PART = 150_000, 4  # of all members together, and in cells
 
 
 class SourceCells(NamedTuple):
@@ -31,11 +34,17 @@ def source_cells(
     interpolator: Interpolator, panels: Sequence[BlockArray], cells: Cells
 ) -> SourceCells:
     """Read what `cells` need of panels on the member's grid, one below the other."""
-    weights = interpolator.weights(cells)
+    weights, used = _renumbered(interpolator.weights(cells))
+    blocks = [gather(panel, used) for panel in panels]
+    return SourceCells(weights, np.concatenate(blocks) if blocks[1:] else blocks[0])
+
+
+def _renumbered(weights: Sparse) -> tuple[Sparse, Cells]:
+    """The weights on just the source cells that they use, and those cells: at least one."""
     used, index = np.unique(weights.indices.astype(np.intp), return_inverse=True)
-    blocks = [gather(panel, used if used.size else np.zeros(1, np.intp)) for panel in panels]
-    values = np.concatenate(blocks) if blocks[1:] else blocks[0]
-    return SourceCells(weights._replace(indices=index.astype(np.int32)), values)
+    return weights._replace(indices=index.astype(np.int32)), used if used.size else np.zeros(
+        1, np.intp
+    )
 
 
 def sources_per_cell(interpolators: Sequence[Interpolator]) -> float:
@@ -45,14 +54,6 @@ def sources_per_cell(interpolators: Sequence[Interpolator]) -> float:
         max(ratio, 1) if one.method == "conservative" else min(1, 2 * ratio + 0.1)
         for one, ratio in zip(interpolators, ratios, strict=True)
     )
-
-
-class MemberBlock(NamedTuple):
-    """Members (members, steps, cells). One that has not `covered` a cell is 0 there."""
-
-    past: Values
-    projected: Values
-    covered: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,33 +71,86 @@ class InterpolatedMembers:
 
     @property
     def cell_bytes(self) -> int:
-        """The memory that `blocks` needs for each cell."""
-        return int(4 * self.steps * (sources_per_cell(self.interpolators) + 2))
+        """The memory that a `block` needs for each cell."""
+        return int(4 * self.steps * (sources_per_cell(self.interpolators) + 1))
 
-    def blocks(self, cells: Cells, most: int) -> Iterator[tuple[slice, MemberBlock]]:
-        """The members in parts of `most` cells."""
-        trained = len(self.cycle.steps)
-        pairs = zip(self.interpolators, self.members, strict=True)
-        sources = [
-            source_cells(one, (member.past, member.projected), cells) for one, member in pairs
-        ]
-        for one in sources:
-            self.cycle.clean(one.values[:trained])
-        for part in spans(cells.size, most):
-            values = np.stack([one.interpolate(part) for one in sources])
-            covered = ~np.isnan(values[:, 0])
-            np.copyto(values, 0, where=~covered[:, None])
-            block = MemberBlock(values[:, :trained], values[:, trained:], covered)
-            if np.isnan(block.projected).any():
-                self._fill(block)
-            yield part, block
+    def block(self, cells: Cells) -> "MemberBlock":
+        """The members at some cells of the observed grid. Their values are read when needed."""
+        own = [_renumbered(one.weights(cells)) for one in self.interpolators]
+        links = np.cumsum([0, *(weights.links for weights, _ in own)])
+        starts = np.cumsum([0, *(used.size for _, used in own)])
+        indptr = np.concatenate(
+            [*(w.indptr[:-1] + k for (w, _), k in zip(own, links, strict=False)), links[-1:]]
+        )
+        indices = np.concatenate([w.indices + k for (w, _), k in zip(own, starts, strict=False)])
+        weights = np.concatenate([w.weights for w, _ in own]).astype(np.float32)
+        stacked = (indptr.astype(np.int64), indices.astype(np.int32), weights)
+        covered = np.diff(indptr).reshape(len(own), -1).T > 0
+        return MemberBlock(self, stacked, [used for _, used in own], covered)
 
-    def _fill(self, block: MemberBlock) -> None:
-        """Give a member's gaps its own climatology plus the other members' mean anomaly."""
-        phases = self.cycle.phases_of(self.members[0].projected.timeline)
-        usual = np.stack([self.cycle.climatology(past)[phases] for past in block.past])
-        gaps = np.isnan(block.projected)
-        known = block.covered[:, None] & ~gaps
-        anomaly = np.sum(block.projected - usual, axis=0, where=known)
-        anomaly /= np.where(known.any(axis=0), known.sum(axis=0), np.nan)
-        np.copyto(block.projected, usual + anomaly, where=gaps)
+
+@dataclass(frozen=True, eq=False)
+class MemberBlock:
+    """The members at a block of cells. One that has not `covered` a cell is 0 there.
+
+    Values come in parts (cells, members, steps) that stay in cache, each with its first cell. A
+    part is overwritten by the next.
+    """
+
+    ensemble: InterpolatedMembers
+    weights: tuple[NDArray[np.int64], NDArray[np.int32], Values]
+    """Sparse, with a row for each member and cell, on all members' `used` cells in turn."""
+    used: Sequence[Cells]
+    covered: NDArray[np.bool_]
+    """(cells, members)"""
+
+    def past(self) -> Iterator[tuple[int, Values]]:
+        """At the training steps, with gaps filled."""
+        return self._parts(self._sources(self._cleaned()))
+
+    def projected(self) -> Iterator[tuple[int, Values]]:
+        """At the steps to project.
+
+        A member's gap, or what lies beyond its end, gets its own climatology plus the other
+        members' mean anomaly.
+        """
+        members, cycle = self.ensemble.members, self.ensemble.cycle
+        pairs = zip(members, self.used, strict=True)
+        sources = self._sources(gather(member.projected, used) for member, used in pairs)
+        if not np.isnan(sources.sum()):
+            yield from self._parts(sources)
+            return
+        climatologies = self._sources(map(cycle.climatology, self._cleaned()))
+        phases = cycle.phases_of(members[0].projected.timeline)
+        for first, values in self._parts(sources):
+            usual = np.empty((*values.shape[:2], cycle.size), np.float32)
+            interpolate_series(*self.weights, climatologies, first, usual)
+            usual, gaps = usual[..., phases], np.isnan(values)
+            known = self.covered[first : first + len(values), :, None] & ~gaps
+            anomaly = np.sum(values - usual, axis=1, where=known, keepdims=True)
+            count = known.sum(axis=1, keepdims=True)
+            np.copyto(values, usual + anomaly / np.where(count, count, np.nan), where=gaps)
+            yield first, values
+
+    def _cleaned(self) -> Iterator[Values]:
+        for member, used in zip(self.ensemble.members, self.used, strict=True):
+            yield self.ensemble.cycle.clean(gather(member.past, used)).values
+
+    def _sources(self, blocks: Iterable[Values]) -> Values:
+        """From each member's (steps, used cells) to one (source cells, steps) array."""
+        start = 0
+        for block in blocks:
+            if not start:
+                sources = np.empty((sum(map(len, self.used)), len(block)), np.float32)
+            sources[start : start + block.shape[1]] = block.T
+            start += block.shape[1]
+        return sources
+
+    def _parts(self, sources: Values) -> Iterator[tuple[int, Values]]:
+        cells, members = self.covered.shape
+        most = max(_LEAST_PART, _PART_VALUES // (members * sources.shape[1]))
+        room = np.empty((min(most, cells), members, sources.shape[1]), np.float32)
+        for part in spans(cells, most):
+            values = room[: part.stop - part.start]
+            interpolate_series(*self.weights, sources, part.start, values)
+            yield part.start, values

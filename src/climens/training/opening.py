@@ -9,6 +9,7 @@ import numpy as np
 from climens.cf.grids import Region, crop
 from climens.cf.timeline import Keys, Timeline
 from climens.fields.field import Field, common_step
+from climens.fields.identity import identify
 from climens.fields.members import open_field, open_members
 from climens.fields.parts import Reading
 from climens.regridding.interpolator import make_interpolator
@@ -85,6 +86,17 @@ def refuse_observed_member(obs: Sequence[Source], truth: Field, members: Sequenc
         raise InputError(
             f"{min(twice)} is both the observations and a member. Narrow the list of models"
         )
+
+
+def step_scenarios(member: Field) -> list[str | None]:
+    """The scenario of each step: empty in the historical run, None where the file does not say."""
+    scenarios = [identify(part).scenario for part in member.parts]
+    return [scenarios[part] for part in member.stored.part[member.ranges[:, 0]]]
+
+
+def scenario_of(member: Field) -> str | None:
+    """That of its last step."""
+    return step_scenarios(member)[-1]
 
 
 def interpolation_of(member: Field, obs: Field) -> str:

@@ -20,6 +20,13 @@ Result = TypeVar("Result")
 _GATHER_VALUES = 2_000_000
 
 
+class _Missing(NamedTuple):
+    shape: tuple[int, int]
+
+    def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> Values:
+        return np.broadcast_to(np.float32(np.nan), self.shape)[steps, cells].copy()
+
+
 @dataclass(frozen=True, eq=False)
 class StagedField:
     """Step `t` is row `rows[t]` of `panels[source[t]]`. Working units; NaN where missing."""
@@ -41,6 +48,16 @@ class StagedField:
         """Only the given steps, all of which the series must have."""
         at = np.searchsorted(self.timeline.keys, steps.keys)
         return replace(self, timeline=self.timeline[at], source=self.source[at], rows=self.rows[at])
+
+    def padded(self, steps: Timeline) -> Self:
+        """At the given steps, with NaN at those that the series lacks."""
+        lacking = steps[~np.isin(steps.keys, self.timeline.keys)]
+        if not (count := len(lacking)):
+            return self.during(steps)
+        blank = _Missing((count, self.grid.size))
+        source, rows = np.zeros(count, np.intp), np.arange(count)
+        rest = replace(self, timeline=lacking, panels=(blank,), source=source, rows=rows)
+        return self.extended(rest).during(steps)
 
     def extended(self, other: Self) -> Self:
         """This series, with those steps of `other` that it lacks."""

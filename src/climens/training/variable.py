@@ -1,19 +1,20 @@
 """What a projection is of: the observations' own name and units, and the way back to them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from climens.cf.calendars import step_days
 from climens.cf.conversion import conversion
+from climens.cf.quantities import QUANTITIES, TEMPERATURE, UNKNOWN, Direction
 from climens.cf.timeline import Timeline
 from climens.cf.units import Units
 from climens.fields.field import Field
 from climens.outputs.coordinates import units_attributes
 from climens.training.staged import Values
 
-_TEMPERATURES = ("air_temperature", "surface_temperature", "sea_surface_temperature")
 _RAIN = {"kg m-2 s-1": "precipitation_flux", "m s-1": "lwe_precipitation_rate"}
 
 
@@ -31,10 +32,16 @@ class ObservedVariable:
     offset: float
     per_step: bool
     is_difference: bool
+    quantity: str = ""
+    """The key, in the table of quantities, of what the members hold."""
+    direction: Direction = ""
+    is_anomaly: bool = False
 
     def working_units(self) -> Units:
         """Those to which members are converted."""
-        return Units(self.working, self.working, self.kind)  # type: ignore[arg-type]
+        row = QUANTITIES.get(self.quantity, TEMPERATURE if self.kind == "temperature" else UNKNOWN)
+        row = replace(row, direction=self.direction, is_difference=self.is_anomaly)
+        return Units(self.working, self.working, self.kind, quantity=row)  # type: ignore[arg-type]
 
     def attributes(self, *, is_spread: bool = False) -> dict[str, Any]:
         """The units of a written variable."""
@@ -48,11 +55,12 @@ class ObservedVariable:
         return (days / self.scale).astype(np.float32)[:, None]
 
 
-def observed_variable(obs: Field, kind: str) -> ObservedVariable:
+def observed_variable(obs: Field, kind: str, members: Sequence[Field] = ()) -> ObservedVariable:
     """From observations that are in the working units of a `kind` of quantity."""
     units, attrs = obs.units, obs.variable.attrs
-    # Only a standard name that is known to be one is passed on: ERA5 has "unknown".
-    standard = attrs.get("standard_name") if attrs.get("standard_name") in _TEMPERATURES else ""
+    quantities = [field.units.quantity for field in (*members, obs)]
+    quantity = next((one for one in quantities if one.key in QUANTITIES), units.quantity)
+    standard = attrs.get("standard_name", "")  # the writer drops one that is not CF's
     if kind == "precipitation":
         standard = next(
             (name for like, name in _RAIN.items() if conversion(units.written, like)), ""
@@ -70,4 +78,7 @@ def observed_variable(obs: Field, kind: str) -> ObservedVariable:
         units.offset,
         units.per_step and units.written == units.original,
         is_difference,
+        quantity.key,
+        quantity.direction,
+        quantity.is_difference,
     )

@@ -14,6 +14,7 @@ class Climatology(Method[None, None]):
 
     member_steps = "none"
     interpolates = False
+    needs_every_member = False
 
     def predictor(self, inputs: ProjectionInputs, prepared: Iterable[None], job: Job) -> Predictor:
         return _ClimatologyPredictor(inputs)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
+from climens.ensemble.member_changes import MemberChanges
 from climens.ensemble.methods.contract import (
     Forecast,
     Method,
@@ -74,18 +75,20 @@ class _Strip:
 def _strip(interpolated: InterpolatedMembers, obs: StagedField, rows: slice) -> _Strip:
     width = obs.grid.row
     cells = np.arange(rows.start * width, rows.stop * width)
-    ((_, block),) = interpolated.blocks(cells, cells.size)
-    centre = block.past.mean(axis=1, keepdims=True)
+    block = interpolated.block(cells)
     past, projected = (
-        np.nan_to_num(values - centre)
-        .swapaxes(0, 1)
-        .reshape(-1, len(centre), cells.size // width, width)
-        for values in (block.past, block.projected)
+        np.concatenate([values.copy() for _, values in parts]).T
+        for parts in (block.past(), block.projected())
+    )
+    centre, images = past.mean(axis=0), (-1, past.shape[1], cells.size // width, width)
+    past, projected = (
+        np.ascontiguousarray(np.nan_to_num(values - centre)).reshape(images)
+        for values in (past, projected)
     )
     values, valid, gaps = interpolated.cycle.clean(gather(obs, cells))
     known = np.broadcast_to(valid, values.shape) if gaps is None else valid & ~gaps
     mean, shape = values.mean(axis=0), (len(values), -1, width)
-    anomalies, covered = (values - mean).reshape(shape), np.asarray(block.covered.any(axis=0))
+    anomalies, covered = (values - mean).reshape(shape), np.asarray(block.covered.any(axis=1))
     return _Strip(past, projected, anomalies, mean, known.reshape(shape), covered)
 
 
@@ -111,6 +114,8 @@ class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
 
     seed: int = 0
     least_years = 3
+    needs_every_member = False
+    can_leave_range = True
     prepare = staticmethod(Pointwise.prepare)
 
     def fit(self, training: Training, summaries: Iterable[None], job: Job) -> Parameters:
@@ -139,7 +144,11 @@ class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
         interpolators = training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, training.cycle)
         layers = [parameters[f"cnn_layer_{k}"].astype(np.float32) for k in range(2 * len(FILTERS))]
-        return _NetworkPredictor(members, training, layers, float(parameters["cnn_scale"]))
+        changes, scale = (
+            inputs.member_changes(inputs.members, interpolators),
+            float(parameters["cnn_scale"]),
+        )
+        return _NetworkPredictor(members, training, changes, layers, scale)
 
 
 def _train(
@@ -176,6 +185,7 @@ def _train(
 class _NetworkPredictor:
     interpolated: InterpolatedMembers
     training: Training
+    changes: MemberChanges
     layers: list[Values]
     scale: float
 
@@ -205,4 +215,5 @@ class _NetworkPredictor:
             predict(strip.projected / self.scale).reshape(len(sd), -1) * self.scale + strip.obs_mean
         )
         mean = np.where(strip.covered, mean, np.nan).take(at, axis=1)
-        return Forecast(*self.training.distribution.restricted(mean, sd))
+        forecast = Forecast(mean, sd, changes=lambda: self.changes)
+        return forecast.within(self.training.distribution, strip.obs_mean[None, at])

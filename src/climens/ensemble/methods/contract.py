@@ -2,24 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Distribution
 from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
 from climens.ensemble.draws import Draw
+from climens.ensemble.member_changes import MemberChanges
 from climens.fields.field import Field
 from climens.regridding.interpolator import Interpolator, make_interpolator
+from climens.runtime.errors import InputError
 from climens.runtime.job import Job
-from climens.scores.distributions import Distribution
 from climens.training.cycle import Cycle
 from climens.training.staged import StagedField, StagedMember, Values
 
 Parameters: TypeAlias = dict[str, Any]
 """What was learned: numbers, text and arrays, all of which the fit file holds by name."""
+PAPER = "Harris, Li and Sriver (2023), https://doi.org/10.1214/23-AOAS1768"
 Summary = TypeVar("Summary")
 Prepared = TypeVar("Prepared")
 
@@ -63,6 +68,26 @@ class ProjectionInputs:
     members: Sequence[StagedMember]
     steps: Timeline
 
+    def member_changes(
+        self, members: Sequence[StagedMember], interpolators: Sequence[Interpolator]
+    ) -> MemberChanges:
+        """The slow changes of members that reach the observed grid in these ways."""
+        cycle, distribution = self.training.cycle, self.training.distribution
+        return MemberChanges(
+            members, interpolators, cycle, self.steps, distribution.is_proportional
+        )
+
+    @cached_property
+    def nearby_changes(self) -> MemberChanges | None:
+        """For a method that does not interpolate, and so may have members on other places."""
+        members, interpolators, grid = [], [], self.training.obs.grid
+        for member in self.members:
+            valid = ~np.isnan(member.past.read(slice(0, 1))[0])
+            with suppress(InputError):
+                interpolators.append(make_interpolator(member.past.grid, valid, grid))
+                members.append(member)
+        return self.member_changes(members, interpolators) if members else None
+
 
 class Forecast(NamedTuple):
     """A block of a projection, (steps, cells). Values in masked cells are of no account."""
@@ -70,7 +95,25 @@ class Forecast(NamedTuple):
     mean: Values
     sd: Values
     deviations: Callable[[Sequence[Draw]], Iterator[Values]] | None = None
-    """Samples less the mean, if the method has its own way to draw them."""
+    """Samples less the mean, if the method has its own way to draw them. For a bounded quantity
+    they must be Gaussian (see `as_weather`)."""
+    changes: Callable[[], MemberChanges | None] = lambda: None
+    """Otherwise, gives the members whose disagreement the samples are to carry."""
+    gaussian_sd: Values | None = None
+    """That of the deviations, where the bounds have made `sd` smaller."""
+
+    def within(self, distribution: Distribution, obs: Values | None = None) -> "Forecast":
+        """A Gaussian forecast, moved to where the distribution can follow it.
+
+        With `obs` (steps, cells), what changes in proportion stays 0 in a cell where it always was.
+        """
+        if not distribution.is_bounded:
+            return self
+        mean, sd = distribution.restricted(self.mean, self.sd)
+        if obs is not None and distribution.is_proportional:
+            always_zero = ~(obs > 0).any(axis=0)
+            mean[:, always_zero] = sd[:, always_zero] = 0
+        return self._replace(mean=mean, sd=sd, gaussian_sd=self.sd)
 
 
 class Predictor(Protocol):
@@ -99,6 +142,11 @@ class Method(ABC, Generic[Summary, Prepared]):
     interpolates: ClassVar[bool] = True
     """Whether members are brought to the observations' grid."""
     least_years: ClassVar[int] = 2
+    needs_every_member: ClassVar[bool] = True
+    """If not, it goes on after a member has ended, whose `projected` values are then NaN."""
+    can_leave_range: ClassVar[bool] = False
+    """Whether its change may be unlike any member's, which `project` then checks."""
+    references: ClassVar[str] = PAPER
 
     def fit_bytes(self, steps: int) -> int:
         """The memory that `fit` needs for so many training steps, beyond blocks of cells."""

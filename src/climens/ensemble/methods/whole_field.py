@@ -78,6 +78,7 @@ class WholeFieldGP(Method[Products, Products]):
     }
     interpolates = False
     least_years = 0
+    can_leave_range = True
 
     @property
     @abstractmethod
@@ -120,7 +121,7 @@ class WholeFieldGP(Method[Products, Products]):
         weights, variance, _ = regression.regress(self.covariance, parameters, past, cross)
         by_step = (parameters["training_trend"], means @ parameters["beta"], np.sqrt(variance))
         columns = (values.astype(np.float32)[:, None] for values in by_step)
-        return _WholeFieldPredictor(inputs.training, weights.astype(np.float32), *columns)
+        return _WholeFieldPredictor(inputs, weights.astype(np.float32), *columns)
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,7 @@ class ExponentialGP(WholeFieldGP):
 
 @dataclass(frozen=True, eq=False)
 class _WholeFieldPredictor:
-    training: Training
+    inputs: ProjectionInputs
     weights: Values
     training_trend: Values
     trend: Values
@@ -162,9 +163,11 @@ class _WholeFieldPredictor:
         return 6 * self.weights.shape[1] + 8 * self.weights.shape[0]
 
     def __call__(self, cells: Cells) -> Forecast:
-        residuals = self.training.cycle.clean(gather(self.training.obs, cells)).values
-        residuals -= self.training_trend
-        mean = self.weights @ residuals
+        training = self.inputs.training
+        obs = training.cycle.clean(gather(training.obs, cells)).values
+        wettest = obs.max(axis=0, keepdims=True) if training.distribution.is_bounded else None
+        mean = self.weights @ np.subtract(obs, self.training_trend, out=obs)
         mean += self.trend
         sd = np.repeat(self.sd, cells.size, axis=1)
-        return Forecast(*self.training.distribution.restricted(mean, sd))
+        forecast = Forecast(mean, sd, changes=lambda: self.inputs.nearby_changes)
+        return forecast.within(training.distribution, wettest)

@@ -27,7 +27,7 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing
 from climens.runtime.options import Options
-from climens.scores.distributions import distribution_for
+from climens.scores.bounds import distribution_of
 from climens.scores.metrics import parse_metrics
 from climens.scores.periods import check_grouping, group_steps
 from climens.scores.scorer import check_interval, has_ssim
@@ -139,7 +139,7 @@ def _experiment(paths: Sequence[Source], settings: _Settings, job: Job) -> Exper
         known = opening.known_steps([line.keys for line in timelines.values()], trained, tested)
     gridded = all(has_ssim(fields[truth].grid) for truth in truths)
     metrics = settings.metrics or ("mse", *["ssim"] * gridded, "crps", "coverage")
-    distribution = distribution_for(opening.kind_of(fields))
+    distribution = distribution_of(fields[0], fields)
     groups, draws = group_steps(tested, settings.by), (settings.samples, settings.seed)
     scoring = Scoring(metrics, distribution, settings.interval, groups, *draws)
     cells = max(field.grid.size for field in fields)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import Distribution
 from climens.cf.geometry import cell_areas
 from climens.ensemble.draws import Draw
 from climens.ensemble.methods.contract import AnyMethod, Predictor, ProjectionInputs, Training
 from climens.ensemble.samples import samples
 from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.runtime.job import Job, spans
-from climens.scores.distributions import Distribution
 from climens.scores.metrics import Sums
 from climens.scores.periods import Periods
 from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
@@ -72,7 +72,7 @@ def _score(
     scorer: Scorer,
     truth: StagedField,
     pairs: Sequence[Sequence[BlockArray]],
-    distribution: str,
+    distribution: Distribution,
     steps: slice,
 ) -> Sums:
     predictions = [Prediction(mean.read(steps), sd.read(steps), distribution) for mean, sd in pairs]
@@ -99,7 +99,7 @@ def score(
         blocks = spans(truth.shape[0], job.block_bytes // step_bytes)
         ends = list(job.map(partial(_extremes, truth), blocks)) if "ssim" in metrics else []
         scorer = make_scorer(truth.grid, metrics, interval, data_range(np.array(ends, np.float32)))
-        task_of_steps = partial(_score, scorer, truth, pairs, distribution.name)
+        task_of_steps = partial(_score, scorer, truth, pairs, distribution)
         sums = job.map(
             task_of_steps, blocks, label="scoring", task_bytes=max(step_bytes, job.block_bytes)
         )

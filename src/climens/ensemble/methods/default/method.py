@@ -56,6 +56,7 @@ class DefaultMethod(Method[Products, PreparedRun]):
         "nngp_used": Stored("1 if the members share the observed weather, and so predict it"),
     }
     member_steps = "all"
+    needs_every_member = False
     summarise = staticmethod(remainder.summarise)
 
     def __post_init__(self) -> None:

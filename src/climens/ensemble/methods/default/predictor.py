@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
-from climens.ensemble.draws import Draw
+from climens.ensemble.draws import Draw, as_weather
 from climens.ensemble.methods.contract import Forecast, Training
 from climens.ensemble.methods.default import forced
 from climens.ensemble.methods.default.blocks import SMOOTHED_YEARS, KnotPositions
@@ -85,9 +85,9 @@ class DefaultPredictor:
             total = positions.interpolate(scatter) * nngp.variance + positions.interpolate(error)
         else:
             total = positions.interpolate(scatter + error)
-        mean, sd = self.training.distribution.restricted(mean, np.sqrt(total, out=total))
         observed = _ObservedWeather(residuals, variance)
-        return Forecast(mean, sd, _Sampler(self, cells, climatology, observed, scatter))
+        sampler = _Sampler(self, cells, climatology, observed, scatter)
+        return Forecast(mean, np.sqrt(total, out=total), sampler).within(self.training.distribution)
 
     def _forced(self, cells: Cells, climatology: Values) -> tuple[Values, Values, Values, Values]:
         """The change, its errors' summed squares, the families' count and the shared signals."""
@@ -146,7 +146,7 @@ class _Sampler:
 
     def __call__(self, draws: Sequence[Draw]) -> Iterator[Values]:
         predictor, cycle = self.predictor, self.predictor.training.cycle
-        unit = self.weather.residuals.copy()
+        unit = as_weather(self.weather.residuals.copy(), cycle, predictor.training.distribution)
         scale_by_phase(unit, cycle.phase, inverse(cycle.spread(unit, None, lost=0)))
         scale = np.sqrt(predictor.positions.interpolate(self.scatter))
         if predictor.predictable:
