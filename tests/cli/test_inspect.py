@@ -34,6 +34,7 @@ def test_a_member_as_it_is_understood(tmp_path):
         "gaps": "between 2014-12 and 2040-01",
         "files": 2,
         "path": str(tmp_path / "b.nc"),
+        "quantity": "near-surface air temperature",
     }
 
 

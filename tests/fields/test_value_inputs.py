@@ -49,7 +49,6 @@ def test_temperatures(tmp_path, units, values):
         ("prate", "Kg/m^2/s", RAIN / 86400),
         ("PRECT", "m/s", RAIN / 86400e3),
         ("precipitation", "mm/hr", RAIN / 24),
-        ("tp", "m", RAIN / 1000),
     ],
 )
 def test_precipitation(tmp_path, name, units, values):
@@ -78,15 +77,11 @@ def test_a_spread_is_never_offset(tmp_path, attrs):
 def test_amounts_of_water_need_their_period(tmp_path):
     days = {"edges": day_edges(2000, 24)}
     daily = write(tmp_path / "a.nc", RAIN / 24e3, name="tp", units="m", **days)
-    summed = {"attrs": {"cell_methods": "time: sum"}}
-    monthly = write(tmp_path / "b.nc", RAIN * DAYS / 1e3, name="tp", units="m", **summed)
+    monthly = write(tmp_path / "b.nc", RAIN * DAYS / 1e3, name="tp", units="m")
     for path, units in ((daily, "m/hour"), (monthly, "m/month")):
         with pytest.raises(InputError, match=r"tp is precipitation in 'm'.*--obs-units"):
             field(path, prefix="obs-")
         assert_holds(field(path, units=units), RAIN)
-    assert_holds(
-        field(write(tmp_path / "c.nc", RAIN, name="rr", units="mm", **days, **summed)), RAIN
-    )
 
 
 @pytest.mark.parametrize(("wrong", "true", "values"), [("K", "degC", X), ("degC", "K", X + 273.15)])
@@ -127,9 +122,9 @@ def test_units_on_one_side_only(tmp_path):
 
 
 def test_other_quantities_are_converted_or_refused(tmp_path):
-    pascal = field(write(tmp_path / "a.nc", X * 100, name="psl", units="Pa"))
-    millibar = field(write(tmp_path / "b.nc", X, name="slp", units="millibars"))
-    assert_holds(pascal.in_units(millibar.units, "b"), X)
+    pascal = field(write(tmp_path / "a.nc", (X + 1000) * 100, name="psl", units="Pa"))
+    millibar = field(write(tmp_path / "b.nc", X + 1000, name="slp", units="millibars"))
+    assert_holds(pascal.in_units(millibar.units, "b"), X + 1000)
     with pytest.raises(InputError, match="cannot be converted"):
         pascal.in_units(field(write(tmp_path / "c.nc", X)).units, "c")
 

@@ -92,7 +92,7 @@ def test_precipitation_its_family_and_its_samples(units, tmp_path):
 
     scale = 1 / 86400 if units.startswith("kg") else MEAN.time.dt.days_in_month
     both = [write("daily.nc", "mm/day", 1), write("other.nc", units, scale)]
-    obs = save(tmp_path / "obs.nc", tp=relabel(abs(TRUTH), "m", 1e-3), t2m=TRUTH)
+    obs = save(tmp_path / "obs.nc", tp=relabel(abs(TRUTH), "m/day", 1e-3), t2m=TRUTH)
     for var, method in ((None, RAIN), ("tp_sample", "fair")):
         found = evaluate(both, obs, var=var)
         assert (found.units, found.crps_methods) == ("mm day-1", (method, method))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from climens.cf.calendars import Stamps, calendar_name, decode
+from climens.cf.calendars import Stamps, calendar_name, decode, to_minutes
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
@@ -57,20 +57,24 @@ def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
     return next(named, (None, None))
 
 
-def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
-    """Decode a time coordinate and its bounds."""
+def read_stamps(
+    path: Path, dataset: Dataset, time: Any, index: Any = ..., bounds: Any = None
+) -> Stamps:
+    """Decode a time coordinate, or an `index` into it, and its `bounds` (default: its own)."""
     units = text_attribute(time, "units")
     if units in ("", "1"):
         units = {"year": "year", "date": "yyyymmdd"}.get(time.name.lower(), units)
     holders = ((time, "calendar"), (time, "calendar_type"), (dataset, "calendar"))
-    calendar = calendar_name(next(filter(None, (text_attribute(*at) for at in holders)), ""))
+    named = next(filter(None, (text_attribute(*at) for at in holders)), "")
+    calendar = calendar_name(named)
     if not time.size:
         raise InputError(f"{path}: {time.name} has no steps. Fetch or write the file again")
     try:
         if is_text(time):
             raise ValueError("it holds text; expected numbers")
-        instants = decode(read_numbers(time).ravel(), units, calendar)
-        bounds, edges = bounds_of(dataset, time), None
+        instants = decode(read_numbers(time)[index].ravel(), units, calendar)
+        is_own, edges = bounds is None, None
+        bounds = bounds_of(dataset, time) if is_own and index is ... else bounds
         if bounds is not None and bounds.size == 2 * time.size and not is_text(bounds):
             values = read_numbers(bounds)
             is_turned = time.ndim and bounds.dims[1:] == time.dims
@@ -84,10 +88,13 @@ def read_stamps(path: Path, dataset: Dataset, time: Any) -> Stamps:
             f"dates: {error}. Correct it with ncatted or `cdo settaxis`"
         ) from error
     # Bounds that are far from their stamps were left behind when the time axis was changed.
-    if edges is not None:
+    if edges is not None and is_own:
         reach = np.diff(edges)[:, 0] / 2
         if np.mean((instants < edges[:, 0] - reach) | (instants > edges[:, 1] + reach)) > 0.5:
             edges = None
+    if named.lower() == "utc":  # its seconds include the leap seconds, of which there have been 27
+        instants = to_minutes(instants, calendar)
+        edges = None if edges is None else to_minutes(edges, calendar)
     return Stamps(instants, edges, calendar)
 
 

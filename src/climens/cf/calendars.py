@@ -9,12 +9,12 @@ import cftime
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Timeline
+from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline
 
 TIME_UNITS = "days since 1850-01-01 00:00:00"
 _LAST_YEAR = 100_000
 _ALIASES = {
-    r"|gregorian": "standard",
+    r"|gregorian|utc|tai": "standard",
     r"360_?(days?)?|thirty_day_months": "360_day",
     r"365_?(days?)?|no_leap": "noleap",
     r"366_?(days?)?": "all_leap",
@@ -39,6 +39,8 @@ class Stamps(NamedTuple):
     instants: Keys
     bounds: Keys | None
     calendar: str
+    climatology: Period | None = None
+    """The years that are averaged, if the stamps are those of one mean year."""
 
 
 def calendar_name(text: str) -> str:
@@ -129,6 +131,8 @@ def _after(origin: cftime.datetime, seconds: Keys, calendar: str) -> Keys:
 def _unit_seconds(unit: str) -> float:
     if unit.startswith("nanosecond"):
         return 1e-9
+    if unit.rstrip("s") == "week":
+        return 7.0 * DAY
     origin, later = cftime.num2date([0, 1], f"{unit} since 2000-01-01")
     return float((later - origin).total_seconds())
 
@@ -146,6 +150,11 @@ def day_numbers(keys: NDArray[Any], calendar: str) -> NDArray[np.float64]:
 def midpoints(bounds: Keys, calendar: str) -> Keys:
     """The instants halfway between `bounds[n, 2]`."""
     return decode(day_numbers(bounds, calendar).mean(axis=1), TIME_UNITS, calendar)
+
+
+def to_minutes(keys: Keys, calendar: str) -> Keys:
+    """Keys rounded to whole minutes."""
+    return decode(np.rint(day_numbers(keys, calendar) * 1440) / 1440, TIME_UNITS, calendar)
 
 
 def step_bounds(timeline: Timeline) -> NDArray[np.float64]:

@@ -48,18 +48,24 @@ class Quantity:
     """An anomaly, a change, an error or a spread: it has no offset and no bounds."""
     family: str = ""
     """Quantities of one family may stand in for each other."""
+    is_general: bool = False
+    """The row holds many quantities, so it does not show that two variables differ."""
+    doubtful_percent: tuple[float, float] | None = None
+    """A file in `%` whose largest value lies in this range holds fractions of one."""
+    standard_name: str = ""
+    """The variable's own."""
 
     @property
     def is_precipitation(self) -> bool:
         """Whether it is rain or snow that falls, and not an anomaly of it."""
-        return self.key in ("pr", "prsn") and not self.is_difference
+        return self.key in ("pr", "prc", "prsn") and not self.is_difference
 
 
 _amount = partial(Quantity, support="amount", bounds=(0, inf), changes_in_proportion=True)
-_fraction = partial(Quantity, units="1", possible=(-0.1, 1.3), support="fraction", bounds=(0, 1))
-_temperature = partial(Quantity, units=CELSIUS, possible=(-98.9, 75), family="temperature")
+_fraction = partial(Quantity, units="1", possible=(-0.08, 1.1), support="fraction", bounds=(0, 1))
+_temperature = partial(Quantity, units=CELSIUS, possible=(-98.9, 70), family="temperature")
 # The wettest minute on record brought 38 mm. Spectral models and splines undershoot zero.
-_water = partial(_amount, units=MM_PER_DAY, possible=(-8.9, 60_000), accumulates=True)
+_water = partial(_amount, units=MM_PER_DAY, possible=(-0.9, 60_000), accumulates=True)
 _flux = partial(Quantity, units="W m-2", possible=(-4000, 6000), accumulates=True)
 _radiation = partial(_flux, possible=(-60, 2200), support="amount", bounds=(0, inf))
 _velocity = partial(Quantity, units="m s-1", possible=(-900, 900))
@@ -69,21 +75,22 @@ _AIR = "air_temperature"
 # Of rows with one standard name, the last is for variables that no other name identifies.
 # fmt: off
 _ROWS = (
+    _amount("tasrange", "daily range of temperature", "tasrange|dtr", f"{_AIR}(_range)?",
+        ".*temperature.range.*", units=CELSIUS, possible=(-8.9, 98.9)),
     _temperature("tasmax", "daily maximum temperature",
         r"tasmax|tmax|tmx|tx|mx2t\d*|t2m_?max|tmmx|trefhtmx|trefmxav", _AIR,
         r".*\bmax(imum)?\b.*temperature.*", family="maximum temperature"),
     _temperature("tasmin", "daily minimum temperature",
         r"tasmin|tmin|tmn|tn|mn2t\d*|t2m_?min|tmmn|trefhtmn|trefmnav", _AIR,
         r".*\bmin(imum)?\b.*temperature.*", family="minimum temperature"),
-    _amount("tasrange", "daily range of temperature", "tasrange|dtr", "",
-        ".*(diurnal|daily).*temperature.range.*", units=CELSIUS, possible=(-8.9, 80)),
     _fraction("tasskew", "place of the mean in the daily range", "tasskew", possible=(-inf, inf)),
     _temperature("tdps", "dew point", "tdps|d2m|2d|tdew", "dew_point_temperature",
         possible=(-200, 60), family="dew point"),
     _temperature("tas", "near-surface air temperature",
         "tas|t2m?|2t|tg|tmean|tavg|tave|trefht|temp2", _AIR,
         r".*(\b2 ?m\b|\b2 met(re|er)|surface air).*temperature.*"),
-    _temperature("ta", "air temperature", "ta|air", _AIR, possible=(-190, 2500)),
+    _temperature("ta", "air temperature", "ta|air", _AIR, possible=(-190, 98.9)),
+    _temperature("air", "air temperature", "", _AIR, possible=(-190, 98.9), is_general=True),
     _temperature("tos", "sea surface temperature", "tos|sst|ssta|sosstsst|analysed_sst",
         "sea_surface_(foundation_)?temperature", ".*sea.surface.temperature.*",
         possible=(-80, 60), support="freezing", bounds=(FREEZING_SEA, inf)),
@@ -93,9 +100,11 @@ _ROWS = (
         "sea_water_(potential_|conservative_)?temperature", possible=(-8.9, 60)),
     _water("prsn", "snowfall", "prsn|sf|snowfall",
         "(lwe_(thickness_of_)?)?snowfall_(flux|rate|amount)"),
+    _water("prc", "convective precipitation", "prc|cp|precc|cprat",
+        "(lwe_(thickness_of_)?)?convective_(precipitation|rainfall)_(flux|rate|amount)"),
     _water("pr", "precipitation",
-        r"prc?|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*",
-        "(?!tendency).*(precipitation|rainfall)_(flux|rate|amount)",
+        r"pr|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*",
+        "(?!tendency|.*convective).*(precipitation|rainfall)_(flux|rate|amount)",
         ".*(precipitation|rainfall).*"),
     Quantity("evspsbl", "evaporation", "evspsbl|evap",
         "(lwe_thickness_of_)?water_evapo(transpi)?ration_(flux|amount)", units=MM_PER_DAY,
@@ -113,18 +122,25 @@ _ROWS = (
     _amount("prw", "water vapour path", "prw|tcwv|pr_wtr", "atmosphere_mass_content_of_water_vapor",
         units="kg m-2", possible=(-8.9, 300)),
     # Models are supersaturated over Antarctica and aloft, since they measure against water or ice.
-    _fraction("hurs", "relative humidity", "hurs?|hurs(min|max)|rh|rh2m?|rhum|relhum",
-        "relative_humidity", ".*relative humidity.*", possible=(-0.5, 9.8)),
+    _fraction("hurs", "relative humidity", "hurs(min|max)?|rh2m?|rhs|hu|2r|r2",
+        "relative_humidity", ".*(surface|2 ?m).*relative humidity.*", possible=(-0.2, 2),
+        family="humidity", doubtful_percent=(0, 1.5)),
+    _fraction("hur", "relative humidity", "hur|rh|rhum|relhum", "relative_humidity",
+        ".*relative humidity.*", possible=(-0.2, 2), family="humidity",
+        doubtful_percent=(0.3, 1.2)),
     _amount("huss", "specific humidity", "huss?|shum|q2m?|qv2m|sh2", "specific_humidity",
         ".*specific humidity.*", units="1", possible=(-0.01, 0.1)),
     _fraction("clt", "cloud cover", "clt|tcc|tcdc|cld|cldtot", "cloud_area_fraction",
-        ".*cloud (cover|fraction|amount).*"),
+        ".*cloud (cover|fraction|amount).*", doubtful_percent=(0, 1.01)),
     _fraction("siconc", "sea-ice concentration", "siconca?|sic|ci|icec|aice|ice_conc|icefrac",
-        "sea_ice_area_fraction", ".*ice.(concentration|area fraction|cover).*"),
-    _fraction("snc", "snow cover", "snc|snowc", "surface_snow_area_fraction"),
+        "sea_ice_area_fraction", r".*\bice.(concentration|area fraction|cover).*",
+        doubtful_percent=(0.1, 1.01)),
+    _fraction("snc", "snow cover", "snc|snowc", "surface_snow_area_fraction",
+        doubtful_percent=(0.5, 1.01)),
     _fraction("prsnratio", "share of snow in precipitation", "prsnratio"),
     _fraction("fraction", "a fraction", "sftlf|sftof|lsm",
-        "(?!tendency).*(area_fraction(_in_atmosphere_layer)?|albedo)"),
+        "(?!tendency).*(area_fraction(_in_atmosphere_layer)?|albedo)", is_general=True,
+        doubtful_percent=(0.98, 1.0)),
     Quantity("psl", "sea-level pressure", "psl|msl|slp|mslp|prmsl",
         "air_pressure_at_(mean_)?sea_level", ".*sea.level.pressure.*", units="hPa",
         possible=(800, 1200)),
@@ -153,7 +169,8 @@ _ROWS = (
         "toa_outgoing_longwave_flux|toa_net_(up|down)ward_longwave_flux", possible=(-60, 900),
         direction="up", turned_names="ttr|mtnlwrf|avg_tnlwrf"),
     _radiation("radiation", "radiation", "rsus|rlus|rsdt|rsut",
-        "(surface_upwelling|toa_(incoming|outgoing))_(short|long)wave_flux(_in_air)?"),
+        "(surface_upwelling|toa_(incoming|outgoing))_(short|long)wave_flux(_in_air)?",
+        is_general=True),
     _flux("hfls", "latent heat flux", "hfls|lhtfl|lhflx", "surface_(up|down)ward_latent_heat_flux",
         direction="up", turned_names="slhf|mslhf|avg_slhtf"),
     _flux("hfss", "sensible heat flux", "hfss|shtfl|shflx",
@@ -164,13 +181,13 @@ _ROWS = (
         units="0.001", possible=(-8.9, 450), support="amount", bounds=(0, inf)),
     Quantity("count", "a count", r"(fd|su|id|tr|cdd|cwd|r\d+mm)etccdi|r\d+mm|wet|frs",
         "number_of_.*|spell_length_of_.*", r"(.*\b)?number of .*", possible=(-0.9, inf),
-        support="count", bounds=(0, inf)),
+        support="count", bounds=(0, inf), is_general=True),
     Quantity("category", "a category", "slt|tvh|tvl|ptype|lccs_class|basin",
         "area_type|soil_type|region|land_cover(_lccs)?|.*status_flag|quality_flag",
         is_category=True),
 )
 # fmt: on
 QUANTITIES = {row.key: row for row in _ROWS}
-TEMPERATURE = _temperature("temperature", "temperature", possible=(-273.15, 5000))
+TEMPERATURE = _temperature("temperature", "temperature", possible=(-190, 98.9), is_general=True)
 """Whatever else is in units of temperature."""
-UNKNOWN = Quantity("", "an unrecognised quantity")
+UNKNOWN = Quantity("", "an unrecognised quantity", is_general=True)

@@ -20,8 +20,8 @@ from climens.cf.quantities import (
 from climens.cf.spelling import spelled
 
 _DIFFERENCES = (
-    r"anomal|\bssta\b|_anom\b|difference|standard.(error|deviation)|spread|\bchange\b|_change\b"
-    r"|\bminus\b|temperature.range"
+    r"anomal|\bssta\b|(\b|_)anom\b|difference|standard.(error|deviation)|\bspread\b|_spread\b"
+    r"|_change\b|\bchange (in|of)\b|\bchange$|\bminus\b"
 )
 _COMPONENTS: dict[Component, str] = {
     "x": r"(.*_)?(x|grid_eastward)(_.*)?",
@@ -60,10 +60,11 @@ def recognise(name: str, attrs: Mapping[str, Any]) -> Quantity:
 @cache
 def _recognise(labels: _Labels) -> Quantity:
     quantity = _row(labels)
-    if labels.has_flags and not quantity.key:
+    if labels.has_flags and quantity.key in ("", "fraction"):
         return QUANTITIES["category"]
-    quantity = replace(quantity, component=_component(labels) or quantity.component)
-    quantity = _directed(quantity, _direction(quantity, labels))
+    component = _component(labels) or quantity.component
+    quantity = replace(quantity, component=component, standard_name=labels.standard_name)
+    quantity = directed(quantity, _direction(quantity, labels))
     if not _is_difference(labels, quantity):
         return quantity
     low, high = quantity.possible
@@ -73,6 +74,7 @@ def _recognise(labels: _Labels) -> Quantity:
         support="real",
         bounds=(-inf, inf),
         changes_in_proportion=False,
+        doubtful_percent=None,
         is_difference=True,
     )
 
@@ -98,7 +100,7 @@ def _row(labels: _Labels) -> Quantity:
     found = [*turned, *named, *described, *by_standard[-1:], *(last if len(name) > 2 else [])]
     row = found[0] if found else TEMPERATURE if is_temperature else UNKNOWN
     extreme = re.match(r"[^(]*?\btime: (max|min)imum", labels.cell_methods)
-    return QUANTITIES[f"tas{extreme[1]}"] if extreme and row.key in ("tas", "ta") else row
+    return QUANTITIES[f"tas{extreme[1]}"] if extreme and row.key in ("tas", "ta", "air") else row
 
 
 def _can_be_in(row: Quantity, units: str) -> bool:
@@ -133,7 +135,8 @@ def _direction(row: Quantity, labels: _Labels) -> Direction:
     return row.direction
 
 
-def _directed(row: Quantity, direction: Direction) -> Quantity:
+def directed(row: Quantity, direction: Direction) -> Quantity:
+    """A flux that counts as positive in this direction."""
     if row.direction in ("", direction):
         return replace(row, direction=direction)
     low, high = row.possible
@@ -144,7 +147,7 @@ def _directed(row: Quantity, direction: Direction) -> Quantity:
 
 def _is_difference(labels: _Labels, row: Quantity) -> bool:
     if row.key == "tasrange":
-        return "anomal" in f"{labels.name} {labels.long_name}"
+        return bool(re.search("anomal|change", f"{labels.name} {labels.long_name}"))
     if metadata := re.search("difference|on_scale", labels.units_metadata):
         return metadata[0] == "difference"
     return bool(re.search(_DIFFERENCES, f"{labels.name} {labels.standard_name} {labels.long_name}"))

@@ -1,6 +1,7 @@
 """Which step each time stamp stands for, and which steps a command can use."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -51,7 +52,7 @@ def step_keys(files: Sequence[Stamps]) -> list[Timeline]:
     Bounds decide where there are any. A step that they show to be partial gets key -1.
     """
     step = step_length(files)
-    return [_file_keys(file, step) for file in files]
+    return [replace(_file_keys(file, step), climatology=file.climatology) for file in files]
 
 
 def _file_keys(file: Stamps, step: int) -> Timeline:

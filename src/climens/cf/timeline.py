@@ -34,6 +34,8 @@ class Timeline:
     step: int = MONTH
     span: int = MONTH
     calendar: str = "standard"
+    climatology: "Period | None" = None
+    """If the steps are one mean year: the years averaged, with open ends if they are not known."""
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,23 +1,32 @@
 """Units: temperature is worked on in degC and precipitation in mm day-1, whatever files hold."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
+from math import inf
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
+from climens.cf.amounts import WHOLE_STEP, amount_and_period, refuse_unknown_period
 from climens.cf.conversion import conversion, conversion_as_water
 from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
-from climens.cf.recognition import recognise
+from climens.cf.recognition import directed, recognise
+from climens.cf.same_quantity import require_same_quantity
 from climens.cf.spelling import spelled
 from climens.cf.timeline import DAY, MONTH
 from climens.cf.variables import Variable
 from climens.runtime.errors import InputError
 
-_WETTEST = 5000.0  # mm day-1: no field of rain averages this
+GRAVITY = 9.80665
 _DRIEST = 0.005  # mm day-1: a flux in kg m-2 s-1 that is taken for mm day-1 stays under this
+_WETTEST = {MONTH: 1000.0, DAY: 4000.0}  # mm day-1: two or three times the record of such a step
+_HOTTEST_AIR = 2500.0  # degC, in the thermosphere
+_SALINITIES = r"(?i)^(1|psu|pss(-?78)?|ppt|practical salinity units?)$"  # all parts per thousand
+# Words after the units in --units, and the attributes that they stand for.
+_QUALIFIERS = {
+    "anomaly": {"units_metadata": "temperature: difference"},
+    "maximum": {"cell_methods": "time: maximum"},
+    "minimum": {"cell_methods": "time: minimum"},
+}
 
 
 @dataclass(frozen=True)
@@ -31,132 +40,191 @@ class Units:
     offset: float = 0.0
     per_step: bool = False
     """Values are totals over their step, and are also divided by its length in days."""
-    is_stated: bool = False
-    """The units are vouched for, so `check` passes whatever the values are."""
-    option: str = "--units"
-    may_be_flux: bool = False
-    """The file claims a flux per second, and was overruled."""
     quantity: Quantity = UNKNOWN
+    is_amount: bool = False
+    """The file's units, such as ERA5's `m`, leave out the time that makes them a rate."""
+    limits: tuple[float, float] = (-inf, inf)
+    """The quantity's physical range, in the file's own units."""
+    doubtful_peak: tuple[float, float] = (0.0, 0.0)
+    """If the file's largest value lies in this range, its true units are larger ones."""
+    if_contradicted: Literal["refuse", "warn", "accept"] = "refuse"
+    """What to do if the values cannot be in these units."""
+    option: str = "--units"
+
+    @property
+    def written(self) -> str:
+        """The units for an output in the file's own terms."""
+        return self.working if self.is_amount else self.original
+
+    def of_spread(self) -> "Units":
+        """For a standard deviation of these values: it has no offset, sign or range of theirs."""
+        unshifted = replace(self, scale=abs(self.scale), offset=0.0)
+        return replace(unshifted, limits=(-inf, inf), doubtful_peak=(0.0, 0.0))
 
     @property
     def bounds(self) -> tuple[float, float]:
         """Where the quantity's distribution ends, in working units; infinite where it does not."""
-        return self._as_working(self.quantity.bounds)
+        low, high = self.quantity.bounds
+        if scale := _scale_from_table(self.quantity, self.working):
+            return low * scale, high * scale
+        return (0.0 if low == 0 else -inf), inf  # in any units, zero keeps its meaning
 
     @property
     def possible(self) -> tuple[float, float]:
         """The quantity's physical range, in working units."""
-        return self._as_working(self.quantity.possible)
-
-    def _as_working(self, ends: tuple[float, float]) -> tuple[float, float]:
-        found = conversion_as_water(self.quantity.units, self.working) if self.working else None
-        # In units that say nothing, only zero keeps its meaning.
-        low = ends[0] * found[0] if found else 0.0 if ends[0] == 0 else -np.inf
-        return low, ends[1] * found[0] if found else np.inf
-
-    @property
-    def written(self) -> str:
-        """The units for an output in the file's own terms. ERA5's `m` has no such form."""
-        is_amount = self.kind == "precipitation" and _water(self.original, "")
-        return self.working if is_amount else self.original
-
-    def check(self, values: NDArray[np.floating], where: object) -> None:
-        """Refuse working values that these units cannot be right for."""
-        if self.is_stated or self.kind == "other":
-            return
-        sample = values.reshape(-1)[:: max(1, values.size // 509) | 1]
-        sample = sample[~np.isnan(sample)]
-        level = float(sample.mean()) if sample.size else 0.0
-        is_likely = -150 < level < 150 if self.kind == "temperature" else level < _WETTEST
-        if not is_likely or (self.may_be_flux and 0 < sample.max(initial=0) < _DRIEST):
-            raise InputError(
-                f"{where} is said to be in {self.original!r}, but has values near "
-                f"{(level - self.offset) / self.scale:.4g}, which would be {level:.4g} "
-                f"{self.working}. State the true units with {self.option}, or correct them in "
-                "the file with ncatted"
-            )
+        scale, (low, high) = _scale_from_table(self.quantity, self.working), self.quantity.possible
+        return (low * scale, high * scale) if scale else (-inf, inf)
 
 
-def _water(source: str, per: str) -> float | None:
-    """The scale to mm of water `per` some time."""
-    found = conversion_as_water(source, f"mm {per}")
+def _scale_from_table(quantity: Quantity, working: str) -> float | None:
+    if quantity.support == "count":
+        return 1.0
+    found = _conversion(quantity, quantity.units, working) if working and quantity.units else None
     return found[0] if found else None
 
 
-def _is_daily_amount(variable: Variable, text: str, step: int) -> bool:
-    """Whether an amount of water is known to be what fell in a day."""
-    methods = str(variable.attrs.get("cell_methods", ""))
-    if re.search(r"sum within days .*mean over days", methods):
-        return True
-    if re.search(r"time: sum(?! within)", methods):
-        return step == DAY
-    return (variable.name, text, step) == ("tp", "m", MONTH)  # ERA5's means of daily totals
+def _conversion(quantity: Quantity, source: str, target: str) -> tuple[float, float] | None:
+    """Also between the forms of one quantity: mass and depth of water, geopotential and height."""
+    if quantity.key == "so":
+        source, target = (re.sub(_SALINITIES, quantity.units, one) for one in (source, target))
+    if found := conversion_as_water(source, target):
+        return found
+    if quantity.key == "zg":
+        for power in (1, -1):
+            if found := conversion(f"({source}) ({GRAVITY} m s-2)^{power}", target):
+                return found
+    return None
 
 
 def has_plain_units(variable: Variable) -> bool:
     """Whether a variable's own units are those of a temperature or of a rate of water."""
-    return bool(variable.units) and bool(
-        conversion(variable.units, CELSIUS) or _water(variable.units, "day-1")
-    )
+    units = variable.units
+    return bool(units and (conversion(units, CELSIUS) or conversion_as_water(units, MM_PER_DAY)))
 
 
-def understand(variable: Variable, step: int, stated: str | None, option: str) -> Units:
-    """The units of a variable with time steps of `step`; `stated` overrides the file's."""
-    text = spelled(stated) if stated else variable.units
+def understand(
+    variable: Variable,
+    step: int,
+    stated: str | None,
+    option: str,
+    file_attrs: Mapping[str, Any] | None = None,
+    *,
+    needs_units: bool = True,
+) -> Units:
+    """The units of a variable with steps of `step` (0 if unknown); `stated` overrides the file's.
+
+    Unless the job `needs_units`, nothing is refused: wrong or missing units do it no harm.
+    """
+    words = (stated or "").split()
+    attrs = dict(variable.attrs)
+    while words and words[-1].lower() in _QUALIFIERS:
+        attrs |= _QUALIFIERS[words.pop().lower()]
+    text = spelled(" ".join(words)) if words else variable.units
+    quantity = recognise(variable.name, attrs | {"units": text})
+    units = Units(text, text, quantity=quantity, option=option)
     # What is stated for many files may be wrong for some, so it is checked unless they agree.
-    is_stated = bool(stated) and text == variable.units
-    quantity = recognise(variable.name, {**variable.attrs, "units": text})
-    units = partial(Units, text, is_stated=is_stated, option=option, quantity=quantity)
+    if stated and spelled(stated) == variable.units:
+        units = replace(units, if_contradicted="accept")
+    elif not needs_units:
+        units = replace(units, if_contradicted="warn")
     if text and (found := conversion(text, CELSIUS)):
-        if quantity.is_difference or quantity.key == "tasrange":
-            return units(CELSIUS, "temperature", found[0], is_stated=False)
-        return units(CELSIUS, "temperature", *found)
-    if not text or not quantity.is_precipitation:
-        return units(text)
-    total = re.fullmatch(
-        r"(.+?)\s*(?:(?:/|per )\s*(mon|month|year|yr)| (mon|month|year|yr)\^?-1)", text
-    )
-    if total and step == MONTH * (1 if "mon" in (total[2] or total[3]) else 12):
-        if scale := _water(total[1], ""):
-            return units(MM_PER_DAY, "precipitation", scale, per_step=True)
-    elif scale := _water(text, "day-1"):
-        claimed = variable.units and _water(variable.units, "day-1")
-        return units(MM_PER_DAY, "precipitation", scale, may_be_flux=(claimed or 0) > 1e4 * scale)
-    if scale := _water(text, ""):
-        if _is_daily_amount(variable, text, step):
-            return units(MM_PER_DAY, "precipitation", scale)
-        raise InputError(
-            f"{variable} is precipitation in {text!r}, which does not say over what time it fell. "
-            f"State that with {option}, for example '{text}/day', '{text}/hour' or '{text}/month'"
-        )
-    return units(text)
+        offset = 0.0 if quantity.is_difference or quantity.key == "tasrange" else found[1]
+        units = replace(units, working=CELSIUS, kind="temperature", scale=found[0], offset=offset)
+    elif text and quantity.accumulates:
+        units = _as_rate(units, variable, step, file_attrs or {}, is_stated=bool(words))
+        if quantity.is_precipitation and needs_units and units.kind == "other":
+            refuse_unknown_period(variable, text, step, option)
+    return _with_limits(units, variable, step)
+
+
+def as_stored(variable: Variable) -> Units:
+    """For a job that keeps a variable's own units, and only needs to know what is possible."""
+    units = understand(variable, 0, None, "--units", needs_units=False)
+    return replace(units, working=units.original, scale=1.0, offset=0.0, per_step=False)
+
+
+def _as_rate(
+    units: Units, variable: Variable, step: int, file_attrs: Mapping[str, Any], *, is_stated: bool
+) -> Units:
+    """Totals become rates, in the table's units. So do rates of precipitation."""
+    quantity, text = units.quantity, units.original
+    kind: Any = "precipitation" if quantity.is_precipitation else "other"
+    rate = replace(units, working=quantity.units, kind=kind)
+    total = amount_and_period(variable, text, step, file_attrs, units.option, is_stated=is_stated)
+    if total is not None:
+        amount, period = total
+        per = "day" if period == WHOLE_STEP else period
+        if found := conversion_as_water(f"({amount}) {per}-1", quantity.units):
+            is_amount = not re.search("mon|year|yr", text)
+            return replace(rate, scale=found[0], per_step=period == WHOLE_STEP, is_amount=is_amount)
+    if kind == "other" or not (found := conversion_as_water(text, MM_PER_DAY)):
+        return units
+    claimed = conversion_as_water(variable.units, MM_PER_DAY) if variable.units else None
+    if claimed and claimed[0] > 1e4 * found[0]:  # the file says a flux, and was overruled
+        rate = replace(rate, doubtful_peak=(0.0, _DRIEST / found[0]))
+    return replace(rate, scale=found[0])
+
+
+def _with_limits(units: Units, variable: Variable, step: int) -> Units:
+    """With the physical range in the file's own terms."""
+    quantity, (low, high) = units.quantity, units.possible
+    is_mean = "point" not in str(variable.attrs.get("cell_methods", ""))
+    if units.kind == "precipitation" and is_mean:
+        high = next((most for length, most in _WETTEST.items() if step >= length), high)
+    if units.original == "K" and quantity.key in ("ta", "air", "temperature"):
+        high = _HOTTEST_AIR  # high values in kelvin cannot be another scale's
+    days = step / DAY if units.per_step else 1.0
+    limits = ((low * days - units.offset) / units.scale, (high * days - units.offset) / units.scale)
+    units = replace(units, limits=limits)
+    if quantity.doubtful_percent and conversion(units.original, "%") == (1.0, 0.0):
+        return replace(units, doubtful_peak=quantity.doubtful_percent)
+    return units
 
 
 def in_terms_of(units: Units, reference: Units, where: object, other: object) -> Units:
-    """`units`, changed to give the working units of `reference`; refuses if they cannot."""
-    if units.working == reference.working:
+    """`units`, changed to give the working units and the sign of `reference`.
+
+    Refuses two inputs that are not the same quantity.
+    """
+    scale, offset = _working_conversion(units, reference, where, other)
+    quantity = units.quantity
+    require_same_quantity(quantity, reference.quantity, where, other)
+    if {quantity.direction, reference.quantity.direction} == {"up", "down"}:
+        scale, quantity = -scale, directed(quantity, reference.quantity.direction)
+    elif units.working == reference.working:
         return units
-    if not units.working or not reference.working:
-        bare, named, known = (
-            (where, other, reference) if reference.working else (other, where, units)
-        )
-        option = units.option if reference.working else reference.option
-        raise InputError(
-            f"{bare} has no units, while {named} is in {known.original!r}. State them with {option}"
-        )
-    found = conversion_as_water(units.working, reference.working)
-    if not found:
-        raise InputError(
-            f"{where} is in {units.original!r}, which cannot be converted to the "
-            f"{reference.original!r} of {other}. Choose matching variables with --var and "
-            f"--obs-var, or state the true units with {units.option}"
-        )
-    scale, offset = units.scale * found[0], units.offset * found[0] + found[1]
     return replace(
         units,
         working=reference.working,
         kind=reference.kind,
-        scale=scale,
-        offset=offset,
-        is_stated=True,
+        scale=units.scale * scale,
+        offset=units.offset * scale + offset,
+        quantity=quantity,
+    )
+
+
+def _working_conversion(
+    units: Units, reference: Units, where: object, other: object
+) -> tuple[float, float]:
+    if units.working == reference.working:
+        return 1.0, 0.0
+    for bare, named, one, known in (
+        (where, other, units, reference),
+        (other, where, reference, units),
+    ):
+        if not one.working:
+            raise InputError(
+                f"{bare} has no units, while {named} is in {known.original!r}. "
+                f"State them with {one.option}"
+            )
+    quantity = units.quantity if units.quantity.key else reference.quantity
+    if found := _conversion(quantity, units.working, reference.working):
+        return found
+    for named, one, known in ((where, units, reference), (other, reference, units)):
+        if one.quantity.accumulates and known.quantity.accumulates:
+            refuse_unknown_period(named, one.working, 0, one.option, known.working)
+    raise InputError(
+        f"{where} is in {units.original!r}, which cannot be converted to the "
+        f"{reference.original!r} of {other}. Choose matching variables with --var and "
+        f"--obs-var, or state the true units with {units.option}"
     )

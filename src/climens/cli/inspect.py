@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from climens.cli.console import printable
 from climens.cli.options import (
@@ -26,13 +26,16 @@ if TYPE_CHECKING:
 _TIME = ("frequency", "period", "steps", "gaps")
 
 
-@shared_options(without=("overwrite", "update", "compress", "threads", "tmpdir", "scheduler"))
+@shared_options(without=("overwrite", "update", "compress", "tmpdir", "scheduler"))
 def command(
     call: Call,
     files: Annotated[list[Path], Argument(help="NetCDF files, index tables or directories.")],
     var: Var = None,
     select: Select = None,
     units: Units = None,
+    deep: Annotated[
+        bool, Option("--deep", help="Read every value, and screen the members, whatever the size.")
+    ] = False,
     style: ReportFormat = Format.table,
 ) -> None:
     """Show how files are understood, and list every problem with them.
@@ -54,15 +57,18 @@ def command(
 def _show(found: "Inspection") -> None:
     for member in found.of_kind("member"):
         _show_member(member)
+    for field in found.of_kind("static"):
+        lines = [("variable", _variable(field)), ("grid", field.grid), ("values", _values(field))]
+        _show_block(field.name, [*lines, ("period", "none: a static field"), ("files", field.path)])
     if series := found.of_kind("series"):
         rows = [[getattr(one, key) for key in ("name", *_TIME, "path")] for one in series]
         print_table(["series", *_TIME, "file"], rows)
         print()
     for product in found.of_kind("product"):
         _show_product(product)
-    for kind, messages in (("notice", found.notices), ("problem", found.problems)):
-        for message in messages:
-            print(f"{kind}: {printable(message)}")
+    for finding in found.findings:
+        if finding.message:
+            print(f"{finding.kind}: {printable(finding.message)}")
     if not found.problems:
         print("no problem found")
 
@@ -75,20 +81,34 @@ def _show_block(title: object, lines: list[tuple[str, object]]) -> None:
     print()
 
 
-def _show_member(member: "Finding") -> None:
+def _variable(member: "Finding") -> str:
     units = f"in {member.units}" if member.units else "without units"
     if member.working_units not in (None, member.units):
         units += f", read as {member.working_units}"
+    return f"{member.variable} {units}" + (f" ({member.quantity})" if member.quantity else "")
+
+
+def _values(member: "Finding") -> str:
+    if member.missing is None or member.minimum is None:
+        return "" if member.missing is None else "all missing"
+    return f"{member.minimum:.6g} to {member.maximum:.6g}, {100 * member.missing:.3g}% missing"
+
+
+def _show_member(member: "Finding") -> None:
+    period = member.period
+    if member.climatology:
+        period = f"the mean year of {member.climatology}"
     steps = f"{member.steps} {member.frequency} step{'s' * (member.steps != 1)}"
     others = (member.files or 1) - 1
     _show_block(
         member.name,
         [
-            ("variable", f"{member.variable} {units}"),
+            ("variable", _variable(member)),
             ("experiment", member.experiment),
             ("grid", member.grid),
-            ("period", f"{member.period}, {steps}, {member.calendar} calendar"),
+            ("period", f"{period}, {steps}, {member.calendar} calendar"),
             ("gaps", member.gaps),
+            ("values", _values(member)),
             ("files", f"{member.path} and {others} more" if others else member.path),
         ],
     )

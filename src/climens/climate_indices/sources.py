@@ -69,9 +69,8 @@ class MemberFields:
             stated = self.units if key in (OWN, "sst", "skin") else None
             parts, reading = with_stated_units(version, Reading(units=stated))
             # Anomalies need no units, so wrong ones matter only if the files disagree.
-            written = {str(part.variable.attrs.get("units", "")) for part in parts}
-            if len(written) == 1 and not reading.units:
-                reading = Reading(units=written.pop())
+            written = {part.variable.units for part in parts}
+            reading = replace(reading, needs_units=len(written) > 1 or bool(reading.units))
             field = join(parts, reading, self.name, self.name)
             if not daily or field.timeline.step <= DAY:
                 first, last = _span(version)

@@ -12,6 +12,7 @@ from climens.cf.axes import by_preference, find_position, find_time, read_stamps
 from climens.cf.calendars import Stamps
 from climens.cf.grid_reading import projection_of, read_grid
 from climens.cf.grids import Grid
+from climens.cf.units import as_stored
 from climens.cf.variables import data_variables
 from climens.fields.parts import UNDATED, Part
 from climens.fields.valid_range import with_sound_range
@@ -176,7 +177,9 @@ def _whole_part(
         raise InputError(f"{variable} holds no values. Fetch or write the file again")
     kept = {dim: windows[dim] for dim in variable.dims if dim not in grid.dims}
     fixed = {"expver": by_preference(dataset, kept.pop("expver"))} if "expver" in kept else {}
-    return Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed)
+    return Part(
+        variable, dataset.attrs, grid, stamps, time_dim, kept, fixed, units=as_stored(variable)
+    )
 
 
 def _copy(variable: Array, windows: dict[str, slice]) -> Copy:

@@ -8,25 +8,56 @@ import numpy as np
 from climens.cf.calendars import step_days
 from climens.cf.grids import match
 from climens.cf.steps import step_keys, step_length
-from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
+from climens.cf.timeline import MONTH, YEAR, Keys, Period, Timeline
 from climens.cf.units import in_terms_of, understand
+from climens.fields.accumulation import refuse_running_totals
 from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field, StoredSteps
 from climens.fields.identity import identify
 from climens.fields.parts import Part, Reading
 from climens.fields.runs import refuse_controls
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
 
 
 def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Field:
     """One field from parts in any order. Each keeps its own units, packing and order of cells."""
+    _refuse_unusable(parts, reading)
     parts, stored = in_time_order(parts, name)
-    step, option = stored.timeline.step, f"--{reading.prefix}units"
-    parts = [replace(p, units=understand(p.variable, step, reading.units, option)) for p in parts]
+    line = stored.timeline
+    if all(part.stamps.bounds is None for part in parts):
+        _question_stamps(np.concatenate([part.stamps.instants for part in parts]), line, name)
+    if reading.needs_units or reading.units or parts[0].variable.quantity.is_precipitation:
+        refuse_running_totals(parts[0], line.step)
+    parts = [with_units(part, line.span, reading) for part in parts]
     parts = [_conformed(part, parts[0]) for part in parts]
     ranges = np.arange(len(stored.timeline))[:, None] + np.array([0, 1])
     return Field(name, model, parts[0].grid, stored.timeline, tuple(parts), stored, ranges)
+
+
+def with_units(part: Part, span: int, reading: Reading) -> Part:
+    """A part whose steps each cover `span`, with its units understood."""
+    option, needs_units = f"--{reading.prefix}units", reading.needs_units
+    units = understand(
+        part.variable, span, reading.units, option, part.attrs, needs_units=needs_units
+    )
+    return replace(part, units=units)
+
+
+def _refuse_unusable(parts: Sequence[Part], reading: Reading) -> None:
+    periods = {part.stamps.climatology: part.variable for part in parts}
+    for years, variable in periods.items():
+        if years is not None and (not reading.climatologies or len(periods) > 1):
+            averaged = "many years" if years == Period() else years
+            raise InputError(
+                f"{variable} is a climatology, the mean year of {averaged}; expected a series of "
+                "years, or only files of that one climatology for `climens evaluate`"
+            )
+    if parts[0].variable.quantity.is_circular and not reading.directions:
+        raise InputError(
+            f"{parts[0].variable} is a direction, which has no ordinary mean or difference: 350 "
+            "and 10 degrees would average to 180. Use the eastward and northward components"
+        )
 
 
 def in_time_order(parts: Sequence[Part], name: str) -> tuple[list[Part], StoredSteps]:
@@ -36,10 +67,7 @@ def in_time_order(parts: Sequence[Part], name: str) -> tuple[list[Part], StoredS
     refuse_controls(parts)
     lines = step_keys([part.stamps for part in parts])
     _refuse_mixed_steps(parts, lines, name)
-    stored = _stored_steps(parts, lines, name)
-    if all(part.stamps.bounds is None for part in parts):
-        _question_stamps(np.concatenate([p.stamps.instants for p in parts]), stored.timeline, name)
-    return parts, stored
+    return parts, _stored_steps(parts, lines, name)
 
 
 def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: str) -> None:
@@ -58,16 +86,10 @@ def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: 
 
 def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
     """Say how stamps without bounds are read, where they look as if they meant something else."""
-    if line.step == MONTH and not (instants % MONTH).any():
-        if (line.months[0] % 12, line.months[-1] % 12) == (1, 0):
-            notice(
-                f"{name} is read as {line}, from stamps on the first of the month. If they end "
-                "each mean, as CESM's do, restore the time bounds or use `cdo shifttime,-1day`"
-            )
-    elif line.step == YEAR:
+    if line.step == YEAR and line.climatology is None:
         month = np.median(instants % YEAR) / MONTH
         if not (month < 0.1 or 5 <= month < 6.6 or month > 11.9):
-            notice(
+            warning(
                 f"{name} has one stamp a year, in month {int(month) + 1}, and is read as means of "
                 "calendar years. If it holds one month or season, give it time bounds"
             )

@@ -14,16 +14,18 @@ from climens.cf.axes import (
     find_time,
     is_member_dim,
     labels_along,
-    read_stamps,
     selected_entries,
 )
 from climens.cf.calendars import Stamps
 from climens.cf.conversion import conversion
 from climens.cf.grid_reading import read_grid
 from climens.cf.grids import Cells, Grid
+from climens.cf.same_quantity import are_same_quantity
 from climens.cf.units import Units
+from climens.cf.valid_time import valid_stamps
 from climens.cf.variables import Variable, data_variables, describe
 from climens.fields.branding import accepted_names, familiar_name
+from climens.fields.plausibility import read_plausible
 from climens.fields.valid_range import with_sound_range
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
@@ -47,6 +49,12 @@ class Reading:
     """`obs-` if the options are `--obs-var` and `--obs-units`."""
     like: Variable | None = None
     """Of several variables, take the only one that measures what this one does."""
+    needs_units: bool = True
+    """False for a job, such as an index of anomalies, that wrong units do no harm."""
+    climatologies: bool = False
+    """Whether the job can use one mean year. See `Timeline.climatology`."""
+    directions: bool = False
+    """Whether the job can use angles, which have no ordinary mean or difference."""
 
 
 class NoVariableError(InputError):
@@ -143,7 +151,6 @@ class Part:
             np.copyto(values, self._layer(spans, layer, values.dtype), where=np.isnan(values))
         values = values.reshape(math.prod(wanted.stop - wanted.start for wanted in box), -1)
         values = np.ascontiguousarray(values)
-        self.units.check(values, self.variable)
         return values
 
     def read(self, times: slice, cells: slice) -> NDArray[np.float32]:
@@ -174,7 +181,7 @@ class Part:
         dims = self.variable.dims
         at = {dim: entries[min(layer, len(entries) - 1)] for dim, entries in self.fixed.items()}
         box = tuple(slice(at[dim], at[dim] + 1) if dim in at else spans[dim] for dim in dims)
-        values = self.variable.read(box, dtype, self.units.scale, self.units.offset)
+        values = read_plausible(self.variable, self.units, box, dtype)
         return values.transpose([dims.index(dim) for dim in (*at, *spans) if dim in dims])
 
 
@@ -225,7 +232,8 @@ def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, obj
                 f"one. Pick it with, for example, --select {dim}={labels[0]}",
                 {dim: labels[0]},
             )
-    stamps, kept = read_stamps(path, dataset, time), {time_dim or time.name: slice(0, time.size)}
+    stamps = valid_stamps(dataset, name, time, {dim: at[0] for dim, at in fixed.items()})
+    kept = {time_dim or time.name: slice(0, time.size)}
     return [
         Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed | at, label)
         for label, at in members
@@ -263,6 +271,8 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
         meant = [name for name in names if name == like.name] or [
             name for name in names if _alike(describe(path, dataset, name), like)
         ]
+        keys = {name: describe(path, dataset, name).quantity.key for name in meant}
+        meant = [name for name in meant if keys[name] == like.quantity.key] or meant
     # Archives name a file for its variable, and add station counts, errors and the like.
     for hints in ([text_attribute(dataset, "variable_id")], re.split(r"[_.-]", path.stem)):
         meant = [name for name in meant if name in hints] or meant
@@ -274,6 +284,8 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
 
 
 def _alike(one: Variable, other: Variable) -> bool:
-    if one.quantity.is_precipitation or other.quantity.is_precipitation:
-        return one.quantity.key == other.quantity.key
+    if not are_same_quantity(one.quantity, other.quantity):
+        return False
+    if not (one.quantity.is_general or other.quantity.is_general):
+        return True
     return bool(one.units and other.units and conversion(one.units, other.units))

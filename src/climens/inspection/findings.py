@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
-from climens.cf.timeline import Timeline
+from climens.cf.timeline import Period, Timeline
 from climens.runtime.errors import InputError
 from climens.runtime.messages import captured, listing
+
+KINDS = ("member", "static", "series", "product", "notice", "warning", "problem")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One flat record. `kind` is `member`, `series`, `product`, `notice` or `problem`.
+    """One flat record. `kind` is one of `KINDS`.
 
-    A member is one variable of one model run or data set, joined along time. A series is an index
-    in a table. A product is a file that climens wrote: `variable` lists what it holds, and
-    `history`, `inputs` and `settings` say how it was made. What does not apply is None.
+    A member is one variable of one model run or data set, joined along time. A static field has no
+    time. A series is an index in a table. A product is a file that climens wrote: `variable` lists
+    what it holds, and `history`, `inputs` and `settings` say how it was made. What does not apply
+    is None.
     """
 
     kind: str
@@ -40,11 +43,20 @@ class Finding:
     inputs: str | None = None
     settings: str | None = None
     message: str | None = None
+    quantity: str | None = None
+    """What the variable is taken to measure."""
+    climatology: str | None = None
+    """The years of which the steps are the mean year."""
+    minimum: float | None = None
+    maximum: float | None = None
+    """With `deep`: in the file's units, at all levels."""
+    missing: float | None = None
+    """With `deep`: the share of the values."""
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """Everything that was found. `problems` would stop a command; `notices` would not."""
+    """Everything that was found. `problems` would stop a command; the others would not."""
 
     findings: list[Finding] = field(default_factory=list)
 
@@ -58,6 +70,11 @@ class Inspection:
         return [finding.message or "" for finding in self.of_kind("problem")]
 
     @property
+    def warnings(self) -> list[str]:
+        """What other commands would ask the user to check."""
+        return [finding.message or "" for finding in self.of_kind("warning")]
+
+    @property
     def notices(self) -> list[str]:
         """What other commands would decide by themselves, or need an option for."""
         return [finding.message or "" for finding in self.of_kind("notice")]
@@ -67,7 +84,7 @@ class Inspection:
         return [asdict(finding) for finding in self.findings]
 
     def say(self, kind: str, message: str) -> None:
-        """Add a notice or a problem, once."""
+        """Add a notice, a warning or a problem, once."""
         if all(finding.message != message for finding in self.findings):
             self.findings.append(Finding(kind, message=message))
 
@@ -80,13 +97,14 @@ class Inspection:
             except InputError as error:
                 self.say("problem", str(error))
         for text, is_warning, _ in messages:
-            self.say("notice", f"warning: {text}" if is_warning else text)
+            self.say("warning" if is_warning else "notice", text)
 
 
 def time_summary(timeline: Timeline) -> dict[str, str | int | None]:
     """The fields of a `Finding` that describe time. A gap is named by the steps around it."""
     if not len(timeline):
         return {"steps": 0}
+    years = timeline.climatology
     gaps = [
         f"between {timeline.label(run.start - 1)} and {timeline.label(run.start)}"
         for run in timeline.runs()[1:]
@@ -97,4 +115,5 @@ def time_summary(timeline: Timeline) -> dict[str, str | int | None]:
         "period": f"{timeline.label(0)}:{timeline.label(-1)}",
         "steps": len(timeline),
         "gaps": listing(gaps, 3) or None,
+        "climatology": years and (str(years) if years != Period() else "unstated years"),
     }

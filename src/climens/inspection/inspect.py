@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,12 +12,13 @@ from climens.cf.grids import Grid
 from climens.cf.variables import data_variables
 from climens.fields.inputs import Inputs, as_list, resolve
 from climens.fields.members import sharing_grids
-from climens.fields.parts import Part, Reading
-from climens.inspection.findings import Finding, Inspection, time_summary
+from climens.fields.parts import NoVariableError, Part, Reading
+from climens.inspection.contents import sample_extremes
+from climens.inspection.findings import KINDS, Finding, Inspection, time_summary
 from climens.inspection.members import (
     read_any_level,
     report_members,
-    sample_values,
+    report_static,
     variables_to_show,
 )
 from climens.runtime.errors import InputError
@@ -25,6 +27,7 @@ from climens.runtime.messages import notice, progress
 from climens.runtime.options import Options
 from climens.storage.dataset import Dataset, text_attribute
 from climens.storage.files import is_dataset, open_file
+from climens.storage.sources import Source
 from climens.storage.stored import check_format
 from climens.tables.files import read_series, series_files
 
@@ -37,47 +40,53 @@ def inspect(
     var: str | None = None,
     select: Mapping[str, object] | None = None,
     units: str | None = None,
+    deep: bool = False,
     **options: Unpack[Options],
 ) -> Inspection:
     """Read `files` as other commands would, and report instead of refusing.
 
-    They may be NetCDF fields, index tables or climens's own files. `var`, `select` and `units`
-    are as for other commands. Of each field, only a few values of the first step are read, to
-    check its units; damage further on is found by the command that reads it.
+    They may be fields, index tables or climens's own files. `var`, `select` and `units` are as for
+    other commands. Only a few values of each file are read, and only small members are
+    screened, unless `deep` asks for every value at every level. With `strict`, warnings are
+    problems.
     """
-    reading, found = Reading(var, select or {}, units), Inspection()
+    reading = Reading(var, select or {}, units, climatologies=True, directions=True)
+    found = Inspection()
     parts: list[Part] = []
     grids: list[Grid] = []
     samples = {}
     with Job(options) as job:
-        paths = _paths(files, job, found)
+        paths = _paths(files, found)
         for done, path in enumerate(paths, 1):
             with found.attempt():
                 if not is_dataset(path) and path.suffix.lower() not in (".nc", ".nc4"):
                     _report_series(path, job, found)
                     continue
                 with open_file(path) as dataset:
-                    for name in _fields_of(path, dataset, reading, job, found):
+                    for name in _fields_of(path, dataset, reading, deep, job, found):
                         with found.attempt():
                             own = read_any_level(path, dataset, name, reading)
-                            samples[path, name] = sample_values(dataset, own[0])
+                            variable, space = own[0].variable, own[0].grid.dims
+                            samples[variable.token] = sample_extremes(variable, space)
                             parts += sharing_grids(own, grids)
             progress("inspecting", done, len(paths))
-    report_members(parts, samples, reading, found)
+        report_members(parts, samples, reading, deep, job, found)
     if all(finding.message for finding in found.findings) and not found.problems:
-        found.say("problem", f"no file holds {var or 'a variable that varies in time'}")
-    order = ("member", "series", "product", "notice", "problem")
-    return Inspection(sorted(found.findings, key=lambda finding: order.index(finding.kind)))
+        found.say("problem", f"no file holds {var or 'a field'}")
+    findings = found.findings
+    if options.get("strict"):
+        findings = [replace(f, kind="problem") if f.kind == "warning" else f for f in findings]
+    return Inspection(sorted(findings, key=lambda finding: KINDS.index(finding.kind)))
 
 
-def _paths(files: Inputs, job: Job, found: Inspection) -> list[Path]:
+def _paths(files: Inputs, found: Inspection) -> list[Source]:
     """The files that exist. A directory without NetCDF files is taken for one of index tables."""
     items = as_list(files)
     paths = []
-    for item in items or resolve(items, job):
+    for item in items or resolve(items):
         with found.attempt():
             try:
-                paths += resolve(item, job)
+                paths += resolve(item)
             except InputError:
                 if not os.path.isdir(item):
                     raise
@@ -86,7 +95,7 @@ def _paths(files: Inputs, job: Job, found: Inspection) -> list[Path]:
 
 
 def _fields_of(
-    path: Path, dataset: Dataset, reading: Reading, job: Job, found: Inspection
+    path: Source, dataset: Dataset, reading: Reading, deep: bool, job: Job, found: Inspection
 ) -> list[str]:
     """Report a file that climens wrote. Returns the variables to show as members."""
     kind = text_attribute(dataset, "climens_kind")
@@ -95,10 +104,15 @@ def _fields_of(
         check_format(path, dataset, kind)
     if kind == "indices":
         _report_series(path, job, found)
-    return variables_to_show(path, dataset, reading) if kind in _FIELD_KINDS else []
+    try:
+        return variables_to_show(path, dataset, reading) if kind in _FIELD_KINDS else []
+    except NoVariableError as error:
+        if not report_static(path, dataset, reading, deep, job, found):
+            notice(f"left out: {error}")
+        return []
 
 
-def _product(path: Path, dataset: Dataset, kind: str) -> Finding:
+def _product(path: Source, dataset: Dataset, kind: str) -> Finding:
     def shown(name: str) -> str:
         variable = dataset[name]
         if variable.ndim:
@@ -121,7 +135,7 @@ def _product(path: Path, dataset: Dataset, kind: str) -> Finding:
     )
 
 
-def _report_series(path: Path, job: Job, found: Inspection) -> None:
+def _report_series(path: Source, job: Job, found: Inspection) -> None:
     for series in read_series(path, job):
         is_known = ~np.isnan(series.values)
         if is_known.any() and not np.ptp(series.values[is_known]):

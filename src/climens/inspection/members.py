@@ -6,21 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from climens.cf.axes import find_time
+from climens.cf.quantities import Quantity
 from climens.cf.steps import step_length
-from climens.cf.units import in_terms_of, understand
+from climens.cf.units import as_stored
+from climens.cf.variables import Variable, data_variables, describe
+from climens.fields.accumulation import refuse_running_totals
+from climens.fields.contents import grids_of
 from climens.fields.field import Field
 from climens.fields.identity import identify
-from climens.fields.joining import join
+from climens.fields.joining import join, with_units
 from climens.fields.members import by_member, refuse_mixed_scenarios, with_stated_units
 from climens.fields.parts import (
     ExtraDimensionError,
-    NoVariableError,
     Part,
     Reading,
     SeveralVariablesError,
@@ -28,15 +30,25 @@ from climens.fields.parts import (
     field_variables,
     parts_of,
 )
+from climens.fields.plausibility import believable_range
+from climens.inspection.contents import (
+    MOST_UNASKED_VALUES,
+    Extent,
+    check_all,
+    sample_extremes,
+    screen,
+)
 from climens.inspection.findings import Finding, Inspection, time_summary
 from climens.runtime.errors import InputError
+from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.storage.dataset import Dataset
+from climens.storage.sources import Source
 
-_SAMPLE_WIDTH = 256
+_NO_UNITS = "unknown"
 
 
-def variables_to_show(path: Path, dataset: Dataset, reading: Reading) -> list[str]:
+def variables_to_show(path: Source, dataset: Dataset, reading: Reading) -> list[str]:
     """The variable that other commands would take, or all that they would ask about."""
     try:
         return [choose_variable(path, dataset, reading)]
@@ -44,12 +56,9 @@ def variables_to_show(path: Path, dataset: Dataset, reading: Reading) -> list[st
         names = field_variables(dataset)
         notice(f"several variables share a file ({listing(names)}); other commands need --var")
         return names
-    except NoVariableError as error:
-        notice(f"left out: {error}")
-        return []
 
 
-def read_any_level(path: Path, dataset: Dataset, name: str, reading: Reading) -> list[Part]:
+def read_any_level(path: Source, dataset: Dataset, name: str, reading: Reading) -> list[Part]:
     """The parts of a variable, at the first entry of each dimension that needs `--select`."""
     try:
         return parts_of(path, dataset, name, reading.select)
@@ -63,30 +72,52 @@ def read_any_level(path: Path, dataset: Dataset, name: str, reading: Reading) ->
         return read_any_level(path, dataset, name, replace(reading, select=select))
 
 
-def sample_values(dataset: Dataset, part: Part) -> NDArray[np.float64]:
-    """Some unpacked values of the first step, all from one chunk in the middle of the grid."""
-    variable, box = part.variable, []
-    for dim, size, chunk in zip(variable.dims, variable.shape, variable.storage.unit, strict=True):
-        if dim in part.grid.dims:
-            width = min(size, _SAMPLE_WIDTH, chunk if chunk > 1 else size)
-            start = size // 2 // max(width, chunk) * max(width, chunk)
-        else:
-            width, start = 1, part.fixed.get(dim, (0,))[0]
-        box.append(slice(start, start + width))
-    stored = np.array(dataset[variable.name][tuple(box)], variable.storage.dtype)
-    return variable.packing.unpack(stored)
+class _Run(NamedTuple):
+    """A member under one scenario. One that `has_units` has them understood, and borne out."""
 
-
-class _Member(NamedTuple):
     field: Field
     scenario: str
     has_units: bool
 
 
+def report_static(
+    path: Source, dataset: Dataset, reading: Reading, deep: bool, job: Job, found: Inspection
+) -> bool:
+    """Report the fields of a file that has nothing in time. False if it has none."""
+    wanted = reading.var.split(",") if reading.var else data_variables(dataset)
+    names = [name for name in data_variables(dataset) if name in wanted]
+    grids = grids_of(path, dataset, [n for n in names if find_time(dataset, n)[1] is None])
+    for name, grid in grids.items():
+        variable, extent = describe(path, dataset, name), Extent()
+        with found.attempt():
+            if deep:
+                extent = check_all(variable, as_stored(variable), job)
+            else:
+                believable_range(
+                    variable, as_stored(variable), *sample_extremes(variable, grid.dims)
+                )
+        about = _variable_summary(variable.quantity) | extent.summary()
+        found.findings.append(
+            Finding(
+                "static",
+                path.stem,
+                name,
+                variable.units or None,
+                grid=str(grid),
+                files=1,
+                path=str(path),
+                **about,
+            )
+        )
+    return bool(grids)
+
+
 def report_members(
     parts: Sequence[Part],
-    samples: dict[tuple[Path, str], NDArray[np.float64]],
+    samples: dict[bytes, tuple[float, float]],
     reading: Reading,
+    deep: bool,
+    job: Job,
     found: Inspection,
 ) -> None:
     """Join the parts of each variable into members, and report them and what is wrong."""
@@ -96,33 +127,46 @@ def report_members(
     if len({part.variable.path for part in parts}) > 1 and len(by_variable) > 1:
         names = listing(sorted(by_variable))
         found.say("notice", f"the files hold several variables ({names}); pick one with --var")
+    size = sum(part.grid.size * part.stamps.instants.size for part in parts)
+    screens = deep or size <= MOST_UNASKED_VALUES
+    if not screens and len(parts) > 1:
+        found.say("notice", "the members are too large to screen at once; --deep does that")
     for _, same in sorted(by_variable.items()):
         same, own_reading = with_stated_units(same, reading)
-        members = []
+        extents: dict[Variable, Extent | None] = {}
+        runs = []
         for name, run in by_member(same):
-            checks = [_check_units(part, samples, own_reading, found) for part in run]
-            has_units = all(checks)
+            for part in run:
+                if part.variable not in extents:
+                    sample = None if deep else samples[part.variable.token]
+                    extents[part.variable] = _checked(part, own_reading, sample, job, found)
+            has_units = all(extents[part.variable] is not None for part in run)
             for scenario, branch in _branches(run).items():
                 # Joining with no units at all still finds what is wrong with time and grids.
-                told = own_reading if has_units else replace(own_reading, units="1")
+                told = own_reading if has_units else replace(own_reading, units=_NO_UNITS)
                 if field := _joined(name, branch, told, found):
-                    members.append(_Member(field, scenario, has_units))
-        found.findings.extend(map(_finding, members))
-        _compare(members, found)
+                    runs.append(_Run(field, scenario, has_units))
+        for one in runs:
+            own = (extents[part.variable] or Extent() for part in one.field.parts)
+            found.findings.append(_finding(one, reduce(Extent.merged, own)))
+        comparable = _compare(runs, found)
+        for scenario in dict.fromkeys(one.scenario for one in comparable) if screens else ():
+            screen([one.field for one in comparable if one.scenario == scenario], job, found)
 
 
-def _check_units(
-    part: Part,
-    samples: dict[tuple[Path, str], NDArray[np.float64]],
-    reading: Reading,
-    found: Inspection,
-) -> bool:
+def _checked(
+    part: Part, reading: Reading, sample: tuple[float, float] | None, job: Job, found: Inspection
+) -> Extent | None:
+    """Check the extremes of a `sample`, or else all values. None if the file is refused."""
     with found.attempt():
-        units = understand(part.variable, step_length([part.stamps]), reading.units, "--units")
-        values = samples[part.variable.path, part.variable.name]
-        units.check(values * units.scale + units.offset, part.variable)
-        return True
-    return False
+        step = step_length([part.stamps])
+        refuse_running_totals(part, step)
+        units = replace(with_units(part, step, reading).units, scale=1.0, offset=0.0)
+        if sample is None:
+            return check_all(part.variable, units, job)
+        believable_range(part.variable, units, *sample)
+        return Extent()
+    return None
 
 
 def _branches(run: list[Part]) -> dict[str, list[Part]]:
@@ -146,12 +190,19 @@ def _joined(name: str, run: list[Part], reading: Reading, found: Inspection) -> 
     for part in run:  # so that its files are still listed
         with suppress(InputError), Inspection().attempt():
             lone = join([part], reading, name, name)
-            found.findings.append(_finding(_Member(lone, "", reading.units != "1")))
+            found.findings.append(_finding(_Run(lone, "", reading.units != _NO_UNITS), Extent()))
     return None
 
 
-def _finding(member: _Member) -> Finding:
+def _variable_summary(quantity: Quantity) -> dict[str, Any]:
+    described = quantity.description + " anomaly" * quantity.is_difference
+    return {"quantity": described if quantity.key else None}
+
+
+def _finding(member: _Run, extent: Extent) -> Finding:
     field = member.field
+    quantity = field.units.quantity if member.has_units else field.variable.quantity
+    about = time_summary(field.timeline) | _variable_summary(quantity) | extent.summary()
     scenarios = (identify(part).scenario for part in field.parts)
     experiments = dict.fromkeys(s or "historical" for s in scenarios if s is not None)
     return Finding(
@@ -164,21 +215,23 @@ def _finding(member: _Member) -> Finding:
         grid=str(field.grid),
         files=len(field.parts),
         path=str(field.variable.path),
-        **time_summary(field.timeline),  # type: ignore[arg-type]
+        **about,  # type: ignore[arg-type]
     )
 
 
-def _compare(members: list[_Member], found: Inspection) -> None:
-    """What would keep the members of one variable from being an ensemble."""
-    fields = [member.field for member in members if member.has_units]
-    reference = next((field for field in fields if field.units.working), None)
-    for field in fields:
+def _compare(members: list[_Run], found: Inspection) -> list[_Run]:
+    """Report what would keep members from being an ensemble. Returns the others, in one unit."""
+    sound = [member for member in members if member.has_units]
+    reference = next((one.field for one in sound if one.field.units.working), None)
+    comparable = sound if reference is None else []
+    for member in sound:
         if reference is None:
-            name = field.variable.name
+            name = member.field.variable.name
             found.say("notice", f"{name} has no units; where they matter, state them with --units")
         else:
             with found.attempt():
-                in_terms_of(field.units, reference.units, field.variable, reference.variable)
+                field = member.field.in_units(reference.units, reference.variable)
+                comparable.append(member._replace(field=field))
     _compare_scenarios(members, found)
     lines = [member.field.timeline for member in members]
     if len(lines) > 1 and len({(line.step, line.span) for line in lines}) == 1:
@@ -186,9 +239,10 @@ def _compare(members: list[_Member], found: Inspection) -> None:
         if any(len(line) > len(common) for line in lines):
             name = members[0].field.variable.name
             found.say("notice", f"the members of {name} differ in time; they share {common}")
+    return comparable
 
 
-def _compare_scenarios(members: list[_Member], found: Inspection) -> None:
+def _compare_scenarios(members: list[_Run], found: Inspection) -> None:
     """Scenarios clash if they share steps. If not, these files were never one ensemble."""
     steps = defaultdict(set)
     for member in members:

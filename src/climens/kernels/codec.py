@@ -36,13 +36,16 @@ def unpack(
     scale: float,
     offset: float,
     values: NDArray[np.floating],
+    extremes: NDArray[np.number],
 ) -> None:
     """`values = stored * scale + offset`; NaN at the two `missing` values and outside low..high.
 
-    The arrays are flat, and may be one and the same.
+    The arrays are flat, and may be one and the same. `extremes[0]` is lowered and `extremes[1]`
+    raised to the valid stored values, by column: one minimum would not vectorise.
     """
     first, second = missing[0], missing[1]
-    piece = np.empty(1024, stored.dtype)  # the copy lets the loop vectorise when working in place
+    least, greatest = extremes[0], extremes[1]
+    piece = np.empty(least.size, stored.dtype)  # the copy lets the loop vectorise in place
     for start in range(0, stored.size, piece.size):
         source, target = stored[start : start + piece.size], values[start : start + piece.size]
         for i in range(source.size):
@@ -51,6 +54,8 @@ def unpack(
             x = piece[i]
             valid = (x != first) & (x != second) & (x >= low) & (x <= high)
             target[i] = x * scale + offset if valid else np.nan
+            least[i] = x if valid & (x < least[i]) else least[i]
+            greatest[i] = x if valid & (x > greatest[i]) else greatest[i]
 
 
 @kernel

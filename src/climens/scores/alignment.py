@@ -121,7 +121,7 @@ def _same_units(
         return field.in_units(reference.units, reference.variable)
 
     def unshifted(sd: Field) -> Field:
-        parts = (replace(p, units=replace(p.units, offset=0.0, is_stated=True)) for p in sd.parts)
+        parts = (replace(p, units=p.units.of_spread()) for p in sd.parts)
         return replace(sd, parts=tuple(parts))
 
     return convert(obs), [

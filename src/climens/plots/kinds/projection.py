@@ -106,7 +106,7 @@ def _open(path: Path) -> tuple[Field, Field | None, list[Field]]:
             for suffix in ("", "_sd", "_sample")
         )
     mean = join(own[:1], Reading(), path.stem, path.stem)
-    unshifted = replace(mean.units, offset=0.0, is_stated=True)
+    unshifted = mean.units.of_spread()
     return (
         mean,
         replace(mean, parts=(replace(sd[0], units=unshifted),)) if sd else None,

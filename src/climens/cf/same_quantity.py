@@ -1,0 +1,56 @@
+"""Whether two inputs measure the same thing, so that they may be joined, compared or combined."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from climens.cf.quantities import Quantity
+from climens.runtime.errors import InputError
+from climens.runtime.messages import warning
+
+_CHOOSE = "Choose matching variables with --var and --obs-var"
+_EXTREMES = ("tasmax", "tasmin")
+
+
+def are_same_quantity(one: Quantity, other: Quantity) -> bool:
+    """False only if they are known to differ. Air, skin and sea temperature are one family."""
+    if one.is_difference != other.is_difference:
+        return False
+    if one.is_general or other.is_general:
+        return True
+    return (one.family or one.key) == (other.family or other.key)
+
+
+def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: object) -> None:
+    """Refuse quantities that are known to differ, and warn of those that seem to."""
+    if one.is_difference != other.is_difference:
+        anomaly, absolute = (where, whose) if one.is_difference else (whose, where)
+        raise InputError(
+            f"{anomaly} holds anomalies or differences, but {absolute} holds absolute values. "
+            "Subtract a climatology of the same base period from those. If they are anomalies "
+            "already, say so after their units, as in --units 'K anomaly' or --obs-units"
+        )
+    if not are_same_quantity(one, other):
+        remedy = _CHOOSE
+        if extreme := next((q.key for q in (one, other) if q.key in _EXTREMES), None):
+            remedy += (
+                f". If both are the daily {extreme[3:]}imum, say so after the units, as in "
+                f"--obs-units 'K {extreme[3:]}imum' or --units"
+            )
+        raise InputError(
+            f"{where} is {one.description}, but {whose} is {other.description}. {remedy}"
+        )
+    names = one.standard_name, other.standard_name
+    is_vague = one.is_general or other.is_general
+    is_temperature = "temperature" in one.family and "temperature" in other.family
+    differ = len({re.sub("upward|downward", "", name) for name in names}) > 1
+    if is_vague and differ and not is_temperature and all(map(_is_standard, names)):
+        warning(
+            f"{where} is {names[0]}, but {whose} is {names[1]}. Check that they are the same "
+            "quantity"
+        )
+
+
+@cache
+def _is_standard(name: str) -> bool:
+    return bool(name) and f"\n{name}\t" in (files("climens.cf") / "standard_names.tsv").read_text()

@@ -1,0 +1,146 @@
+"""Finding where a series breaks: its seasons slip, or its level jumps, as at a faulty join.
+
+Each year in turn is a candidate. The ten years before it are compared with the ten after it, in
+units of the noise from year to year, and the year itself is left out, since the break may be in it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from climens.fields.sketches import Floats, Sketch, group_means, mean_of
+
+_WINDOW, LEAST_YEARS = 10, 3  # on each side
+_MAD_TO_SD = 1.4826
+_SURE, _LIKELY = 10.0, 7.0  # standard errors; a real series has hundreds of candidates
+_MOST_PLACES_JUMP = 5.0  # standard errors, at half of the places
+_LEAST_SLIP = 0.7  # months
+
+
+class Break(NamedTuple):
+    """`step` is the first after the break. One that `is_sure` cannot be climate."""
+
+    step: int
+    change: str
+    is_sure: bool
+
+
+class _Years(NamedTuple):
+    """The whole years of a sketch, and the index among them of each step's year, or -1."""
+
+    numbers: Floats
+    of_step: np.ndarray
+
+
+def find_break(sketch: Sketch, units: str) -> Break | None:
+    """The clearest break in a series, if it has one."""
+    line = sketch.timeline
+    numbers, year, counts = np.unique(line.years, return_inverse=True, return_counts=True)
+    is_whole = counts == counts.max(initial=0)
+    if is_whole.sum() < 2 * LEAST_YEARS + 1:
+        return None
+    whole = sketch.during(line.keys[is_whole[year]])
+    years = _Years(numbers[is_whole].astype(float), np.cumsum(is_whole)[year[is_whole[year]]] - 1)
+    found = _slip(whole, years) or _jump(whole, years, units)
+    if found is None:
+        return None
+    return found._replace(step=int(np.searchsorted(line.keys, whole.timeline.keys[found.step])))
+
+
+def _slip(sketch: Sketch, years: _Years) -> Break | None:
+    """A change in the timing of the seasonal cycle, from each year's annual harmonic."""
+    line = sketch.timeline
+    if np.unique(line.phases).size < max(4, line.per_year):
+        return None
+    angle = 2 * np.pi * line.phases[:, None] / line.per_year
+    centred = sketch.values - mean_of(sketch.values, 0)
+    filled = np.where(
+        np.isnan(centred), (sketch.cycle - mean_of(sketch.cycle, 0))[line.phases], centred
+    )
+    parts = [
+        group_means(filled * wave(angle), years.of_step, years.numbers.size)
+        for wave in (np.cos, np.sin)
+    ]
+    harmonics = np.nan_to_num(parts[0] + 1j * parts[1])
+    # The early years set the pattern: a mean over a cycle that is turned over would vanish.
+    agreement = harmonics @ harmonics[:LEAST_YEARS].mean(axis=0).conj()
+    if not np.abs(agreement).all():
+        return None
+    turns = np.angle(agreement)
+    months = np.where(turns < -0.75 * np.pi, turns + 2 * np.pi, turns) * 6 / np.pi
+    size, score = _steps(months[:, None], years.numbers, with_trend=False)
+    year = int(np.where(np.abs(size[:, 0]) >= _LEAST_SLIP, score[:, 0], 0).argmax())
+    slip = float(size[year, 0])
+    # Where the record has a gap of decades, the seasons may truly have moved.
+    is_unbroken = np.ptp(years.numbers[max(0, year - 1) : year + 2]) <= 2 + _WINDOW
+    if abs(slip) < _LEAST_SLIP * (1 if is_unbroken else 2) or score[year, 0] < _LIKELY:
+        return None
+    count = max(1, round(abs(slip)))
+    change = (
+        f"its seasons come {count} month{'s' * (count > 1)} {'later' if slip > 0 else 'earlier'}"
+    )
+    return Break(_first_step(sketch, years, year), change, bool(score[year, 0] >= _SURE))
+
+
+def _jump(sketch: Sketch, years: _Years, units: str) -> Break | None:
+    """A step in the mean of all places, or in most places whatever their mean does."""
+    annual = group_means(sketch.anomalies, years.of_step, years.numbers.size)
+    # A place that is missing in some years, as under a changing mask, would make a step of its own.
+    is_seen = ~np.isnan(annual).all(axis=1)
+    kept = ~np.isnan(annual[is_seen]).any(axis=0)
+    if not kept.any() or is_seen.sum() < 2 * LEAST_YEARS + 1:
+        return None
+    annual = annual[is_seen][:, kept]
+    size, score = _steps(
+        np.c_[annual.mean(axis=1), annual], years.numbers[is_seen], with_trend=True
+    )
+    # A series with no noise at all would make much of a kink in its trend.
+    weather = np.sqrt(mean_of(np.diff(sketch.anomalies[:, kept], axis=0) ** 2) / 2)
+    least = max(weather, 0.02 * np.ptp(annual), 1e-4 * abs(mean_of(sketch.values)))
+    overall = np.where(np.abs(size[:, 0]) > least, score[:, 0], 0)
+    local = np.median(np.where(np.abs(size[:, 1:]) > 2 * least, score[:, 1:], 0), axis=1)
+    strength = np.maximum(overall, local * _LIKELY / _MOST_PLACES_JUMP * (kept.sum() >= 8))
+    best = int(strength.argmax())
+    if strength[best] < _LIKELY:
+        return None
+    change = "its pattern changes"
+    if overall[best] >= _LIKELY:
+        change = f"its mean jumps by {size[best, 0]:+.3g} {units}".strip()
+    step = _first_step(sketch, years, int(np.flatnonzero(is_seen)[best]))
+    return Break(step, change, bool(strength[best] >= _SURE))
+
+
+def _steps(annual: Floats, years: Floats, *, with_trend: bool) -> tuple[Floats, Floats]:
+    """The step (years, series) across each year by least squares, also in standard errors."""
+    index = np.arange(years.size)
+    window = index[:, None] + np.r_[-_WINDOW:0, 1 : _WINDOW + 1]
+    inside = (window >= 0) & (window < years.size)
+    window = window.clip(0, years.size - 1)
+    terms = [window > index[:, None], np.ones(window.shape)]
+    terms += [years[window] - years[:, None]] if with_trend else []
+    design = np.stack(terms, axis=-1) * inside[..., None]
+    inverse = np.linalg.pinv(design)
+    values = annual[window] * inside[..., None]
+    fitted = inverse @ values
+    freedom = np.maximum(1, inside.sum(axis=1) - len(terms))[:, None]
+    near = np.sqrt(((values - design @ fitted) ** 2).sum(axis=1) / freedom)
+    # Twenty years can be quiet by chance, so the noise is at least that of the whole record.
+    changes = np.diff(annual, axis=0)
+    usual = _MAD_TO_SD * np.median(np.abs(changes - np.median(changes, axis=0)), axis=0) / 2**0.5
+    error = np.maximum(near, usual) * np.linalg.norm(inverse[:, 0], axis=1)[:, None]
+    is_candidate = ((index >= LEAST_YEARS) & (index < years.size - LEAST_YEARS))[:, None]
+    size = np.where(is_candidate, fitted[:, 0], 0)
+    return size, np.abs(size) / np.maximum(error, 1e-9 * np.abs(size) + 1e-300)
+
+
+def _first_step(sketch: Sketch, years: _Years, year: int) -> int:
+    """The step in or beside `year` from which values follow the later years' cycle best."""
+    offset, line = years.of_step - year, sketch.timeline
+    near = np.flatnonzero(np.abs(offset) <= 1)
+    misfits = []
+    for side in (-offset, offset):
+        taken = (side > 1) & (side <= 1 + LEAST_YEARS)
+        cycle = group_means(sketch.values[taken], line.phases[taken], line.per_year)
+        misfits.append(mean_of((sketch.values[near] - cycle[line.phases[near]]) ** 2, 1))
+    gain = np.nan_to_num(misfits[0] - misfits[1])
+    return int(near[np.cumsum(gain[::-1])[::-1].argmax()])

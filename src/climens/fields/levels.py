@@ -1,0 +1,58 @@
+"""What the means of two inputs show that their attributes cannot: that one has other units."""
+
+import math
+from typing import NamedTuple
+
+from climens.cf.units import Units
+
+_WATER_FACTORS = {
+    12.5: "running totals of a day that were taken for those of each hour",
+    24: "an hour's amount taken for a day's",
+    30: "a day's amount taken for a month's",
+    365: "a day's amount taken for a year's",
+    1000: "metres taken for millimetres",
+    3600: "a second's amount taken for an hour's",
+    86400: "a second's amount taken for a day's",
+}
+_LEAST_WET = 0.5  # mm day-1: in a desert, one input may well have ten times another's rain
+_SLACK = 1.6  # by which the rain of a model is often out
+
+
+class Alarm(NamedTuple):
+    """Something wrong with an input. One that `is_sure` is a refusal, and any other a warning."""
+
+    message: str
+    is_sure: bool
+
+
+def level_alarm(
+    name: str, level: float, other: str, other_level: float, units: Units
+) -> Alarm | None:
+    """From the means of two inputs over the same places and seasons, in the working `units`."""
+    if math.isnan(level + other_level) or units.quantity.is_difference:
+        return None
+    found = (
+        f"{name} has a mean of {level:.3g} {units.working}, against {other_level:.3g} for {other}"
+    )
+    remedy = "State the true units with --units or --obs-units, or correct them with ncatted"
+    low, high = sorted((level, other_level))
+    higher = name if level == high else other
+    if units.kind == "temperature":
+        # No model is 20 K out, and one that is 32 + 0.8 T out is in Fahrenheit.
+        if high - low > 20 and abs((high - 32) / 1.8 - low) < 5:
+            return Alarm(f"{found}: {higher} seems to be in degF. {remedy}", True)
+    elif units.quantity.accumulates and low > 0 and units.quantity.support == "amount":
+        ratio = high / low
+        is_wet = units.kind != "precipitation" or high >= _LEAST_WET
+        if is_wet and ratio > 10:
+            nearest = sorted(_WATER_FACTORS, key=lambda factor: abs(math.log(ratio / factor)))
+            likely = [f for f in nearest[:2] if abs(math.log(ratio / f)) < math.log(_SLACK)]
+            causes = " or ".join(f"{factor:g} ({_WATER_FACTORS[factor]})" for factor in likely)
+            causes = f", so a factor of {causes}, or the reverse, is likely" if causes else ""
+            return Alarm(f"{found}. That is {ratio:.3g} times as much{causes}. {remedy}", False)
+    elif (
+        units.quantity.support == "fraction"
+        and max(60 * low, units.bounds[1] / 10) < high < 160 * low
+    ):
+        return Alarm(f"{found}: one seems to be in percent and one not. {remedy}", False)
+    return None

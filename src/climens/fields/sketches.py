@@ -1,0 +1,158 @@
+"""A member in brief: its series at a few places, which is all that screening looks at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from climens.cf.grids import Cells, Grid, match
+from climens.cf.timeline import MONTH, Timeline
+from climens.fields.field import Field
+from climens.fields.staging import tiles
+from climens.runtime.job import Job
+
+Floats = NDArray[np.float64]
+
+PLACES = 48
+_MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
+_GOLDEN = 0.6180339887
+
+
+class Readable(Protocol):
+    """A `Field`, or one that has been staged."""
+
+    @property
+    def name(self) -> str:
+        """The member's."""
+
+    @property
+    def grid(self) -> Grid:
+        """Its cells."""
+
+    @property
+    def timeline(self) -> Timeline:
+        """Its steps."""
+
+    def read(self, steps: slice = ..., cells: slice = ...) -> NDArray[Any]:
+        """Working values (steps, cells)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Working values (steps, places), NaN where missing, at steps of a month or more."""
+
+    name: str
+    timeline: Timeline
+    values: Floats
+
+    def during(self, keys: NDArray[np.int64]) -> "Sketch":
+        """Only those of its steps that are among `keys`."""
+        kept = np.isin(self.timeline.keys, keys)
+        return Sketch(self.name, self.timeline[kept], self.values[kept])
+
+    @cached_property
+    def cycle(self) -> Floats:
+        """The mean (phases, places) at each time of year."""
+        return group_means(self.values, self.timeline.phases, self.timeline.per_year)
+
+    @cached_property
+    def anomalies(self) -> Floats:
+        """The values less the `cycle`."""
+        return self.values - self.cycle[self.timeline.phases]
+
+
+def mean_of(values: Floats, axis: int | None = None) -> Any:
+    """The mean of the values that are not NaN; NaN, and no complaint, if there are none."""
+    known = ~np.isnan(values)
+    count = known.sum(axis=axis)
+    return np.where(known, values, 0).sum(axis=axis) / np.where(count, count, np.nan)
+
+
+def group_means(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
+    """The means (count, places) of the rows of each group, skipping NaN."""
+    known, places = ~np.isnan(values), values.shape[1]
+    slots = (groups[:, None] * places + np.arange(places))[known]
+    sums = np.bincount(slots, values[known], count * places)
+    sizes = np.bincount(slots, minlength=count * places)
+    return (sums / np.where(sizes, sizes, np.nan)).reshape(count, places)
+
+
+def sketch_from(name: str, timeline: Timeline, values: NDArray[np.floating]) -> Sketch:
+    """From values (steps, places). Steps shorter than a month are averaged to months."""
+    if timeline.step >= MONTH:
+        return Sketch(name, timeline, values.astype(np.float64))
+    months, group = np.unique(timeline.keys // MONTH, return_inverse=True)
+    means = group_means(values.astype(np.float64), group, months.size)
+    is_whole = np.bincount(group) * timeline.step >= 0.8 * MONTH
+    line = Timeline(months[is_whole] * MONTH, calendar=timeline.calendar)
+    return Sketch(name, line, means[is_whole])
+
+
+def sketches_of(members: Sequence[Readable], job: Job) -> list[Sketch]:
+    """Each member at the same places, which are spread over the first one's cells with values.
+
+    A staged member costs next to nothing. A `Field` is read whole.
+    """
+    first = members[0]
+    candidates = _cells_with_values(first)
+    # Even steps through the rows of a grid could all fall on one meridian.
+    spread = (np.arange(PLACES) + np.arange(PLACES) * _GOLDEN % 1) / PLACES
+    places = np.unique(candidates[(spread * candidates.size).astype(np.intp)])
+    return [
+        sketch_from(one.name, one.timeline, _series(one, _cells_at(one, first.grid, places), job))
+        for one in members
+    ]
+
+
+def _cells_with_values(member: Readable) -> Cells:
+    last = len(member.timeline) - 1
+    for step in (last // 2, last, 0):
+        if (cells := np.flatnonzero(~np.isnan(member.read(slice(step, step + 1))[0]))).size:
+            return cells
+    return np.arange(member.grid.size)
+
+
+def _cells_at(member: Readable, grid: Grid, places: Cells) -> Cells:
+    """The member's nearest cell with values to each of these cells of `grid`; -1 if unknown."""
+    if (same := match(member.grid, grid)) is not None:
+        return same[places]
+    if member.grid.lat is None or grid.lat is None:
+        return np.full(places.size, -1)
+    cells = _cells_with_values(member)
+    cells = cells[:: cells.size // _MOST_CANDIDATES | 1]
+    vectors = np.nan_to_num(_unit_vectors(member.grid, cells))
+    closeness = np.nan_to_num(_unit_vectors(grid, places)) @ vectors.T
+    nearest = closeness.argmax(axis=1)
+    if cells.size < 4:
+        return cells[nearest]
+    # A place that is much further off than that cell's neighbours is not in the member's domain.
+    neighbour = np.partition(vectors[nearest] @ vectors.T, -4, axis=1)[:, -4]
+    return np.where(1 - closeness.max(axis=1) <= 4 * (1 - neighbour), cells[nearest], -1)
+
+
+def _unit_vectors(grid: Grid, cells: Cells) -> Floats:
+    lat, lon = np.radians(grid.centres(cells))
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
+
+
+def _series(member: Readable, cells: Cells, job: Job) -> NDArray[np.float32]:
+    values = np.full((len(member.timeline), cells.size), np.nan, np.float32)
+    if isinstance(member, Field):
+        blocks = tiles(member, job)
+        for (steps, _), (places, found) in zip(
+            blocks, job.map(partial(_pick, member, cells), blocks), strict=True
+        ):
+            values[steps, places] = found
+    else:
+        for place in np.flatnonzero(cells >= 0):
+            values[:, place] = member.read(slice(None), slice(cells[place], cells[place] + 1))[:, 0]
+    return values
+
+
+def _pick(field: Field, cells: Cells, tile: tuple[slice, slice]) -> tuple[Cells, NDArray[Any]]:
+    steps, band = tile
+    places = np.flatnonzero((cells >= band.start) & (cells < band.stop))
+    return places, field.read(steps, band)[:, cells[places] - band.start]
