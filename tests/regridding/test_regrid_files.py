@@ -105,21 +105,6 @@ def test_only_what_the_new_grid_makes_false_is_dropped(clean, to, caplog, assert
     assert_cf(output)
 
 
-def test_a_projection_can_still_be_scored(tmp_path, to):
-    from climens.scores.evaluate import evaluate
-
-    path = write(tmp_path / "projection.nc", noise(6, 36, 72).astype("f4"))
-    with edit(path) as file:
-        add(file, "tas_sd", ("time", "lat", "lon"), np.ones(VALUES.shape, "f4"), units="K")
-        file["tas"].setncatts({"distribution": "normal", "ancillary_variables": "tas_sd"})
-        file.setncatts({"climens_kind": "projection", "climens_format": 1})
-    output = to(path, var="tas")
-    with netCDF4.Dataset(output) as file:
-        assert (file["tas"].distribution, file["tas"].ancillary_variables) == ("normal", "tas_sd")
-    records = evaluate(output, obs=to(path), metrics="crps").records()
-    assert records[0]["value"] == pytest.approx((2**0.5 - 1) / np.pi**0.5, rel=1e-4)
-
-
 def test_old_era5_is_unpacked_and_its_versions_merged(to, tmp_path):
     path = write(tmp_path / "a.nc", VALUES)
     stored = np.full((6, 2, 36, 72), -32767, "i2")

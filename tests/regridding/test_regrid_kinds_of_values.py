@@ -43,6 +43,7 @@ def test_flags_in_a_measured_field_are_missing_and_the_method_is_obeyed(to, tmp_
     with edit(path) as file:
         file["conc"].scale_factor = np.float32(0.01)
     output = to(path, "20", method="conservative")
+    assert_allclose(read(output, "conc"), 0.4, 1e-6)
     with netCDF4.Dataset(output) as file:
         assert file["conc"].regrid_method == "conservative"
         assert not {"flag_values", "flag_meanings"} & set(file["conc"].ncattrs())

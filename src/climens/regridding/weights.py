@@ -73,14 +73,32 @@ def make_weights(source: Grid, target: Grid, method: str, threads: int = 1) -> W
 
 
 def making_bytes(source: Grid, target: Grid, method: str) -> int:
-    """About the most memory that `make_weights` takes."""
+    """About the most memory that `make_weights` takes, with the two grids themselves."""
+    held = _grid_bytes(source) + _grid_bytes(target)
     if method == "patch":
-        return 300_000_000 + 1100 * (source.size + target.size)
-    if not source.is_separable:
-        return 250 * source.size + 50 * target.size
-    if method == "nearest":
-        return 90 * target.size
-    return 0 if target.is_separable else 170 * target.size
+        return held + 300_000_000 + 1100 * (source.size + target.size)
+    if source.is_separable and target.is_separable and method != "nearest":
+        return 0
+    if method != "conservative":
+        searched = (
+            0 if source.is_separable else 130 if source.has_rows else 150 + 30 * _corners(source)
+        )
+        return held + searched * source.size + (90 if method == "nearest" else 170) * target.size
+    # Two grids of square cells cut each other into this many pieces, which are held twice.
+    links = int((source.size**0.5 + target.size**0.5) ** 2)
+    smaller = min(source, target, key=lambda grid: grid.size)
+    is_clipped = not (source.is_separable or target.is_separable)
+    tree = (80 + 28 * _corners(smaller)) * smaller.size if is_clipped else 0
+    return held + tree + 28 * links + 30 * target.size + 10 * source.size
+
+
+def _corners(grid: Grid) -> int:
+    return 4 if grid.lat_bounds is None else grid.lat_bounds.shape[-1]
+
+
+def _grid_bytes(grid: Grid) -> int:
+    arrays = grid.lat, grid.lon, grid.lat_bounds, grid.lon_bounds
+    return sum(array.nbytes for array in arrays if array is not None)
 
 
 def least_coverage(min_coverage: float) -> float:

@@ -1,6 +1,7 @@
 """One regridded file: how each of its fields is regridded, and what is said of it."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -42,9 +43,14 @@ def write_regridded(
     if contents.dropped:
         notice(f"left out {listing(contents.dropped)}, tied to the old cells")
     old_kind = contents.attrs.get("climens_kind")
+    long_names: dict[str, str] = {}
     kind = "projection" if old_kind == "projection" else "regridded"
     title = f"{listing(contents.fields)} on {target}"
-    with job.holding(cached.nbytes, "the weights"):
+    with job.holding(cached.nbytes, "the weights"), ExitStack() as stack:
+        if old_kind in ("projection", "change") and method not in _PICKING:
+            from climens.regridding.projections import with_true_spread
+
+            transfers, long_names = stack.enter_context(with_true_spread(contents, transfers, job))
         largest = max(task_bytes(transfer) for group in transfers.values() for transfer in group)
         job.require(largest, f"regridding one slice onto {target}")
         with file.create(kind, title, global_attributes(contents)) as output:
@@ -54,6 +60,8 @@ def write_regridded(
                 field = group[0].field
                 attrs = field_attributes(contents, field, place, _keeps_range(group, methods[name]))
                 attrs["regrid_method"] = methods[name]
+                if name in long_names:
+                    attrs["long_name"] = long_names[name]
                 dims, chunk = field.dims + place.dims, output_chunk(group) + target.shape
                 encoder = output.add_field(name, dims, chunk, field.dtype, **attrs)
                 ready += [replace(transfer, encoder=encoder) for transfer in group]
