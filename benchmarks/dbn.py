@@ -62,7 +62,7 @@ def whole_processes() -> None:
 def samplers() -> None:
     """CPU time on one thread, less start-up. Errors fall as the square root of the steps."""
     header("Sampler", "Steps a second on one core", "CPU seconds to an error of 0.004")
-    common = {"output": OUTPUT, "overwrite": True, "threads": 1, "raw": True}
+    common = {"output": OUTPUT, "overwrite": True, "threads": 1, "raw": True, "splits": 0}
     dbn_sample(study(), precision=0.1, **common)
     for sampler, steps in (("gibbs", 16_000), ("mc3", 400_000), ("rjmcmc", 400_000)):
         start = time.process_time()
@@ -83,6 +83,7 @@ def accuracy(data: Path) -> None:
                 season=season,
                 raw=True,
                 seed=seed,
+                splits=0,
                 output=OUTPUT,
                 overwrite=True,
             )[0]
