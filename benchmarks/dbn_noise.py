@@ -10,6 +10,7 @@ from harness import WORK, header, row
 
 from climens.dbn.distances import DISTANCES
 from climens.dbn.posterior import Posterior
+from climens.dbn.ranking import FLOOR_ERROR
 from climens.dbn.sample import dbn_sample
 from climens.dbn.scoring import floors, ranked, score
 
@@ -58,7 +59,9 @@ def real_runs(data: Path) -> None:
         "runs that are told from the best": (found["lower"] > found["upper"].min(axis=0)).mean(0),
         "distance between runs of one model": np.mean([one["value"][0] for one in between], axis=0),
         "their floor": np.mean([one["floor"][0] for one in between], axis=0),
-        "share of them above it": np.mean([o["lower"][0] > o["floor"][0] for o in between], axis=0),
+        "share of them told from perfect": np.mean(
+            [o["lower"][0] > (1 + FLOOR_ERROR) * o["floor"][0] for o in between], axis=0
+        ),
         "share of them with a real edge": [np.mean([one["real"] for one in between])] * 3,
         "scatter between models over that between runs": np.sqrt(
             np.var([one.mean(axis=0) for one in by_model], axis=0, ddof=1) / within
@@ -74,7 +77,9 @@ def synthetic(indices: int, lags: int, steps: int, shared: float) -> list[str]:
 
     def links(count: int) -> dict[tuple[int, int, int], float]:
         ends = rng.integers(indices, size=(count, 2)).tolist()
-        return {(a, b, int(rng.integers(1, lags + 1))): rng.normal(0, 0.15) for a, b in ends if a != b}
+        return {
+            (a, b, int(rng.integers(1, lags + 1))): rng.normal(0, 0.15) for a, b in ends if a != b
+        }
 
     common = {(k, k, 1): rng.uniform(0.2, 0.6) for k in range(indices)} | links(2 * indices)
     networks = [common | links(round((1 - shared) * 2 * indices)) for _ in range(2)]

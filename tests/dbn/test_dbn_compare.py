@@ -173,9 +173,7 @@ def test_nnr1_is_near_jra55_and_ahead_of_shuffled_copies(data, tmp_path):
         names = table.read_text().partition("\n")[0].split(",")[1:]
         shuffled = np.random.default_rng(0).permutation(values)
         tables.append(write_table(tmp_path / f"shuffled_{table.name}", shuffled, names))
-    base, *others = dbn_sample(
-        tables, output=f"{tmp_path}/out/", raw=True, precision=0.02, splits=4
-    )
+    base, *others = dbn_sample(tables, output=f"{tmp_path}/out/", raw=True, precision=0.02)
     ranking = dbn_compare([other.path for other in others], reference=base.path)
     assert found(ranking)["nnr1", "all", "wasserstein"] == pytest.approx(0.036, abs=0.002)
     assert (ranking.variables["rank_worst"][0, 0] == 1).all()

@@ -44,7 +44,7 @@ def test_each_metric_equals_its_oracle(step, is_rain, has_gaps):
 def test_bands_do_not_change_the_result(monkeypatch, columns):
     obs, model = (weather(seed, 6, "MS", (6, 9)) for seed in (0, 1))
     whole = evaluate(model, obs, metrics="climate")
-    monkeypatch.setattr("climens.runtime.job.LARGEST_BLOCK", columns * (72 * 24 + 5400))
+    monkeypatch.setattr("climens.runtime.job.LARGEST_BLOCK", columns * (72 * 24 + 5400) // 2)
     banded = evaluate(model, obs, metrics="climate")
     for key in ("value", "floor"):
         assert found(banded, key) == pytest.approx(found(whole, key), rel=1e-5)

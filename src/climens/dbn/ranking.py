@@ -22,6 +22,8 @@ VARIABLES = {
     "spread": "standard deviation of the distance among the runs pooled",
     "floor": "distance that a perfect model would have with a record of this length",
 }
+FLOOR_ERROR = 0.15
+"""The floor is known to within this share, so a model must clear it by as much."""
 _WHOLE = ("rank", "rank_best", "rank_worst", "runs")
 _AXES = ("dataset", "region", "metric")
 
@@ -83,8 +85,8 @@ class Ranking:
                         )
                     floor = record.pop("floor")
                     record["tied"] = record["rank_best"] != record["rank_worst"]
-                    record["floor"] = floor
-                    record["above_floor"] = None if np.isnan(floor) else record["lower"] > floor
+                    record["floor"], highest = floor, floor * (1 + FLOOR_ERROR)
+                    record["above_floor"] = None if np.isnan(floor) else record["lower"] > highest
                     records.append(record)
         return records
 

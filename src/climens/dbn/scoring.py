@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from climens.dbn.distances import DISTANCES, estimate
 from climens.dbn.edges import EdgeMeans
@@ -56,7 +55,7 @@ def _reach(deviations: Sequence[Floats]) -> Floats:
     if not splits:
         return np.zeros(deviations[0].shape[:-1])
     of_mean = np.mean([one[..., :splits] for one in deviations], axis=0)
-    return np.asarray(stdtrit(splits, 0.975) * np.sqrt((of_mean**2).mean(axis=-1)))
+    return np.asarray(1.96 * np.sqrt((of_mean**2).mean(axis=-1)))
 
 
 def floors(

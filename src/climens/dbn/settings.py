@@ -14,7 +14,7 @@ MOST_PARENTS = 50
 MOST_CHAINS = 64
 MOST_STEPS = 1_000_000_000
 MOST_DRAWS = 1_000_000
-MOST_SPLITS = 1000
+FEWEST_SPLITS, MOST_SPLITS = 15, 1000
 MOST_REGIMES = 8
 MOST_SWITCHES = 1000
 _INITIALS = "JFMAMJJASOND"
@@ -63,7 +63,8 @@ class Sampling:
         if self.sampler not in SAMPLERS:
             raise UsageError(f"--sampler is {self.sampler!r}; expected gibbs, mc3 or rjmcmc")
         within("--chains", self.chains, 1, MOST_CHAINS)
-        within("--splits", self.splits, 0, MOST_SPLITS)
+        if self.splits:
+            within("--splits", self.splits, FEWEST_SPLITS, MOST_SPLITS)
         within("--seed", self.seed, 0, 2**63 - 1)
         if self.precision is not None:
             within("--precision", self.precision, 1e-5, 0.5)

@@ -81,7 +81,8 @@ def score_climate(
         stack.enter_context(job.holding(2 * held, "the series that cells are correlated with"))
         inputs = replace(inputs, anchors=_read_anchors(inputs, job))
         cell_bytes = 4 * steps * (len(arrays) + _COPIES) + 100 * inputs.anchor_cells.size
-        columns = max(3, job.block_bytes // cell_bytes)
+        # Each step of a band is a read of its own, so bands are wide.
+        columns = max(3, 2 * job.block_bytes // cell_bytes)
         width = max(columns - inputs.row, (columns - 1) // 2)
         task = partial(_score_band, inputs)
         yield from job.map(

@@ -37,14 +37,9 @@ def cycle(weather: Weather) -> Floats:
     return weather.climatology - mean(weather)
 
 
-def _variance(weather: Weather) -> Floats:
-    steps = np.arange(len(weather.timeline))
-    return mean_products(weather.anomalies, steps, 0)[None, : weather.band.size]
-
-
 def standard_deviation(weather: Weather) -> Floats:
     """The root mean square of the anomalies."""
-    return np.sqrt(_variance(weather))
+    return np.sqrt(weather.variance)[None]
 
 
 def trend(weather: Weather) -> Floats:
@@ -67,7 +62,7 @@ def percentile(probability: float, weather: Weather) -> Floats:
 def lag1(weather: Weather) -> Floats:
     """The mean product of consecutive anomalies, over their variance."""
     covariance = mean_products(weather.anomalies, np.flatnonzero(weather.follows), 1)
-    return covariance[: weather.band.size] / _variance(weather)
+    return (covariance[: weather.band.size] / weather.variance)[None]
 
 
 def spatial_correlation(weather: Weather) -> Floats:

@@ -38,14 +38,12 @@ class Prediction(NamedTuple):
     name: str = "a prediction"
 
 
-def ensemble(members: Sequence[Values]) -> Prediction:
+def ensemble(members: Sequence[Values] | Values) -> Prediction:
     """The prediction made of these fields (steps, cells). It is valid wherever any of them is."""
-    total, count = np.zeros(members[0].shape), np.zeros(members[0].shape, np.int32)
-    for member in members:
-        valid = ~np.isnan(member)
-        np.add(total, member, out=total, where=valid)
-        count += valid
-    ranked = np.ascontiguousarray(np.moveaxis(np.asarray(members, np.float32), 0, -1))
+    stacked = np.asarray(members, np.float32)
+    is_valid = ~np.isnan(stacked)
+    total, count = stacked.sum(axis=0, dtype=np.float64, where=is_valid), is_valid.sum(axis=0)
+    ranked = np.array(np.moveaxis(stacked, 0, -1), order="C")
     ranked.sort()
     return Prediction((total / np.where(count, count, np.nan)).astype(np.float32), members=ranked)
 

@@ -14,8 +14,10 @@ from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join
+from climens.fields.member_stack import join_members
 from climens.fields.members import refuse_mixed_scenarios, scan, sharing_grids, with_stated_units
 from climens.fields.parts import Part, Reading, parts_of
+from climens.fields.runs import run_names
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.files import open_file
@@ -149,8 +151,11 @@ def _named_like(part: Part, mean: Variable) -> Part:
 def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
     """The files of each model run, or of each ensemble that has a member dimension."""
     runs = defaultdict(list)
+    one_each = {part.variable.path: part for part in parts}
+    names = run_names([replace(part, member="") for part in one_each.values()])
+    name_of = dict(zip(one_each, names, strict=True))
     for part in parts:
-        runs[identify(replace(part, member="")).name].append(part)
+        runs[name_of[part.variable.path]].append(part)
     groups = []
     for name, run in runs.items():
         files = {part.variable.path: part for part in run}
@@ -190,10 +195,7 @@ def _joined(name: str, parts: list[Part], reading: Reading) -> PredictionInput:
         raise InputError(
             f"the files of {name} hold several variables: {found}. Pick one with --var"
         )
-    members = defaultdict(list)
-    for part in parts:
-        members[part.member].append(part)
-    fields = [join(group, reading, f"{name} {k}".strip(), name) for k, group in members.items()]
+    fields = join_members(parts, reading, name)
     return PredictionInput(name, "ensemble" if len(fields) > 1 else "plain", tuple(fields))
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from climens.cf.distributions import Distribution, Values
 from climens.fields.field import Field
+from climens.fields.member_stack import MemberStack, member_stack
 from climens.fields.staging import BlockArray, stage
 from climens.kernels.ssim import RADIUS
 from climens.regridding.weights import Weights, remap
@@ -46,13 +47,13 @@ class Tally(NamedTuple):
 
 
 class _Layer(NamedTuple):
-    panel: BlockArray
+    array: BlockArray
     weights: Weights | None
 
     def read(self, steps: slice, cells: slice) -> Values:
         if self.weights is None:
-            return self.panel.read(steps, cells)
-        return np.ascontiguousarray(remap(self.weights, self.panel.read(steps))[:, cells])
+            return self.array.read(steps, cells)
+        return np.ascontiguousarray(remap(self.weights, self.array.read(steps))[:, cells])
 
 
 class _Reader(NamedTuple):
@@ -60,8 +61,12 @@ class _Reader(NamedTuple):
     form: str
     distribution: Distribution
     layers: tuple[_Layer, ...]
+    members: MemberStack | None = None
+    """In place of a layer for each, if they can be read at once."""
 
     def read(self, steps: slice, cells: slice) -> Prediction:
+        if self.members is not None:
+            return ensemble(self.members.read(steps, cells))
         fields = [layer.read(steps, cells) for layer in self.layers]
         if self.form == "ensemble":
             return ensemble(fields)
@@ -142,7 +147,7 @@ def plan_scoring(
     batch = max(1, min(_BATCH_VALUES, job.block_bytes // (16 * len(fields))) // widest)
     # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
     map_bytes = (8 * len(comparison.names) * len(scorer.terms) + 4) * with_maps
-    cell_bytes = batch * (4 * (len(fields) + len(climatology)) + 8 * members + 24) + map_bytes
+    cell_bytes = batch * (4 * (len(fields) + len(climatology)) + 9 * members + 24) + map_bytes
     reading_bytes = 12 * batch * widest
     row, halo = obs.grid.row, RADIUS * obs.grid.row * ("ssim" in scorer.metrics)
     held = comparison.held_bytes
@@ -151,13 +156,7 @@ def plan_scoring(
     task_bytes = reading_bytes + cell_bytes * min(obs.grid.size, rows * row + 2 * halo)
     with ExitStack() as stack:
         stack.enter_context(job.holding(held, "the cell areas and weights"))
-        staging = staged_sparingly(fields, job, whole_steps=len(bands) == 1, task_bytes=task_bytes)
-        truth, *arrays = stack.enter_context(staging)
-        layers = map(_Layer, arrays, comparison.weights)
-        readers = tuple(
-            _Reader(s.name, s.form, s.working_distribution, tuple(next(layers) for _ in s.fields))
-            for s in sources
-        )
+        readers, truth = _readers(comparison, len(bands) == 1, task_bytes, job, stack)
         if climatology:
             usual = tuple(_Layer(array, None) for array in climatology)
             readers += (
@@ -177,6 +176,29 @@ def plan_scoring(
             comparison.polygons,
             pieces,
         )
+
+
+def _readers(
+    comparison: Comparison, whole_steps: bool, task_bytes: int, job: Job, stack: ExitStack
+) -> tuple[tuple[_Reader, ...], BlockArray]:
+    """A reader for each prediction, and the observations. What is staged lasts with `stack`."""
+    weights, apart, stacks = iter(comparison.weights), [], []
+    for source in comparison.sources:
+        own = [(field, next(weights)) for field in source.fields]
+        part = source.fields[0].parts[0]
+        is_direct = (
+            source.form == "ensemble" and own[0][1] is None and part.unit(part.time_dim) == 1
+        )
+        stacks.append(member_stack(source.fields) if is_direct else None)
+        apart.append([] if stacks[-1] else own)
+    fields = [comparison.obs, *(field for own in apart for field, _ in own)]
+    staging = staged_sparingly(fields, job, whole_steps=whole_steps, task_bytes=task_bytes)
+    arrays = iter(stack.enter_context(staging))
+    truth, readers = next(arrays), []
+    for source, own, members in zip(comparison.sources, apart, stacks, strict=True):
+        layers = tuple(_Layer(next(arrays), moves) for _, moves in own)
+        readers.append(_Reader(source.name, source.form, source.distribution, layers, members))
+    return tuple(readers), truth
 
 
 def observed_range(plan: ScoringPlan, job: Job) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.distributions import Values
 from climens.cf.timeline import Timeline
-from climens.kernels.climate import group_means, subtract_groups
+from climens.kernels.climate import group_means, mean_products, subtract_groups
 from climens.scores.metrics import Floats
 
 
@@ -51,6 +51,11 @@ class Weather:
         """The mean (phases, cells) of each calendar month, or season."""
         means = group_means(self.values, self.timeline.phases, self.timeline.per_year)
         return means[:, : self.band.size]
+
+    @cached_property
+    def variance(self) -> Floats:
+        """The mean square (cells) of the anomalies."""
+        return mean_products(self.anomalies, np.arange(len(self.timeline)), 0)[: self.band.size]
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
