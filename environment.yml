@@ -1,4 +1,4 @@
-# Everything, with ESMF for curvilinear grids and meshes, and CDO and NCO for the tests.
+# Everything, with xESMF for the patch method, and CDO and NCO for the tests.
 name: climens
 channels:
   - conda-forge

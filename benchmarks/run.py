@@ -3,7 +3,17 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("ensemble", "evaluate", "regrid", "dbn", "indices", "survey", "scaling", "skill")
+BENCHMARKS = (
+    "ensemble",
+    "evaluate",
+    "regrid",
+    "regrid_grids",
+    "dbn",
+    "indices",
+    "survey",
+    "scaling",
+    "skill",
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:
