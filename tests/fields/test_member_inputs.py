@@ -1,5 +1,7 @@
 """From names on the command line to members, and from extra dimensions to one series."""
 
+import cftime
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -207,3 +209,27 @@ def test_a_select_key_must_be_in_some_input(tmp_path):
         climens.evaluate(model, obs, select={"plev": 50000, "plevel": 85000})
     with pytest.raises(InputError, match="names depth, which no input has"):
         climens.fit_nngp(obs, obs, select={"depth": 5})
+
+
+@pytest.mark.parametrize("name", ["climatology_bnds", "time_bnds"])
+def test_other_dates_are_rebased_with_time_when_files_are_joined(tmp_path, name):
+    paths = []
+    for first in (1960, 1990):
+        since = f"days since {first}-01-01"
+        path = write(tmp_path / f"{first}.nc", X[:12], first + 15, since=since, calendar="360_day")
+        with edit(path) as file:
+            file.createDimension("two", 2)
+            days = 30 * np.arange(12)[:, None] + [0, 29 * 360 + 30]
+            file.createVariable(name, "f8", ("time", "two"))[:] = days
+            file["time"].climatology = name
+            made = file.createVariable("made", "f8", ("time",))
+            made[:], made.units, made.calendar = 359, since, "360_day"
+        paths.append(path)
+    climens.regrid(paths, grid=10, region="-10,10,-10,10", output=tmp_path / "out.nc")
+    with netCDF4.Dataset(tmp_path / "out.nc") as file:
+        spans = cftime.num2date(file[name][[0, 12]], file["time"].units, "360_day")
+        made = cftime.num2date(file["made"][[0, 12]], file["made"].units, "360_day")
+    assert [str(date)[:10] for date in (*spans.ravel(), *made)] == [
+        *("1960-01-01", "1989-02-01", "1990-01-01", "2019-02-01"),
+        *("1960-12-30", "1990-12-30"),
+    ]

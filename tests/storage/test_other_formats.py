@@ -186,7 +186,7 @@ def test_grib_forecast_steps_are_a_series_and_leave_no_index(tmp_path):
         field(path, var="t2m")
 
 
-@pytest.mark.parametrize("name", ["era5-levels-members", "forecast_monthly_ukmo", "reduced_gg"])
+@pytest.mark.parametrize("name", ["era5-levels-members", "reduced_gg"])
 def test_real_grib_files_regrid_as_their_netcdf_copies_do(data, tmp_path, name):
     pytest.importorskip("cfgrib")
     path = data / f"grids/{name}.grib"
@@ -199,3 +199,33 @@ def test_real_grib_files_regrid_as_their_netcdf_copies_do(data, tmp_path, name):
     for variable in copy.data_vars:
         assert np.isfinite(found[variable]).any()
         np.testing.assert_array_equal(found[variable], expected[variable])
+
+
+def test_a_seasonal_forecast_goes_by_the_month_that_it_is_of(data):
+    pytest.importorskip("cfgrib")
+    path = data / "grids/forecast_monthly_ukmo.grib"
+    own = xr.load_dataset(path, engine="cfgrib", indexpath="").t2m
+    # The start of 1 February 2016 ends its first month, of 29 days, on 1 March.
+    february = own.sel(time="2016-02-01", step=np.timedelta64(29, "D")).dropna("number")[0]
+    found = field(path, select={"forecastMonth": 1, "number": int(february.number)})
+    month = [found.timeline.label(k) for k in range(found.shape[0])].index("2016-02")
+    np.testing.assert_allclose(found.read()[month], february.values.ravel() - 273.15, atol=1e-4)
+    regridded = climens.regrid(path, grid=2, region="12,18,41,45").t2m
+    assert regridded.count(["lat", "lon"]).astype(bool).sum() == own[..., 0, 0].count()
+
+
+def test_every_result_is_an_input(tmp_path):
+    models = {k: xr.load_dataset(write(tmp_path / f"{k}.nc", climate(60, k))) for k in (1, 2, 3)}
+    obs = xr.load_dataset(write(tmp_path / "obs.nc", climate(36)))
+    fit = climens.fit_nngp(models, obs, method="delta", output=tmp_path / "fit.nc")
+    expected = climens.project(fit.path, models, period="2003:2004")
+    found = climens.project(
+        climens.fit_nngp(models, obs, method="delta"), models, period="2003:2004"
+    )
+    xr.testing.assert_equal(found, expected)
+    coarse = climens.regrid(found, grid=20, region="-20,20,-20,20")
+    scores = climens.evaluate(
+        {"mine": coarse}, climens.regrid(models[1], grid=coarse), metrics="crps"
+    )
+    assert scores.records()[0]["prediction"] == "mine"
+    assert climens.plot(scores).axes

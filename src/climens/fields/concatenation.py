@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from climens.cf.calendars import TIME_UNITS, day_numbers
+from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.conversion import conversion_as_water
 from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH, Timeline
@@ -136,10 +136,7 @@ def _joined_copies(pieces: Sequence[tuple[Contents, slice]]) -> dict[str, Copy]:
             if not copy.dims and len({str(other.values) for other in others if other}) > 1:
                 notice(f"{name} differs between the files; the earliest has {copy.values}")
         elif all(other is not None and other.dims == copy.dims for other in others):
-            parts = [contents.copies[name] for contents, _ in pieces]
-            is_encoded_alike = len({_stated(part.attrs, _ENCODING) for part in parts}) == 1
-            if not is_encoded_alike and name not in first.time_variables:
-                parts = [_decoded(name, part, copy) for part in parts]
+            parts = _encoded_alike(name, [contents for contents, _ in pieces])
             axis = copy.dims.index(first.time_dim)
             values = [
                 p.values.take(np.r_[s], axis) for p, (_, s) in zip(parts, pieces, strict=True)
@@ -149,6 +146,44 @@ def _joined_copies(pieces: Sequence[tuple[Contents, slice]]) -> dict[str, Copy]:
     if lost := {name for contents, _ in pieces for name in contents.copies} - {*copies, *times}:
         notice(f"left out {listing(sorted(lost))}, which only some of the files have")
     return copies
+
+
+def _encoded_alike(name: str, files: Sequence[Contents]) -> list[Copy]:
+    """A copy from each file, all in one encoding. Time itself is left to `_common_time`."""
+    copies = [contents.copies[name] for contents in files]
+    # Bounds and a climatology's years count from the origin of their coordinate.
+    owners = [_coordinate_of(name, contents) for contents in files]
+    encodings = {
+        _stated(copy.attrs, _ENCODING) + _stated(owner.attrs, _ENCODING)
+        for copy, owner in zip(copies, owners, strict=True)
+    }
+    if len(encodings) == 1 or name in files[0].time_variables:
+        return copies
+    if all(" since " in str(owner.attrs.get("units")) for owner in owners):
+        calendar = calendar_name(str(owners[0].attrs.get("calendar", "")))
+        return [_in_days(name, *pair, calendar) for pair in zip(copies, owners, strict=True)]
+    return [_decoded(name, copy, copies[0]) for copy in copies]
+
+
+def _coordinate_of(name: str, contents: Contents) -> Copy:
+    """The copy whose bounds or climatology `name` is; else that copy itself."""
+    for copy in contents.copies.values():
+        if name in (copy.attrs.get("bounds"), copy.attrs.get("climatology")):
+            return copy
+    return contents.copies[name]
+
+
+def _in_days(name: str, copy: Copy, owner: Copy, calendar: str) -> Copy:
+    """Dates that are encoded as `owner` is, in `TIME_UNITS` of a calendar."""
+    values = packing_of(copy.attrs, copy.values.dtype).without_range().unpack(copy.values)
+    own = calendar_name(str(owner.attrs.get("calendar", "")))
+    try:
+        days = day_numbers(decode(values, str(owner.attrs["units"]), own), calendar)
+    except ValueError as error:
+        raise InputError(f"{name} cannot be read as dates: {error}. {_APART}") from error
+    attrs = {k: v for k, v in copy.attrs.items() if k not in (*_ENCODING, *VALID_RANGE)}
+    stated = {"units": TIME_UNITS, "calendar": calendar} if copy is owner else {}
+    return Copy(copy.dims, days, attrs | stated)
 
 
 def _decoded(name: str, copy: Copy, first: Copy) -> Copy:

@@ -53,7 +53,9 @@ class Contents:
         name = str(self.time_name)
         if name not in self.copies:
             return []
-        names = [self.copies[name].attrs.get("bounds"), f"{name}_bnds", f"{name}_bounds"]
+        if "climatology" in (attrs := self.copies[name].attrs):  # those are no bounds of steps
+            return [name]
+        names = [attrs.get("bounds"), f"{name}_bnds", f"{name}_bounds"]
         return [name, *[bounds for bounds in names if bounds in self.copies][:1]]
 
 
@@ -102,6 +104,8 @@ def read_contents(
         times = [find_time(dataset, name) for name in names]
         time_dim, time = next((pair for pair in times if pair[1] is not None), (None, None))
         stamps = read_stamps(path, dataset, time) if dated and time is not None else UNDATED
+        if time is not None and "climatology" in time.attrs:
+            stamps = stamps._replace(bounds=None)
         fields = {
             name: [_whole_part(dataset, name, grids[name], stamps, time_dim, windows)]
             for name in names

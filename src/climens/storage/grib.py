@@ -71,20 +71,35 @@ def _cubes(cfgrib: Any, path: Path, _: tuple[int, int]) -> list[Any]:
         if not cubes:
             raise ValueError("it holds no field")
         fields = [field for cube in cubes for field in cube.data_vars.values()]
-        if all(np.unique(cube["valid_time"]).size == cube["valid_time"].size for cube in cubes):
-            # No two messages are valid at once, so they are a series, whichever forecast made each.
-            is_monthly = all("GRIB_forecastMonth" in field.attrs for field in fields)
-            is_late = not is_monthly and any(
-                field.attrs.get("GRIB_stepType") == "avg" and field["step"].max() > _LONG_MEAN
-                for field in fields
-            )
-            name = "verifying_time" if is_monthly else "valid_time"
-            if is_monthly or any(cube["step"].ndim or cube["step"].values for cube in cubes):
-                cubes = opened(name)
-            else:
-                name = "time"
-            cubes = [_along(cube, name).assign_attrs(is_dated_at_end=is_late) for cube in cubes]
+        is_series = all(
+            np.unique(one["valid_time"]).size == one["valid_time"].size for one in cubes
+        )
+        # A seasonal forecast's monthly mean is valid at its end, so it goes by the month it is of.
+        if all("GRIB_forecastMonth" in f.attrs for f in fields) and _has_distinct_months(
+            cfgrib, path
+        ):
+            dims = ("verifying_time",) if is_series else ("verifying_time", "forecastMonth")
+            cubes = [_along(cube, "verifying_time") for cube in opened(*dims)]
+        else:
+            is_late = any(map(_is_long_mean, fields))
+            if is_series:  # no two messages are valid at once, whichever forecast made each
+                has_lead = any(cube["step"].ndim or cube["step"].values for cube in cubes)
+                name = "valid_time" if has_lead else "time"
+                cubes = [_along(cube, name) for cube in (opened(name) if has_lead else cubes)]
+            cubes = [cube.assign_attrs(is_dated_at_end=is_late) for cube in cubes]
     return _told_apart([_with_corners(cube) for cube in cubes])
+
+
+def _has_distinct_months(cfgrib: Any, path: Path) -> bool:
+    """Whether member, month and lead tell all messages apart, as lagged starts need not."""
+    keys = ("paramId", "typeOfLevel", "level", "number", "verifyingMonth", "forecastMonth")
+    found = [tuple(map(message.get, keys)) for _, message in cfgrib.FileStream(str(path)).items()]
+    return len(set(found)) == len(found)
+
+
+def _is_long_mean(field: Any) -> bool:
+    is_mean = field.attrs.get("GRIB_stepType") == "avg" or "GRIB_forecastMonth" in field.attrs
+    return bool(is_mean and field["step"].max() > _LONG_MEAN)
 
 
 def _along(cube: Any, name: str) -> Any:
@@ -155,7 +170,8 @@ def _by_message(array: Array, cube: Any, state: tuple[int, int]) -> Array:
         return array
     space = 1 if array.dims[-1].startswith("values") else 2
     chunk = (1,) * (array.ndim - space) + array.shape[-space:]
-    header = array.name, array.dims, array.shape, array.dtype, array.attrs, chunk
+    attrs = {k: v for k, v in array.attrs.items() if k not in ("GRIB_pl", "GRIB_N")}  # as corners
+    header = array.name, array.dims, array.shape, array.dtype, attrs, chunk
     return GribArray(array.source, *header, True, decoded=array, state=state)
 
 
