@@ -214,6 +214,7 @@ def test_a_seasonal_forecast_goes_by_the_month_that_it_is_of(data):
     assert regridded.count(["lat", "lon"]).astype(bool).sum() == own[..., 0, 0].count()
 
 
+@pytest.mark.filterwarnings("ignore:.*upper bound")
 def test_every_result_is_an_input(tmp_path):
     models = {k: xr.load_dataset(write(tmp_path / f"{k}.nc", climate(60, k))) for k in (1, 2, 3)}
     obs = xr.load_dataset(write(tmp_path / "obs.nc", climate(36)))

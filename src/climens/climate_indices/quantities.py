@@ -13,7 +13,8 @@ from climens.cf.conversion import conversion
 from climens.cf.quantities import QUANTITIES, Quantity
 from climens.cf.recognition import recognise
 from climens.cf.spelling import spelled
-from climens.fields.parts import Part, field_variables, parts_of
+from climens.fields.parts import Part, parts_of
+from climens.fields.variable_choice import field_variables
 from climens.storage.dataset import (
     Dataset,
     is_text,

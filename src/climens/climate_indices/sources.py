@@ -12,10 +12,10 @@ from climens.cf.timeline import DAY, MONTH, YEAR
 from climens.climate_indices.catalogue import WantedIndices
 from climens.climate_indices.quantities import INGREDIENTS, OWN, read_quantities
 from climens.fields.field import Field
-from climens.fields.identity import identify
 from climens.fields.joining import join
-from climens.fields.members import refuse_mixed_scenarios, sharing_grids, with_stated_units
+from climens.fields.members import sharing_grids, with_stated_units
 from climens.fields.parts import Part, Reading
+from climens.fields.runs import refuse_mixed_scenarios, run_names
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
 
@@ -213,13 +213,14 @@ def _scan(
 def _grouped(found: Found) -> dict[str, Found]:
     """By member, whatever grid and table each variable is on."""
     groups: dict[str, Found] = defaultdict(list)
-    for key, part in found:
-        attrs = {name: value for name, value in part.attrs.items() if name != "grid_label"}
-        name = identify(replace(part, attrs=attrs)).name
-        if not _is_labelled(part):
-            words = [w for w in name.split("_") if not re.fullmatch(_VARIABLE_WORDS, w, re.I)]
-            name = "_".join(words) or name
-        groups[name].append((key, part))
+    for key in dict.fromkeys(key for key, _ in found):
+        parts = [part for held, part in found if held == key]
+        on_any_grid = [replace(part, attrs=part.attrs | {"grid_label": ""}) for part in parts]
+        for part, name in zip(parts, run_names(on_any_grid), strict=True):
+            if not _is_labelled(part):
+                words = [w for w in name.split("_") if not re.fullmatch(_VARIABLE_WORDS, w, re.I)]
+                name = "_".join(words) or name
+            groups[name].append((key, part))
     # Downloads of one reanalysis have unrelated names, and each holds other variables.
     held = [{(key, _step(part)) for key, part in group} for group in groups.values()]
     if len(groups) > 1 and sum(map(len, held)) == len(set().union(*held)):

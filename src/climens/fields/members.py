@@ -10,8 +10,9 @@ from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field
 from climens.fields.identity import identify, without_variant
 from climens.fields.joining import join
-from climens.fields.parts import NoVariableError, Part, Reading, choose_variable, parts_of
+from climens.fields.parts import NoVariableError, Part, Reading, parts_of
 from climens.fields.runs import by_member, by_scenario, refuse_controls, refuse_mixed_scenarios
+from climens.fields.variable_choice import choose_variable
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice, warning
 from climens.storage.dataset import text_attribute

@@ -20,17 +20,11 @@ from climens.fields.contents import grids_of
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join, with_units
-from climens.fields.members import by_member, refuse_mixed_scenarios, with_stated_units
-from climens.fields.parts import (
-    ExtraDimensionError,
-    Part,
-    Reading,
-    SeveralVariablesError,
-    choose_variable,
-    field_variables,
-    parts_of,
-)
+from climens.fields.members import with_stated_units
+from climens.fields.parts import ExtraDimensionError, Part, Reading, parts_of
 from climens.fields.plausibility import believable_range
+from climens.fields.runs import by_member, by_scenario, refuse_mixed_scenarios
+from climens.fields.variable_choice import SeveralVariablesError, choose_variable, field_variables
 from climens.inspection.contents import (
     MOST_UNASKED_VALUES,
     Extent,
@@ -141,7 +135,7 @@ def report_members(
                     sample = None if deep else samples[part.variable.token]
                     extents[part.variable] = _checked(part, own_reading, sample, job, found)
             has_units = all(extents[part.variable] is not None for part in run)
-            for scenario, branch in _branches(run).items():
+            for scenario, branch in by_scenario(run).items():
                 # Joining with no units at all still finds what is wrong with time and grids.
                 told = own_reading if has_units else replace(own_reading, units=_NO_UNITS)
                 if field := _joined(name, branch, told, found):
@@ -167,16 +161,6 @@ def _checked(
         believable_range(part.variable, units, *sample)
         return Extent()
     return None
-
-
-def _branches(run: list[Part]) -> dict[str, list[Part]]:
-    """For each scenario of a member, its parts with the historical ones."""
-    scenarios = [identify(part).scenario for part in run]
-    named = sorted(set(filter(None, scenarios))) or [""]
-    return {
-        branch: [part for part, own in zip(run, scenarios, strict=True) if own == branch or not own]
-        for branch in named
-    }
 
 
 def _joined(name: str, run: list[Part], reading: Reading, found: Inspection) -> Field | None:

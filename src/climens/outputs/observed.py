@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from climens.cf.timeline import parse_period
 from climens.fields.field import Field
 from climens.fields.members import open_field
-from climens.fields.parts import Reading, field_variables
+from climens.fields.parts import Reading
 from climens.fields.staging import tiles
+from climens.fields.variable_choice import field_variables
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.lists import names

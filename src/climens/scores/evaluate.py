@@ -13,7 +13,8 @@ from climens.cf.timeline import parse_period
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.members import open_field
-from climens.fields.parts import Reading, read_parts
+from climens.fields.parts import Reading
+from climens.fields.variable_choice import read_parts
 from climens.outputs.destination import Destination, plan_output
 from climens.regridding.weights import check_method
 from climens.runtime.errors import InputError, UsageError
@@ -143,13 +144,14 @@ def _open(
     files: Mapping[str, Sequence[Path]], reading: Reading, obs_reading: Reading, ensemble: bool
 ) -> tuple[Field, list[PredictionInput]]:
     """Where one side's files hold several variables, the other side's tells which is meant."""
-    check_kinds([*files["predictions"], *files["obs"]])
-    with suppress(InputError):
-        reading = replace(reading, like=read_parts(files["obs"][0], obs_reading)[0].variable)
-    sources = open_sources(files["predictions"], reading, ensemble)
-    return open_field(
-        files["obs"], replace(obs_reading, like=sources[0].fields[0].variable)
-    ), sources
+    try:
+        with suppress(InputError):
+            reading = replace(reading, like=read_parts(files["obs"][0], obs_reading)[0].variable)
+        sources = open_sources(files["predictions"], reading, ensemble)
+        obs_reading = replace(obs_reading, like=sources[0].fields[0].variable)
+        return open_field(files["obs"], obs_reading), sources
+    finally:  # last, so that no file is opened for this alone; it explains any other refusal
+        check_kinds([*files["predictions"], *files["obs"]])
 
 
 def _mean_only(source: PredictionInput) -> PredictionInput:

@@ -15,15 +15,16 @@ from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join
 from climens.fields.member_stack import join_members
-from climens.fields.members import refuse_mixed_scenarios, scan, sharing_grids, with_stated_units
+from climens.fields.members import scan, sharing_grids, with_stated_units
 from climens.fields.parts import Part, Reading, parts_of
-from climens.fields.runs import run_names
+from climens.fields.runs import refuse_mixed_scenarios, run_names
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
-from climens.storage.files import open_file
+from climens.storage.files import open_file, variable_names
 from climens.storage.stored import open_stored, stored_kind
 
 _FREE_RUNNING = r"(esm-?)?(hist|rcp|ssp|scen|amip|picontrol|highres).*"
+_NAMING = ("standard_name", "long_name", "units_metadata", "cell_methods")
 _FIELD_KINDS = ("", "regridded", "indices")
 
 
@@ -109,14 +110,13 @@ def _path(source: PredictionInput) -> Path:
 def _single_file(path: Path, parts: list[Part], reading: Reading) -> PredictionInput | None:
     variable = parts[0].variable
     is_projection = parts[0].attrs.get("climens_kind") == "projection"
+    has_sd = f"{variable.name}_sd" in variable_names(path) and len(parts) == 1
+    if not has_sd and not is_projection:
+        return None
     with open_file(path) as dataset:
-        has_sd = f"{variable.name}_sd" in dataset.variables and len(parts) == 1
         spread = parts_of(path, dataset, f"{variable.name}_sd", reading.select) if has_sd else []
         base = variable.name.removesuffix("_sample")
         parent = describe(path, dataset, base) if base in dataset.variables else variable
-    if not spread and not is_projection:
-        return None
-
     source = _joined(path.stem, [_named_like(part, parent) for part in parts], reading)
     if not spread:
         return replace(source, is_projection=True)
@@ -142,8 +142,8 @@ def _single_file(path: Path, parts: list[Part], reading: Reading) -> PredictionI
 
 
 def _named_like(part: Part, mean: Variable) -> Part:
-    """An sd or a sample under the mean's names, from which precipitation is recognised."""
-    names = {key: mean.attrs.get(key, "") for key in ("standard_name", "long_name")}
+    """An sd or a sample under the mean's names, from which its quantity is recognised."""
+    names = {key: mean.attrs.get(key, "") for key in _NAMING}
     attrs = part.variable.attrs | names | {"units": part.variable.units or mean.units}
     return replace(part, variable=replace(part.variable, name=mean.name, attrs=attrs))
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from climens.runtime.errors import InputError
 from climens.storage import grib, netcdf, xarray_objects, zarr_stores
@@ -25,7 +25,12 @@ _IMPOSTORS = {
     b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
 _MOST_REMEMBERED = 10_000
-_remembered: dict[tuple[Path, int, int], dict[str, Any]] = {}
+_remembered: dict[tuple[Path, int, int], "_Summary"] = {}
+
+
+class _Summary(NamedTuple):
+    attrs: dict[str, Any]
+    names: frozenset[str]
 
 
 def first_bytes(source: Source) -> bytes:
@@ -68,17 +73,30 @@ def open_file(source: Source) -> Iterator[Dataset]:
         if (path := file_of(source)) is not None:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
-            _remembered[path.absolute(), *file_state(path)] = dataset.attrs
+            _remembered[path.absolute(), *file_state(path)] = _summary(dataset)
         yield with_plain_stations(dataset)
 
 
 def global_attributes(source: Source) -> dict[str, Any]:
     """The attributes of an input. A file that was opened before is not opened again."""
+    return dict(_recalled(source).attrs)
+
+
+def variable_names(source: Source) -> frozenset[str]:
+    """The names of an input's variables. A file that was opened before is not opened again."""
+    return _recalled(source).names
+
+
+def _summary(dataset: Dataset) -> _Summary:
+    return _Summary(dataset.attrs, frozenset(dataset.variables))
+
+
+def _recalled(source: Source) -> _Summary:
     path = file_of(source)
-    if path and (attrs := _remembered.get((path.absolute(), *file_state(path)))) is not None:
-        return dict(attrs)
+    if path and path.exists() and (found := _remembered.get((path.absolute(), *file_state(path)))):
+        return found
     with open_file(source) as dataset:
-        return dict(dataset.attrs)
+        return _summary(dataset)
 
 
 def _opened(source: Source) -> AbstractContextManager[Dataset]:

@@ -14,7 +14,8 @@ from climens.cf.timeline import Timeline
 from climens.fields.field import Field
 from climens.fields.joining import join
 from climens.fields.members import open_field, open_members
-from climens.fields.parts import Reading, choose_variable, parts_of
+from climens.fields.parts import Reading, parts_of
+from climens.fields.variable_choice import choose_variable
 from climens.plots.averages import Floats, Means, means, weights_over
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
