@@ -8,6 +8,7 @@ from climens.fields.inputs import Inputs, PathLike, as_list, resolve
 from climens.outputs.directories import is_directory, make_directory, output_in
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
+from climens.storage.files import is_store
 from climens.tables.files import series_files
 
 
@@ -39,4 +40,4 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Pat
 
 
 def _is_folder(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike) and Path(item).is_dir()
+    return isinstance(item, str | os.PathLike) and Path(item).is_dir() and not is_store(Path(item))
