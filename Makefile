@@ -17,6 +17,7 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 # docs/benchmarks.md says where the peers and the real data come from.
 bench: $(VENV)/has-bench
+	$(BIN)/python -m compileall -q src  # as pip does for a wheel; it is a fifth of a small job
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 # The files that are made from the code: completions/, docs/commands.md and sample_data/.

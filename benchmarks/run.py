@@ -10,6 +10,7 @@ BENCHMARKS = (
     "regrid_grids",
     "dbn",
     "indices",
+    "outputs",
     "survey",
     "scaling",
     "skill",

@@ -24,6 +24,22 @@ def test_keywords_are_explicit(name):
         function(**dict.fromkeys(required, "absent.nc"), thread=2)
 
 
+def test_what_the_first_release_documented_still_works(tmp_path, monkeypatch):
+    from climens.dbn.posterior import read_posterior
+    from climens.dbn.ranking import read_ranking
+    from climens.scores.file import read_maps, read_scores
+
+    assert all(map(callable, (read_posterior, read_ranking, read_maps, read_scores)))
+    monkeypatch.chdir(tmp_path)
+    models, observed = f"{SAMPLE}/models/*.nc", xr.open_dataset(OBSERVED)
+    fit = climens.fit_nngp(models, observed, train="1960:2010", holdout=10, output="fit.nc")
+    assert fit.holdout()["nngp"]["crps"] > 0 and fit.values()["members"] == 5
+    path = climens.project("fit.nc", models, period="2011:2030", output="projection.nc")
+    scores = climens.evaluate(path, observed, metrics="mse,crps,coverage")
+    assert 0.9 < scores.value("coverage") < 0.99
+    assert scores.series.shape == (1, 168, 3) and not scores.unmet
+
+
 def test_a_dataset_is_what_the_file_would_hold(tmp_path):
     found = climens.regrid(OBSERVED, grid=10, tmpdir=tmp_path)
     assert type(found) is xr.Dataset

@@ -1,6 +1,7 @@
 """Writing a data set: small variables whole, large ones in chunks that tasks encode."""
 
 import math
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from climens.outputs import discovery
 from climens.outputs.conformance import conforming
 from climens.outputs.layout import Layout, Rechunking, wanted_chunk
+from climens.outputs.publishing import start_writeback
 from climens.runtime.job import Job
 from climens.runtime.workspace import require_space
 from climens.storage.chunks import FILL_VALUE, Encoded, Encoder, round_in_place
 from climens.storage.writers import Writer
 
 _BEST_COMPRESSION = 20
+_WRITEBACK_SECONDS = 0.02
 _RANGES = ("valid_range", "valid_min", "valid_max", "actual_range")
 
 
@@ -36,7 +39,7 @@ class Output:
         self.standard_names: list[str] = []
         self.coverage: dict[str, Any] = {}
         self._writer, self._layout, self._job, self._content = writer, layout, job, content
-        self._unwritten = 0.0
+        self._unwritten = self._writeback_due = 0.0
         self._dims: dict[str, tuple[str, ...]] = {}
         self._space: set[str] = set()
         self._times: set[str] = set()
@@ -147,10 +150,10 @@ class Output:
         self._unwritten += math.prod(shape) * kind.itemsize / (_BEST_COMPRESSION if level else 1)
         require_space(self.path.parent, self._unwritten, "Free some, or compress with -z zip_1")
         if self._layout.chunks:
-            time = next((axis for axis, dim in enumerate(dims) if dim in self._times), None)
+            steps = next((axis for axis, dim in enumerate(dims) if dim in self._times), None)
             space = [axis for axis, dim in enumerate(dims) if dim in self._space] or [len(dims) - 1]
             stored = replace(
-                arriving, chunk=wanted_chunk(self._layout.chunks, arriving, time, space)
+                arriving, chunk=wanted_chunk(self._layout.chunks, arriving, steps, space)
             )
         if stored.chunk != arriving.chunk:
             arriving = replace(arriving, level=0, digits=None)
@@ -165,12 +168,15 @@ class Output:
         self._unwritten = 0
         for block in blocks:
             self._waiting.get(block.name, self._writer).write(block)
+        if time.monotonic() > self._writeback_due:
+            start_writeback(self.path)
+            self._writeback_due = time.monotonic() + _WRITEBACK_SECONDS
 
     def finish_fields(self) -> None:
         """Store the fields that have waited for `--chunks`."""
         while self._waiting:
             for block in self._waiting.popitem()[1].blocks(self._job):
-                self._writer.write(block)
+                self.write(block)
 
     def close(self) -> None:
         """Make what was written readable at `path`. Attributes and variables may still be added."""

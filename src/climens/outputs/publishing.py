@@ -14,6 +14,8 @@ from climens.runtime.messages import current_log, size_text
 from climens.runtime.workspace import PREFIX, private_directory
 
 _FULL_BYTES = 100_000
+_LIBC = ctypes.CDLL(None)
+_SYNC_FILE_RANGE_WRITE = 2
 
 
 @contextmanager
@@ -53,13 +55,17 @@ def publish(draft: Path, final: Path, job: Job, written: int | None = None) -> N
             _take_permissions(entry, final)
         if written:
             os.utime(entry, ns=(written, written))
-    if not any(part.startswith(PREFIX) for part in final.parts):  # scratch need not outlast us
+    if not _is_scratch(final):
         _sync(draft)
     if current_log().is_strict:
         job.until_exit(_undone_if_stopped(final))
     if final.is_dir():  # one folder cannot be renamed over another
         final.rename(draft.with_suffix(".old"))
     draft.replace(final)
+
+
+def _is_scratch(path: Path) -> bool:
+    return any(part.startswith(PREFIX) for part in path.parts)
 
 
 def _take_permissions(entry: Path, old: Path) -> None:
@@ -71,9 +77,17 @@ def _take_permissions(entry: Path, old: Path) -> None:
     entry.chmod(status.st_mode & (0o666 if is_inside else 0o7777))
 
 
+def start_writeback(draft: Path) -> None:
+    """Let the disk begin on a large file while work goes on, so that `publish` waits less."""
+    start = getattr(_LIBC, "sync_file_range", None)
+    if start and draft.is_file() and not _is_scratch(draft.parent.parent):
+        with open(draft, "rb") as file:
+            start(file.fileno(), ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
+
+
 def _sync(draft: Path) -> None:
     """Wait until a draft is on disk, or a power cut could leave its name with nothing behind it."""
-    whole_system = getattr(ctypes.CDLL(None), "syncfs", None) if draft.is_dir() else None
+    whole_system = getattr(_LIBC, "syncfs", None) if draft.is_dir() else None
     for entry in [draft] if whole_system else entries(draft):
         descriptor = os.open(entry, os.O_RDONLY)
         try:
