@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from climens.cf.geometry import unit_vectors, unrotate
 from climens.cf.grids import Grid
+from climens.cf.sphere import unit_vectors, unrotate
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
 from climens.plots.rasters import searched, zoomed

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support.regrid_cases import LAT, LON, as_mesh, axes, harmonic, needs_esmf, noise, rotated
 
-from climens.cf.geometry import cell_areas, lat_edges, lon_edges, unit_vectors
+from climens.cf.geometry import cell_areas, lat_edges, lon_edges
 from climens.cf.grids import Grid
+from climens.cf.sphere import unit_vectors
 from climens.regridding import patch, patch_batches
 from climens.regridding.targets import named_grid
 from climens.regridding.weights import make_weights, remap

@@ -7,9 +7,10 @@ import netCDF4
 import numpy as np
 import pytest
 
-from climens.cf.geometry import corners, unrotate
-from climens.cf.grid_reading import latlon_grid
+from climens.cf.geometry import corners
 from climens.cf.grids import Grid
+from climens.cf.positions import latlon_grid
+from climens.cf.sphere import unrotate
 from climens.regridding.patch import has_esmf
 
 needs_esmf = pytest.mark.skipif(not has_esmf(), reason="ESMPy is not installed")

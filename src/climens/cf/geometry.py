@@ -1,26 +1,63 @@
-"""The edges, corners and areas of cells, from a file's bounds or inferred from the centres."""
-
-from itertools import pairwise
-from typing import Any
+"""The one definition of a cell's extent and area: from a file's bounds, or from the centres."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from climens.cf.curvilinear import JUMP, curvilinear_corners, repeated_cells
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
+from climens.cf.sphere import signed_areas, unit_vectors
 
-_FARTHEST_CORNER = 1.5  # in steps along a row plus a column; a sound corner is within a half
-_COINCIDENT = 1e-7  # radians: about a metre
 _POLAR = 88
 """An inferred outer edge beyond this latitude moves to the pole, as it does in CDO."""
+_UNEVEN_JUMP = 3.0  # along an axis whose steps vary anyway
+_BLOCK = 32_768
 
 
-def _midway(centres: Degrees) -> Degrees:
-    """Bounds, (n, 2) and ascending, halfway between neighbours. A lone cell is one degree wide."""
+def midway(centres: Degrees) -> Degrees:
+    """Bounds, (n, 2) and ascending, of ordered centres. A lone cell is one degree wide.
+
+    They lie halfway between neighbours, except across a gap, where entries have been dropped.
+    """
     if centres.size == 1:
         return centres[:, None] + np.array([-0.5, 0.5])
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2
-    return np.sort(np.stack([edges[:-1], edges[1:]], axis=1))
+    bounds = np.stack([edges[:-1], edges[1:]], axis=1)
+    steps = np.diff(padded)
+    usual = np.copysign(np.pad(_without_gaps(np.abs(steps[1:-1])), 1, "edge"), steps)
+    is_gap = np.abs(steps) > 1.5 * np.abs(usual)
+    bounds[is_gap[:-1], 0] = (centres - usual[:-1] / 2)[is_gap[:-1]]
+    bounds[is_gap[1:], 1] = (centres + usual[1:] / 2)[is_gap[1:]]
+    return np.sort(bounds)
+
+
+def _without_gaps(steps: Degrees) -> Degrees:
+    """Steps, in which one that stands out from those on both sides is replaced by theirs."""
+    multiples = steps / max(steps.min(), 1e-300)
+    is_even = (multiples < 1.1).sum() > 1 and (np.abs(multiples - multiples.round()) < 0.1).all()
+    width, jump = (5, JUMP) if is_even or (multiples < 1.1).mean() > 0.8 else (3, _UNEVEN_JUMP)
+    width = min(width, steps.size)
+    # A morphological opening: it removes peaks narrower than `width`, and keeps slopes and levels.
+    least = sliding_window_view(steps, width).min(axis=1)
+    usual = sliding_window_view(np.pad(least, width - 1), width).max(axis=1)
+    return np.where(steps > jump * usual, usual, steps)
+
+
+def in_gap(
+    ascending: Degrees, edges: Degrees, wanted: Degrees, from_centres: bool = False
+) -> NDArray[np.bool_]:
+    """Which `wanted` positions lie where entries have been dropped from an axis.
+
+    `edges`, (n, 2), are those of the cells at the `ascending` centres. A gap runs from edge to
+    edge, or with `from_centres` from centre to centre.
+    """
+    inferred, widths = midway(ascending), np.diff(edges)[:, 0]
+    are_apart = np.diff(ascending) > JUMP * (widths[1:] + widths[:-1]) / 2
+    before = np.flatnonzero(are_apart & (inferred[:-1, 1] < inferred[1:, 0]))
+    start, stop = (ascending, ascending) if from_centres else inferred.T[::-1]
+    ends = np.column_stack([start[before] + SAME_PLACE, stop[before + 1] - SAME_PLACE]).ravel()
+    return np.searchsorted(ends, wanted) % 2 == 1
 
 
 def _near_poles(lat: Degrees) -> tuple[bool, bool]:
@@ -41,7 +78,7 @@ def lat_edges(grid: Grid) -> Degrees:
     if grid.lat_bounds is not None:
         return np.clip(grid.lat_bounds, -90, 90)
     lat = grid.positions()[0]
-    edges = _midway(lat)
+    edges = midway(lat)
     for side, near in enumerate(_near_poles(lat)):
         row = lat.argmax() if side else lat.argmin()
         if near and abs(edges[row, side]) > _POLAR:
@@ -68,7 +105,7 @@ def lon_edges(grid: Grid) -> Degrees:
         return grid.lon_bounds
     lon = grid.positions()[1]
     order, east = eastward(lon)
-    edges = _midway(east)
+    edges = midway(east)
     if is_periodic(grid):
         edges[-1, 1] = (east[-1] + 360) / 2
         edges[0, 0] = edges[-1, 1] - 360
@@ -83,7 +120,9 @@ def is_periodic(grid: Grid) -> bool:
     if grid.lon_bounds is not None and np.diff(grid.lon_bounds).sum() > 360 - SAME_PLACE:
         return True
     east = eastward(grid.positions()[1])[1]
-    return east.size > 2 and bool(360 - east[-1] < 1.5 * max(east[1], east[-1] - east[-2]))
+    if east.size <= 2:
+        return False
+    return bool(360 - east[-1] < 1.5 * _without_gaps(np.diff(east))[[0, -1]].max())
 
 
 def gaussian_latitudes(count: int) -> Degrees:
@@ -93,83 +132,23 @@ def gaussian_latitudes(count: int) -> Degrees:
     return np.degrees(np.arcsin(roots_legendre(count)[0]))
 
 
-def unit_vectors(lat: Degrees, lon: Degrees) -> NDArray[np.float64]:
-    """Points on the unit sphere, with a new last axis of three."""
-    phi, lam = np.radians(lat), np.radians(lon)
-    return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
+def corners(grid: Grid, cells: Cells | slice | None = None) -> tuple[Degrees, Degrees] | None:
+    """The corners' latitudes and longitudes, (cells, corners), of some cells or of all.
 
-
-def to_degrees(vectors: NDArray[np.float64]) -> tuple[Degrees, Degrees]:
-    """The latitudes and longitudes towards which vectors point."""
-    x, y, z = np.moveaxis(vectors, -1, 0)
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
-
-
-def unrotate(rlat: Degrees, rlon: Degrees, pole: dict[str, Any]) -> tuple[Degrees, Degrees]:
-    """True positions, 2-D, from the axes and grid mapping attributes of a rotated-pole grid."""
-    turned = rlon - float(pole.get("north_pole_grid_longitude", 0))
-    x, y, z = np.moveaxis(unit_vectors(*np.meshgrid(rlat, turned, indexing="ij")), -1, 0)
-    tilt = np.radians(90 - float(pole["grid_north_pole_latitude"]))
-    tilted = [x * np.cos(tilt) - z * np.sin(tilt), y, x * np.sin(tilt) + z * np.cos(tilt)]
-    lat, lon = to_degrees(np.stack(tilted, axis=-1))
-    return lat, (lon + float(pole["grid_north_pole_longitude"])) % 360 - 180
-
-
-def corners(grid: Grid) -> tuple[Degrees, Degrees] | None:
-    """The latitudes and longitudes of each cell's corners, (cells, corners); None for stations.
-
-    In a curvilinear grid, corners that cannot be those of their cell are inferred instead.
+    Those of an undefined cell are NaN, and a mesh may pad its smaller polygons with NaN. Stations
+    have none. The arrays may be the grid's own, and must not be changed.
     """
+    cells = slice(None) if cells is None else cells
     if grid.is_separable:
-        lat, lon = lat_edges(grid)[:, [0, 0, 1, 1]], lon_edges(grid)[:, [0, 1, 1, 0]]
-        return np.repeat(lat, len(lon), axis=0), np.tile(lon, (len(lat), 1))
+        index = np.arange(*cells.indices(grid.size)) if isinstance(cells, slice) else cells
+        row, column = np.divmod(index, grid.row)
+        return lat_edges(grid)[:, [0, 0, 1, 1]][row], lon_edges(grid)[:, [0, 1, 1, 0]][column]
+    if grid.is_curvilinear and (grid.lat_bounds is None or grid.lat_bounds.shape[-1] == 4):
+        return curvilinear_corners(grid, cells)
     if grid.lat_bounds is None or grid.lon_bounds is None:
-        return _inferred_corners(grid, np.arange(grid.size)) if grid.has_cells else None
-    lat, lon = (b.reshape(grid.size, -1) for b in (grid.lat_bounds, grid.lon_bounds))
-    # A mesh may pad its smaller polygons with missing values.
-    padded = np.isnan(lat + lon)
-    lat, lon = np.where(padded, lat[:, :1], lat), np.where(padded, lon[:, :1], lon)
-    if grid.is_curvilinear and lat.shape[1] == 4:
-        astray = _astray(grid, lat, lon)
-        lat[astray], lon[astray] = _inferred_corners(grid, astray)
-    return lat, lon
-
-
-def _astray(grid: Grid, lat: Degrees, lon: Degrees) -> Cells:
-    """Cells with a corner that is undefined, or far beyond their neighbours.
-
-    Some CORDEX files have such cells, and one would otherwise cover half a continent.
-    """
-    centres = unit_vectors(*grid.positions())
-    step = np.zeros(grid.shape)
-    for axis in (0, 1):
-        apart = np.linalg.norm(np.diff(centres, axis=axis), axis=2)
-        step += np.concatenate([apart, apart.take([-1], axis)], axis)
-    centres, reach = centres.reshape(-1, 3), np.zeros(grid.size)
-    for y, x in zip(lat.T, lon.T, strict=True):
-        reach = np.maximum(reach, np.linalg.norm(unit_vectors(y, x) - centres, axis=1))
-    return np.flatnonzero((step.ravel() > 0) & ~(reach <= _FARTHEST_CORNER * step.ravel()))
-
-
-def _inferred_corners(grid: Grid, cells: Cells) -> tuple[Degrees, Degrees]:
-    """Corners in the middle of each four centres."""
-    centres = unit_vectors(*grid.positions())
-    wider = np.pad(centres, ((1, 1), (1, 1), (0, 0)), "reflect", reflect_type="odd")
-    nodes = wider[1:, 1:] + wider[1:, :-1] + wider[:-1, 1:] + wider[:-1, :-1]
-    row, column = np.divmod(cells[:, None], grid.row)
-    around = row + np.array([0, 0, 1, 1]), column + np.array([0, 1, 1, 0])
-    lat, lon = to_degrees(nodes)
-    return lat[around], lon[around]
-
-
-def distinct_points(vectors: NDArray[np.float64]) -> tuple[Cells, Cells]:
-    """The first of each set of coinciding points, (n, 3), and the set that each point is in."""
-    keys = np.rint(np.nan_to_num(vectors, nan=2) / _COINCIDENT).astype(np.int32)
-    order = np.lexsort(keys.T)
-    is_new = np.append(True, np.diff(keys[order], axis=0).any(axis=1))
-    which = np.empty(order.size, np.intp)
-    which[order] = np.cumsum(is_new) - 1
-    return order[is_new], which
+        return None
+    lat, lon = (bounds.reshape(grid.size, -1) for bounds in (grid.lat_bounds, grid.lon_bounds))
+    return lat[cells], lon[cells]
 
 
 def originals(grid: Grid) -> Cells:
@@ -178,39 +157,34 @@ def originals(grid: Grid) -> Cells:
     Ocean models repeat cells in their outer columns and last row, and may leave them empty.
     """
     cells = np.arange(grid.size)
-    if not grid.is_curvilinear:
-        return cells
-    outness = np.zeros(grid.shape, np.int8)
-    outness[:, [0, -1]] = 2
-    outness[-1] += 1
-    order = np.argsort(outness.ravel(), kind="stable")
-    first, which = distinct_points(unit_vectors(*grid.centres(order)))
-    cells[order] = order[first[which]]
-    return np.where(np.abs(grid.centres()[0]) < 90 - SAME_PLACE, cells, np.arange(grid.size))
+    if grid.is_curvilinear:
+        copies, kept = repeated_cells(grid)
+        cells[copies] = kept
+    return cells
 
 
 def cell_areas(grid: Grid) -> NDArray[np.float64]:
-    """Each cell's area in steradians, flat; 0 where undefined. Stations and regions all get 1."""
+    """The area inside each outline, in steradians, flat; 0 where undefined, and 1 for a station."""
     if grid.is_separable:
         heights = np.diff(np.sin(np.radians(lat_edges(grid))))
         return np.outer(heights, np.radians(np.diff(lon_edges(grid)))).ravel()
-    outline = corners(grid)
-    return np.abs(signed_areas(unit_vectors(*outline))) if outline else np.ones(grid.size)
+    areas = np.ones(grid.size)
+    for start in range(0, grid.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        if outline := corners(grid, block):
+            areas[block] = np.abs(signed_areas(unit_vectors(*outline)))
+    return areas
 
 
 def area_weights(grid: Grid) -> NDArray[np.float64]:
-    """The cells' areas, with 0 for a column that repeats another, as 360 does 0."""
+    """The weight of each cell in any mean over space, flat.
+
+    That is its area, and 0 if it repeats another cell, as a column at 360 does the one at 0. Places
+    with neither an outline nor a stated area, such as stations, all get 1.
+    """
+    if grid.areas is not None:
+        return grid.areas.ravel().copy()
     if not grid.is_separable:
-        return cell_areas(grid)
+        return cell_areas(grid) * (originals(grid) == np.arange(grid.size))
     is_distinct = np.isin(np.arange(grid.row), eastward(grid.positions()[1])[0])
     return (cell_areas(grid).reshape(grid.shape) * is_distinct).ravel()
-
-
-def signed_areas(polygons: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Areas of (polygons, corners, 3), negative where the corners go clockwise."""
-    a, *others = np.moveaxis(polygons, 1, 0)
-    area = np.zeros(len(polygons))
-    for b, c in pairwise(others):  # a fan of signed spherical triangles
-        volume = (a * np.cross(b - a, c - a)).sum(axis=1)
-        area += np.nan_to_num(2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(axis=1)))
-    return area

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from climens.cf.geometry import gaussian_latitudes, unrotate
-from climens.cf.grid_reading import latlon_grid
+from climens.cf.curvilinear import checked
+from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
 from climens.cf.grids import Auxiliary, Degrees, Grid, check_size
+from climens.cf.healpix import healpix_grid
+from climens.cf.positions import latlon_grid
+from climens.cf.projections import rotation, unprojected_grid
 from climens.runtime.errors import InputError
 
 _TYPES = ("lonlat", "gaussian", "curvilinear", "unstructured", "cell", "projection")
@@ -55,7 +58,7 @@ def _numbers(keys: dict[str, str], key: str, count: int = 1) -> Degrees:
 
 
 def _is_radians(keys: dict[str, str], key: str) -> bool:
-    is_angle = key[1:] in ("vals", "bounds", "first", "inc")
+    is_angle = key[1:] in ("vals", "bounds", "first", "inc", "last")
     return is_angle and keys.get(f"{key[0]}units", "").startswith("rad")
 
 
@@ -73,6 +76,13 @@ def _axis(keys: dict[str, str], axis: str, size: int) -> Degrees:
         check_size((size, size), "the globe at this Gaussian spacing")
         southward = "yfirst" in keys and _numbers(keys, "yfirst")[0] > 0
         return gaussian_latitudes(size)[:: -1 if southward else 1]
+    if f"{axis}last" in keys and size > 1:
+        first, last = (_numbers(keys, axis + end)[0] for end in ("first", "last"))
+        if f"{axis}inc" not in keys:
+            return np.linspace(first, last + 360 * (axis == "x" and last <= first), size)
+        (step,) = _numbers(keys, f"{axis}inc")
+        if abs((first + step * (size - 1) - last + 180) % 360 - 180) > abs(step) / 10:
+            raise ValueError(f"{axis}first, {axis}inc and {axis}size do not end at {axis}last")
     keys = ({"xinc": str(360 / size)} if size > 1 else {f"{axis}inc": "0"}) | keys
     keys = {"xfirst": "0"} | keys if keys["gridtype"] == "gaussian" else keys
     return _numbers(keys, f"{axis}first") + _numbers(keys, f"{axis}inc") * np.arange(size)
@@ -89,6 +99,9 @@ def _grid(keys: dict[str, str], path: Path) -> Grid:
         raise ValueError(
             f"gridtype is {(kind or 'not given')[:30]}, not one of {', '.join(_TYPES)}"
         )
+    if keys.get("grid_mapping_name") == "healpix":
+        order = keys.get("healpix_order", keys.get("indexing_scheme", ""))
+        return healpix_grid(path, (_count(keys, "gridsize") / 12) ** 0.5, order)
     is_mesh = kind in ("unstructured", "cell")
     shape = tuple(_count(keys, key) for key in (["gridsize"] if is_mesh else ["ysize", "xsize"]))
     check_size(shape, path)
@@ -104,7 +117,7 @@ def _grid(keys: dict[str, str], path: Path) -> Grid:
         bounds = (None, None) if y is None or x is None or count < 3 else (y, x)
         if is_mesh:
             return Grid("points", ("cell",), shape, lat, lon, *bounds)
-        return Grid("curvilinear", ("y", "x"), shape, lat, lon, *bounds)
+        return checked(Grid("curvilinear", ("y", "x"), shape, lat, lon, *bounds), path)
     lat, lon = _axis(keys, "y", shape[0]), _axis(keys, "x", shape[1])
     is_rotated = kind == "projection" or "xnpole" in keys
     if is_rotated and keys.get("grid_mapping_name", "").strip() not in ("", _ROTATED):
@@ -114,10 +127,11 @@ def _grid(keys: dict[str, str], path: Path) -> Grid:
         )
     y, x = _bounds(keys, "y", shape[0], 2), _bounds(keys, "x", shape[1], 2)
     grid = latlon_grid(path, lat, lon, y, x)
-    return _rotated(keys, *grid.positions()) if is_rotated else grid
+    return _rotated(keys, grid) if is_rotated else grid
 
 
-def _rotated(keys: dict[str, str], rlat: Degrees, rlon: Degrees) -> Grid:
+def _rotated(keys: dict[str, str], rotated: Grid) -> Grid:
+    rlat, rlon = rotated.positions()
     older = {"grid_north_pole_latitude": "ynpole", "grid_north_pole_longitude": "xnpole"}
     pole = {key: _numbers(keys, old if old in keys else key)[0] for key, old in older.items()}
     if "north_pole_grid_longitude" in keys:
@@ -133,5 +147,5 @@ def _rotated(keys: dict[str, str], rlat: Degrees, rlon: Degrees) -> Grid:
     ]
     attrs = {"grid_mapping_name": _ROTATED, **pole}
     mapping = Auxiliary("rotated_pole", (), np.array(0, np.int32), attrs)
-    lat, lon = unrotate(rlat, rlon, pole)
-    return Grid("curvilinear", ("rlat", "rlon"), lat.shape, lat, lon, auxiliaries=(*axes, mapping))
+    edges = lat_edges(rotated), lon_edges(rotated)
+    return unprojected_grid(rotation(pole), (*axes, mapping), *edges)

@@ -1,176 +1,123 @@
-"""The grid of a variable in a file."""
+"""The grid of a variable, by whichever convention its file follows."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from climens.cf.axes import (
-    bounds_of,
-    coordinate,
+from climens.cf import boxes, healpix, meshes, projections
+from climens.cf.axes import coordinate, find_time, is_level_dim, is_member_dim
+from climens.cf.geometry import area_weights
+from climens.cf.grids import SAME_PLACE, Grid, check_size, flattened
+from climens.cf.positions import (
+    area_variable,
+    arrays_grid,
+    axes_grid,
     find_position,
-    find_time,
-    is_level_dim,
-    is_member_dim,
-    labels_along,
+    is_named,
+    is_position,
+    latlon_grid,
+    place_labels,
+    read_areas,
+    read_bounds,
+    read_degrees,
 )
-from climens.cf.geometry import unrotate
-from climens.cf.grids import SAME_PLACE, Auxiliary, Degrees, Grid, check_size
+from climens.cf.sphere import lengths, unit_vectors
 from climens.runtime.errors import InputError
-from climens.storage.dataset import Dataset, is_text, read_numbers, text_attribute
+from climens.runtime.messages import notice, warning
+from climens.storage.dataset import Array, Dataset, text_attribute
+from climens.storage.sources import Source
 
-_STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")
+Reader: TypeAlias = "partial[Grid]"
+"""Reads a grid when it is called. Equal functions and arguments mean the same grid."""
+
+_POSITIONS = ("latitude", "longitude")
+_BIPOLAR_FROM = 66.0  # degrees north, beyond which a tripolar grid leaves its nominal axes
 
 
-def read_grid(path: Path, dataset: Dataset, name: str, ignore: tuple[str, ...] = ()) -> Grid:
+def read_grid(path: Source, dataset: Dataset, name: str, ignore: tuple[str, ...] = ()) -> Grid:
     """The grid of a variable of an open file. Dimensions in `ignore` are not taken for space.
 
     A variable without space is one point, and its grid's only dimension is not in the file.
     """
-    time_dim, _ = find_time(dataset, name)
-    dims = tuple(dim for dim in dataset[name].dims if dim != time_dim and dim not in ignore)
-    lat, lon = (find_position(dataset, name, which, dims) for which in ("latitude", "longitude"))
-    if lon is None and lat is not None and (lat.name,) == lat.dims == _space(dataset, dims):
-        return _zonal(path, dataset, lat)
-    if lat is None or lon is None:
-        grid = _without_positions(path, dataset, name, dims)
-        check_size(grid.shape, f"{path}: {name}")
+    dims = _other_than_time(dataset, name, ignore)
+    if reader := _reader(dataset, name, dims):
+        grid = _with_areas(dataset, name, reader())
+        _warn_if_unweighted(dataset[name], grid)
         return grid
-    return _with_positions(path, dataset, name, lat, lon)
+    space = _space(dataset, dims)
+    lat = find_position(dataset, name, "latitude", dims)
+    if lat is not None and (lat.name,) == lat.dims == space:
+        return _zonal(dataset, lat)
+    if len(space) > 1:
+        raise InputError(
+            f"{path}: {name} has the dimensions {', '.join(space)} but no latitude and longitude "
+            "in degrees, and no grid mapping. Add the coordinates with `cdo setgrid`, or pick "
+            "from extra dimensions with --select"
+        )
+    if not space:
+        return Grid("points", ("place",), (1,))
+    shape = (dataset.sizes[space[0]],)
+    check_size(shape, f"{path}: {name}")
+    labels, label_name = place_labels(dataset, space[0])
+    places = Grid("points", space, shape, labels=labels, names=("lat", "lon", label_name))
+    return _with_areas(dataset, name, places)
 
 
-def bare_grid(path: Path, dataset: Dataset) -> Grid | None:
+def grids_of(
+    path: Source, dataset: Dataset, names: Sequence[str], source_grid: Grid | None = None
+) -> dict[str, Grid]:
+    """The grid of each of these variables that has one. Variables share their grid objects.
+
+    A `source_grid` is the grid of every variable that has its shape, whatever the file says.
+    """
+    known: dict[Any, Grid] = {}
+    found = {}
+    for name in names:
+        dims = _other_than_time(dataset, name)
+        reader = _reader(dataset, name, dims)
+        if source_grid is not None and (along := _dims_like(dataset, dims, source_grid)):
+            own = reader if len(along) == 1 else None
+            key, reader = along, partial(_given, dataset, source_grid, along, own)
+        elif reader is None:
+            continue
+        else:
+            key = (reader.func, reader.args)  # type: ignore[assignment]
+        if key not in known:
+            known[key] = _with_areas(dataset, name, reader())
+        if any(dim in dims for dim in known[key].dims):
+            found[name] = known[key]
+    if source_grid is not None and not any(isinstance(key[0], str) for key in known):
+        raise InputError(
+            f"{path}: none of its variables has the shape of --source-grid, "
+            f"{source_grid}. Give the mesh that the data were made on"
+        )
+    positions = {name for grid in found.values() for name in grid.names}
+    return {name: grid for name, grid in found.items() if name not in positions}
+
+
+def bare_grid(dataset: Dataset) -> Grid | None:
     """The grid of a file that holds coordinates and no field, or None."""
-    dims = tuple(dataset.sizes)
-    found: dict[str, Any] = {}
-    for name in list(dataset.variables)[:3]:  # a variable is never found as its own position
-        for which in ("latitude", "longitude"):
-            variable = find_position(dataset, name, which, dims)
-            if variable is not None and variable.size <= getattr(found.get(which), "size", np.inf):
-                found[which] = variable
-    if len(found) < 2:
-        return None
-    return _with_positions(path, dataset, found["latitude"].name, *map(found.get, sorted(found)))
-
-
-def read_degrees(variable: Any, units_from: Any) -> Degrees:
-    """Angles in degrees, whatever the units of `units_from`; NaN where undefined."""
-    values = read_numbers(variable)
-    if text_attribute(units_from, "units").lower().startswith("rad"):
-        values = np.degrees(values)
-    return np.where(np.abs(values) > 1000, np.nan, values)
-
-
-def _bounds(dataset: Dataset, centre: Any, dims: tuple[str, ...]) -> Degrees | None:
-    """Bounds over `dims` and then corners. Joining files with xarray can add a time dimension."""
-    variable = bounds_of(dataset, centre)
-    if variable is None or not set(dims) < set(variable.dims):
-        return None
-    others = [dim for dim in variable.dims if dim not in dims]
-    order = [variable.dims.index(dim) for dim in (*others[:-1], *dims, others[-1])]
-    return read_degrees(variable, centre).transpose(order)[(0,) * (len(others) - 1)]
-
-
-def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degrees | None:
-    """Ascending pairs around their centres, or None if the file's bounds are of no use."""
-    if bounds is None or bounds.shape[1] != 2:
-        return None
-    offsets = bounds - centres[:, None]
-    if wraps and centres.size > 1:
-        bounds = bounds - 360 * np.round(offsets / 360)
-    bounds = np.sort(bounds)
-    around = (bounds[:, 0] <= centres + SAME_PLACE) & (centres - SAME_PLACE <= bounds[:, 1])
-    return bounds if (around & (bounds[:, 0] < bounds[:, 1])).all() else None
-
-
-def latlon_grid(
-    where: object,
-    lat: Degrees,
-    lon: Degrees,
-    lat_bounds: Degrees | None = None,
-    lon_bounds: Degrees | None = None,
-    names: tuple[str, str, str] = ("lat", "lon", "label"),
-) -> Grid:
-    """A grid of two axes, which are checked. Bounds that cannot be right are left out."""
-    is_ordered = (np.diff(lat) > 0).all() or (np.diff(lat) < 0).all()
-    is_placed = (np.abs(lat) <= 90.01).all() and (np.abs(lon) <= 1000).all()
-    if not (is_ordered and is_placed and np.unique(lon).size == lon.size):
-        raise InputError(
-            f"{where}: {names[0]} or {names[1]} has missing, repeated or unordered values, or "
-            "latitudes beyond 90. Correct the coordinates (in data files, with `cdo setgrid`)"
+    lat, lon = (
+        min(
+            (variable for variable in dataset.variables.values() if is_position(variable, which)),
+            key=lambda variable: (not is_named(variable, which), variable.size),
+            default=None,
         )
-    bounds = _axis_bounds(lat_bounds, lat, False), _axis_bounds(lon_bounds, lon, True)
-    shape = (lat.size, lon.size)
-    return Grid("latlon", names[:2], shape, np.clip(lat, -90, 90), lon, *bounds, names=names)
-
-
-def _with_positions(path: Path, dataset: Dataset, name: str, lat: Any, lon: Any) -> Grid:
-    space = dict.fromkeys(lat.dims + lon.dims)
-    check_size(tuple(dataset.sizes[dim] for dim in space), f"{path}: {name}")
-    y, x = read_degrees(lat, lat), read_degrees(lon, lon)
-    names = (lat.name, lon.name, "label")
-    if not np.isfinite(y).any() or not np.isfinite(x).any() or np.nanmax(np.abs(y)) > 90.01:
-        raise InputError(
-            f"{path}: {lat.name} and {lon.name} do not hold positions in degrees; expected "
-            "latitudes from -90 to 90. Correct the coordinates with `cdo setgrid`"
-        )
-    if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dims != lon.dims or not lat.ndim):
-        bounds = (_bounds(dataset, axis, axis.dims) for axis in (lat, lon))
-        y_bounds, x_bounds = (None if b is None else np.atleast_2d(b) for b in bounds)
-        grid = latlon_grid(path, np.atleast_1d(y), np.atleast_1d(x), y_bounds, x_bounds, names)
-        axes = tuple(axis.dims[0] if axis.ndim else axis.name for axis in (lat, lon))
-        return replace(grid, dims=axes)
-    dims = lat.dims
-    if set(dims) != set(lon.dims) or len(dims) > 2:
-        raise InputError(
-            f"{path}: {lat.name}{dims} and {lon.name}{lon.dims} do not describe one grid; "
-            "expected two axes, or two arrays over the same one or two dimensions"
-        )
-    x = x.transpose([lon.dims.index(dim) for dim in dims])
-    y_bounds, x_bounds = _bounds(dataset, lat, dims), _bounds(dataset, lon, dims)
-    if y_bounds is None or x_bounds is None or y_bounds.shape[-1] < 3:
-        y_bounds = x_bounds = None
-    if len(dims) == 2:
-        extras = _auxiliaries(dataset, name, dims)
-        if not extras and y_bounds is None and (y == y[:, :1]).all() and (x == x[:1]).all():
-            return replace(latlon_grid(path, y[:, 0], x[0], names=names), dims=dims)
-        return Grid("curvilinear", dims, y.shape, y, x, y_bounds, x_bounds, None, extras, names)
-    labels, label_name = _labels(dataset, dims[0]) if y_bounds is None else (None, "label")
-    names = (lat.name, lon.name, label_name)
-    return Grid("points", dims, y.shape, y, x, y_bounds, x_bounds, labels, names=names)
-
-
-def _labels(dataset: Dataset, dim: str) -> tuple[tuple[str, ...] | None, str]:
-    """The labels of places and their variable's name. A mere numbering identifies nothing."""
-    labels = labels_along(dataset, dim)
-    count = dataset.sizes[dim]
-    if labels in (tuple(map(str, range(count))), tuple(map(str, range(1, count + 1)))):
-        labels = None
-    texts = [n for n, v in dataset.variables.items() if is_text(v) and v.dims[:1] == (dim,)]
-    return labels, texts[0] if len(texts) == 1 and texts[0] != dim else f"{dim}_name"
-
-
-def projection_of(dataset: Dataset, name: str) -> Any:
-    """A variable's grid mapping; None if it has none, or one that only gives the Earth's shape."""
-    mapping = dataset.variables.get(text_attribute(dataset[name], "grid_mapping"))
-    if mapping is None or text_attribute(mapping, "grid_mapping_name") == "latitude_longitude":
+        for which in _POSITIONS
+    )
+    if lat is None or lon is None:
         return None
-    return mapping
+    dims = _other_than_time(dataset, lat.name) + lon.dims
+    return _by_positions(dataset, lat, lon, None, dims)()
 
 
-def _auxiliaries(dataset: Dataset, name: str, dims: tuple[str, ...]) -> tuple[Auxiliary, ...]:
-    def kept(variable: Any) -> dict[str, Any]:
-        return {k: v for k, v in variable.attrs.items() if k not in _STORAGE_ATTRIBUTES}
-
-    if (mapping := projection_of(dataset, name)) is None:
-        return ()
-    axes = [
-        Auxiliary(dim, (dim,), read_numbers(axis), kept(axis))
-        for dim in dims
-        if (axis := coordinate(dataset, dim)) is not None
-    ]
-    return (*axes, Auxiliary(mapping.name, (), np.array(0, np.int32), kept(mapping)))
+def _other_than_time(dataset: Dataset, name: str, ignore: tuple[str, ...] = ()) -> tuple[str, ...]:
+    time_dim, _ = find_time(dataset, name)
+    return tuple(dim for dim in dataset[name].dims if dim != time_dim and dim not in ignore)
 
 
 def _space(dataset: Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
@@ -179,28 +126,194 @@ def _space(dataset: Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dim for dim in space if dataset.sizes[dim] > 1) or space[-1:]
 
 
-def _zonal(path: Path, dataset: Dataset, lat: Any) -> Grid:
-    """Zonal means, as rows that go round the globe, so that they are weighted by area."""
-    bounds = _bounds(dataset, lat, lat.dims), np.array([[-180.0, 180.0]])
-    names = (lat.name, "lon", "label")
-    return latlon_grid(path, read_degrees(lat, lat), np.zeros(1), *bounds, names)
+def _reader(dataset: Dataset, name: str, dims: tuple[str, ...]) -> "Reader | None":
+    """How to read the grid of a variable that may lie along `dims`; None if it has no positions."""
+    variable, mapping = dataset[name], projections.projection_of(dataset, name)
+    for topology in meshes.topologies(dataset):
+        if text_attribute(variable, "mesh") in ("", topology.name):
+            for location, dim in meshes.ugrid_dimensions(dataset, topology).items():
+                if dim in dims:
+                    return partial(meshes.read_ugrid, dataset, topology, location)
+    if meshes.is_mpas(dataset) and dataset["latCell"].dims[0] in dims:
+        return partial(meshes.read_mpas, dataset)
+    if mapping and healpix.is_healpix(mapping) and (space := _space(dataset, dims)):
+        return partial(
+            healpix.read_healpix, dataset, mapping, max(space, key=dataset.sizes.__getitem__)
+        )
+    for dim in dims:
+        if (index := coordinate(dataset, dim)) is not None and "compress" in index.attrs:
+            return partial(_gathered, dataset, index)
+    rows = [text_attribute(variable, f"CDI_grid_{key}") for key in ("latitudes", "reduced_points")]
+    if dims and set(rows) <= dataset.variables.keys():
+        return partial(boxes.reduced_grid, dataset, dataset[rows[0]], dataset[rows[1]], dims[-1])
+    lat, lon = (find_position(dataset, name, which, dims) for which in _POSITIONS)
+    if (lat is None or lon is None) and len(dims) > 1:
+        repeated = tuple(dim for dim in variable.dims if dim not in dims)
+        lat, lon = (find_position(dataset, name, which, dims, repeated) for which in _POSITIONS)
+    if lat is not None and lon is not None:
+        return _by_positions(dataset, lat, lon, mapping, dims)
+    mapping = mapping or next(iter(projections.mappings_of(dataset, name)), None)
+    if mapping is not None and (axes := projections.find_axes(dataset, dims)):
+        return partial(projections.mapped_grid, dataset, mapping, *axes)
+    return None
 
 
-def _without_positions(path: Path, dataset: Dataset, name: str, dims: tuple[str, ...]) -> Grid:
-    space = _space(dataset, dims)
-    if len(space) <= 1:
-        if not space:
-            return Grid("points", ("place",), (1,))
-        labels, label_name = _labels(dataset, space[0])
-        shape = (dataset.sizes[space[0]],)
-        return Grid("points", space, shape, labels=labels, names=("lat", "lon", label_name))
-    extras = _auxiliaries(dataset, name, space[-2:])
-    if len(extras) == 3 and "grid_north_pole_latitude" in extras[2].attrs:
-        check_size(tuple(axis.values.size for axis in extras[:2]), f"{path}: {name}")
-        y, x = sorted(extras[:2], key=lambda a: "lon" in a.attrs.get("standard_name", a.name))
-        lat, lon = unrotate(y.values, x.values, extras[2].attrs)
-        return Grid("curvilinear", (y.name, x.name), lat.shape, lat, lon, auxiliaries=extras)
-    raise InputError(
-        f"{path}: {name} has the dimensions {', '.join(space)} but no latitude and longitude. "
-        "Add the coordinates with `cdo setgrid`, or pick from extra dimensions with --select"
+def _by_positions(
+    dataset: Dataset, lat: Array, lon: Array, mapping: Array | None, dims: tuple[str, ...]
+) -> Reader:
+    if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dims != lon.dims or not lat.ndim):
+        return partial(_from_axes, dataset, lat, lon, mapping)
+    own = tuple(dim for dim in lat.dims if dim in dims)
+    if len(own) > 2:  # joining members with xarray repeats the positions for each
+        own = tuple(dim for dim in own if not is_member_dim(dataset, dim))
+    if len(own) == 1:
+        return partial(_points, dataset, lat, lon, own[0])
+    return partial(_from_arrays, dataset, lat, lon, mapping, own)
+
+
+def _from_arrays(
+    dataset: Dataset, lat: Array, lon: Array, mapping: Array | None, dims: tuple[str, ...]
+) -> Grid:
+    return arrays_grid(dataset, lat, lon, dims, projections.auxiliaries(dataset, mapping, dims))
+
+
+def _from_axes(dataset: Dataset, lat: Array, lon: Array, mapping: Array | None) -> Grid:
+    """The grid of two axes, unless the file shows that they are not true positions."""
+    dims = (*lat.dims, *lon.dims)
+    arrays = [v for v in dataset.variables.values() if v.ndim == 2 and set(v.dims) == set(dims)]
+    true_lat, true_lon = (
+        next((v for v in arrays if is_named(v, which) and is_position(v, which)), None)
+        for which in _POSITIONS
     )
+    if true_lat is not None and true_lon is not None:
+        true = _from_arrays(dataset, true_lat, true_lon, mapping, dims)
+        axes = np.meshgrid(read_degrees(lat, lat), read_degrees(lon, lon), indexing="ij")
+        if _farthest(true, axes[0].ravel(), axes[1].ravel()) > 5 * SAME_PLACE:
+            return true
+    elif mapping is not None and len(dims) == 2 and _are_rotated(dataset, lat, mapping):
+        return projections.mapped_grid(dataset, mapping, lat, lon)
+    grid = axes_grid(dataset, lat, lon)
+    is_nominal = true_lat is None and "nominal" in text_attribute(lat, "long_name").lower()
+    if is_nominal and grid.positions()[0].max() > _BIPOLAR_FROM:
+        warning(
+            f"{dataset.source}: {lat.name} is called nominal, and is not the true latitude in the "
+            "Arctic of a tripolar grid. If this is one, add geolat and geolon from the model's "
+            "static file, or to regrid give that file as --source-grid"
+        )
+    return grid
+
+
+def _are_rotated(dataset: Dataset, lat: Array, mapping: Array) -> bool:
+    """Whether an axis that passes for latitude is that of the variable's rotated pole."""
+    if not projections.is_rotated(mapping):
+        return False
+    if text_attribute(lat, "standard_name") != "latitude":
+        notice(f"{dataset.source}: {lat.name} is a rotated latitude, as {mapping.name} shows")
+        return True
+    values = read_degrees(lat, lat)
+    is_untilted = float(mapping.attrs["grid_north_pole_latitude"]) == 90
+    # A rotated domain lies on its own equator, and a global grid needs no rotation.
+    if is_untilted or values.min() > 0 or values.max() < 0 or np.ptp(values) > 150:
+        warning(
+            f"{dataset.source}: {lat.name} is read as true latitude, as its standard name says, "
+            f"and the rotated pole in {mapping.name} as left over from an earlier grid"
+        )
+        return False
+    raise InputError(
+        f"{dataset.source}: {lat.name} is called true latitude, but {mapping.name} gives a rotated "
+        "pole. If the axes are rotated, set their standard names to grid_latitude and "
+        "grid_longitude; if not, delete the grid_mapping attribute"
+    )
+
+
+def _farthest(grid: Grid, lat: Any, lon: Any) -> float:
+    """About the most degrees by which a grid's centres lie from these."""
+    apart = lengths(unit_vectors(*grid.centres()) - unit_vectors(lat, lon))
+    return float(np.degrees(np.nan_to_num(apart).max()))
+
+
+def _points(dataset: Dataset, lat: Array, lon: Array, dim: str) -> Grid:
+    """A mesh with bounds, or stations, or a list of the cells of a regular or reduced grid."""
+    grid = arrays_grid(dataset, lat, lon, (dim,))
+    if grid.has_cells:
+        return grid
+    labels, label_name = place_labels(dataset, dim)
+    if not labels and "featureType" not in dataset.attrs:
+        grid = boxes.with_boxes(grid)
+    return replace(grid, labels=labels, names=(lat.name, lon.name, label_name))
+
+
+def _gathered(dataset: Dataset, index: Array) -> Grid:
+    """The cells that CF's compression by gathering keeps."""
+    dims = tuple(text_attribute(index, "compress").split())
+    lat, lon = (find_position(dataset, index.name, which, dims) for which in _POSITIONS)
+    whole = None if lat is None or lon is None else _by_positions(dataset, lat, lon, None, dims)()
+    cells = index[...].astype(np.intp)
+    if whole is None or sorted(whole.dims) != sorted(dims) or not cells.size:
+        raise InputError(
+            f"{dataset.source}: {index.name} gathers cells from {', '.join(dims)}; expected the "
+            "two dimensions of a grid with latitudes and longitudes"
+        )
+    if cells.min() < 0 or cells.max() >= whole.size:
+        raise InputError(
+            f"{dataset.source}: {index.name} has cell numbers outside 0 to {whole.size - 1}. "
+            "Count them from 0, as CF does"
+        )
+    cells = (
+        cells if whole.dims == dims else np.arange(whole.size).reshape(whole.shape).T.flat[cells]
+    )
+    return boxes.gathered(whole, cells, index.dims[0])
+
+
+def _zonal(dataset: Dataset, lat: Array) -> Grid:
+    """Zonal means, as rows that go round the globe, so that they are weighted by area."""
+    bounds = read_bounds(dataset, lat, lat.dims), np.array([[-180.0, 180.0]])
+    names = (lat.name, "lon", "label")
+    return latlon_grid(dataset.source, read_degrees(lat, lat), np.zeros(1), *bounds, names)
+
+
+def _with_areas(dataset: Dataset, name: str, grid: Grid) -> Grid:
+    """Cells without outlines are weighted by the areas that the file states."""
+    if grid.has_cells or grid.areas is not None:
+        return grid
+    stated = area_variable(dataset, name, grid.dims)
+    return grid if stated is None else replace(grid, areas=read_areas(stated))
+
+
+def _warn_if_unweighted(variable: Array, grid: Grid) -> None:
+    measures = text_attribute(variable, "cell_measures")
+    is_unweighted = not grid.has_cells and grid.areas is None and not grid.labels
+    if is_unweighted and "area:" in measures and grid.size > 1:
+        warning(
+            f"{variable.source}: {variable.name} has no cell bounds, and the file lacks its "
+            f"cell_measures ({measures}), so its cells weigh the same. Add them with `ncks -A`"
+        )
+
+
+def _dims_like(dataset: Dataset, dims: tuple[str, ...], grid: Grid) -> tuple[str, ...] | None:
+    """The last dimensions that have a grid's shape, or the last one that has all its cells."""
+    for shape in (grid.shape, (grid.size,)):
+        for start in range(len(dims) - len(shape), -1, -1):
+            along = dims[start : start + len(shape)]
+            if tuple(dataset.sizes[dim] for dim in along) == shape:
+                return along
+    return None
+
+
+def _given(dataset: Dataset, grid: Grid, dims: tuple[str, ...], own: "Reader | None") -> Grid:
+    """A grid from another file, along these dimensions. It must suit the file's `own` centres."""
+    if len(dims) < len(grid.shape):
+        grid = (
+            boxes.gathered(grid, np.arange(grid.size), dims[0])
+            if grid.has_rows
+            else flattened(grid)
+        )
+    stated = own() if own and own.func is not meshes.read_ugrid else None
+    if stated is not None and stated.size == grid.size:
+        width = math.degrees(math.sqrt(area_weights(grid).max())) if grid.has_cells else 0
+        if (apart := _farthest(grid, *stated.centres())) > width + 5 * SAME_PLACE:
+            raise InputError(
+                f"{dataset.source}: its cells lie up to {apart:.3g} degrees from those of "
+                "--source-grid. Give the mesh that the data were made on"
+            )
+    return replace(grid, dims=dims, auxiliaries=())

@@ -46,9 +46,9 @@ class Grid:
     |---|---|---|
     | `latlon` | the two axes | (n, 2) for each axis, each pair ascending |
     | `curvilinear` | 2-D | (rows, columns, 4) |
-    | `points` | 1-D, or None for regions known only by label | (n, corners) for a mesh |
+    | `points` | in `shape`, or None for regions known by label | (*shape, corners) for a mesh |
 
-    A position that the file leaves undefined is NaN.
+    A position that the file leaves undefined is NaN. A cubed sphere is a mesh of three dimensions.
     """
 
     kind: Literal["latlon", "curvilinear", "points"]
@@ -62,6 +62,10 @@ class Grid:
     auxiliaries: tuple[Auxiliary, ...] = field(default=())
     names: tuple[str, str, str] = ("lat", "lon", "label")
     """What the latitude, longitude and label variables are called."""
+    areas: NDArray[np.float64] | None = None
+    """Steradians, where outlines are lacking or approximate. Use `geometry.area_weights`."""
+    polygons: NDArray[np.object_] | None = None
+    """A shapely geometry for each place, if the places are provinces or the like."""
 
     @property
     def is_separable(self) -> bool:
@@ -115,6 +119,7 @@ class Grid:
             return f"{size} labelled places" if self.labels else f"{size} places without positions"
         layout = {"latlon": "latitude-longitude", "points": "mesh"}.get(self.kind, self.kind)
         noun = f"{layout} cells" if self.has_rows or self.has_cells else "points"
+        noun = noun if self.polygons is None else "polygons"
         lat, lon = (f"{np.nanmin(a):.6g} to {np.nanmax(a):.6g}" for a in (self.lat, self.lon))
         return f"{size} {noun} (lat {lat}, lon {lon})"
 
@@ -222,6 +227,7 @@ def crop(grid: Grid, region: Region) -> tuple[Grid, Cells, NDArray[np.bool_]]:
     Returns that part, the cells of `grid` that it is made of, and which of those are inside the
     region: all, unless the grid is curvilinear.
     """
+    grid = grid if grid.has_rows else flattened(grid)
     lat, lon = grid.positions()
     rows, columns = region.holds_lat(lat), region.holds_lon(lon)
     inside = np.outer(rows, columns) if grid.is_separable else rows & columns
@@ -258,6 +264,20 @@ def subgrid(grid: Grid, picks: list[Cells]) -> Grid:
         lon=take(grid.lon, x),
         lat_bounds=take(grid.lat_bounds, y),
         lon_bounds=take(grid.lon_bounds, x),
+        areas=take(grid.areas, grid.dims),
+        polygons=take(grid.polygons, grid.dims),
         labels=grid.labels and tuple(grid.labels[cell] for cell in picks[0]),
         auxiliaries=tuple(a._replace(values=take(a.values, a.dims)) for a in grid.auxiliaries),
     )
+
+
+def flattened(grid: Grid, dim: str = "cell") -> Grid:
+    """The same cells along one dimension. Not for a separable grid, whose positions are axes."""
+    if len(grid.shape) == 1:
+        return grid
+
+    def flat(values: Any) -> Any:
+        return None if values is None else values.reshape(-1, *values.shape[len(grid.shape) :])
+
+    arrays = map(flat, (grid.lat, grid.lon, grid.lat_bounds, grid.lon_bounds))
+    return Grid("points", (dim,), (grid.size,), *arrays, names=grid.names, areas=flat(grid.areas))  # type: ignore[misc]

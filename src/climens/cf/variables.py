@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from climens.cf.grid_variables import grid_variables
 from climens.cf.quantities import Quantity
 from climens.cf.recognition import recognise
 from climens.cf.spelling import spelled
@@ -148,7 +149,7 @@ def describe(path: Source, dataset: Dataset, name: str) -> Variable:
 
 def data_variables(dataset: Dataset) -> list[str]:
     """The numeric variables that are not coordinates, bounds or other descriptions of data."""
-    linked = set(dataset.sizes)
+    linked = set(dataset.sizes) | grid_variables(dataset)
     for variable in dataset.variables.values():
         for link in _LINKS:
             linked.update(text_attribute(variable, link).split())

@@ -6,7 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from climens.cli.options import Call, OutFileOrDirectory, RegionBox, Select, shared_options
+from climens.cli.options import (
+    AreaName,
+    Call,
+    OutFileOrDirectory,
+    RegionBox,
+    Select,
+    shared_options,
+)
 
 
 class Method(StrEnum):
@@ -20,8 +27,8 @@ class Method(StrEnum):
 
 
 _GRID = (
-    "Target: a NetCDF file, a CDO grid description file, a CDO name (r360x180, global_1, F32, "
-    "n32), or a spacing in degrees."
+    "Target: a NetCDF file or mesh, polygons, a CDO grid description file, a CDO name (r360x180, "
+    "global_1, F32, t63grid, zonal_5, hpz7), or a spacing in degrees."
 )
 
 
@@ -48,6 +55,15 @@ def command(
         Option(help="Only these fields, like tas,pr.", metavar="NAMES", rich_help_panel="Reading"),
     ] = None,
     select: Select = None,
+    source_grid: Annotated[
+        Path | None,
+        Option(
+            help="The file that holds the inputs' own grid or mesh.",
+            metavar="FILE",
+            rich_help_panel="Reading",
+        ),
+    ] = None,
+    area_name: AreaName = None,
 ) -> None:
     """Bring every field of NetCDF files to another grid.
 

@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from climens.cf.geometry import cell_areas, lat_edges, lon_edges, unit_vectors
+from climens.cf.geometry import area_weights, lat_edges, lon_edges
 from climens.cf.grids import SAME_PLACE, Cells, Grid, Region, crop
+from climens.cf.sphere import unit_vectors
 from climens.climate_indices.index import Floats, UnavailableError
 from climens.regridding.nearest import nearest_cells
 from climens.regridding.separable import conservative
@@ -110,7 +111,7 @@ class BoxCells:
         """A row for each tile. Together they sum to 1."""
         part, cells = _near(source, self.region)
         lat, lon = part.centres()
-        areas = cell_areas(part)
+        areas = area_weights(part)
         chosen = np.flatnonzero(self.region.holds_lat(lat) & self.region.holds_lon(lon))
         if not (chosen := chosen[areas[chosen] > 0]).size:
             raise UnavailableError(f"no cell centre lies in {self.region} (W,E,S,N)")
@@ -175,7 +176,7 @@ def _area_means(source: Grid, target: Grid, region: Region) -> Sparse:
     edges, west = lat_edges(target), lon_edges(target)[0, 0]
     row = np.searchsorted(edges[:, 1], lat - SAME_PLACE)
     column = (lon - west + SAME_PLACE) % 360 // STEP
-    areas = cell_areas(part)
+    areas = area_weights(part)
     used = np.flatnonzero((lat >= edges[0, 0]) & (row < height) & (column < width) & (areas > 0))
     rows = row[used] * width + column[used].astype(np.intp)
     weights = from_entries(rows, used, areas[used], target.size)

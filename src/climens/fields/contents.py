@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import by_preference, find_position, find_time, read_stamps, selected_entries
+from climens.cf.axes import by_preference, find_time, read_stamps, selected_entries
 from climens.cf.calendars import Stamps
-from climens.cf.grid_reading import projection_of, read_grid
+from climens.cf.grid_reading import grids_of
+from climens.cf.grid_variables import grid_variables, staggered_dims
 from climens.cf.grids import Grid
+from climens.cf.projections import projection_of
 from climens.cf.units import as_stored
 from climens.cf.variables import data_variables
 from climens.fields.parts import UNDATED, Part
 from climens.fields.valid_range import with_sound_range
+from climens.fields.vectors import turned
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -59,40 +62,24 @@ class Contents:
         return [name, *[bounds for bounds in names if bounds in self.copies][:1]]
 
 
-def grids_of(path: Source, dataset: Dataset, names: Sequence[str]) -> dict[str, Grid]:
-    """The grid of each of these variables that has one. Variables share their grid objects."""
-    known: dict[tuple[str, ...], Grid] = {}
-    found = {}
-    for name in names:
-        dims = dataset[name].dims
-        space = tuple(dim for dim in dims if dim != find_time(dataset, name)[0])
-        lat, lon = (find_position(dataset, name, w, space) for w in ("latitude", "longitude"))
-        if lat is not None and lon is not None:
-            key = (lat.name, lon.name) if lat.ndim + lon.ndim else ()
-        else:
-            key = (
-                space[-2:]
-                if len(space) > 1 and text_attribute(dataset[name], "grid_mapping")
-                else ()
-            )
-        if key:
-            known[key] = found[name] = known.get(key) or read_grid(path, dataset, name)
-    positions = {name for grid in found.values() for name in grid.names}
-    return {n: grid for n, grid in found.items() if n not in positions and grid.lat is not None}
-
-
 def read_contents(
-    path: Source, wanted: Sequence[str], select: Mapping[str, object], job: Job, dated: bool = False
+    path: Source,
+    wanted: Sequence[str],
+    select: Mapping[str, object],
+    job: Job,
+    dated: bool = False,
+    source_grid: Grid | None = None,
 ) -> Contents:
     """The `wanted` fields (default: all) with the variables that they need, and all others.
 
-    Dates are decoded only if they are to be `dated`, as they must be for joining.
+    Dates are decoded only if they are to be `dated`, as they must be for joining. Vectors along
+    the grid's axes are turned to east and north. `source_grid` stands for the file's own grid.
     """
     with open_file(path) as dataset:
-        grids = grids_of(path, dataset, list(dict.fromkeys(_candidates(dataset))))
+        grids = grids_of(path, dataset, list(dict.fromkeys(_candidates(dataset))), source_grid)
         names = _chosen(path, dataset, grids, wanted)
         windows = {dim: slice(0, size) for dim, size in dataset.sizes.items()}
-        space = {dim for grid in grids.values() for dim in grid.dims}
+        space = {dim for grid in grids.values() for dim in grid.dims} | staggered_dims(dataset)
         for key in select:
             picked = [selected_entries(path, dataset, name, {key: select[key]}) for name in names]
             if key not in {*windows, *dataset.variables} or any(space & at.keys() for at in picked):
@@ -106,11 +93,10 @@ def read_contents(
         stamps = read_stamps(path, dataset, time) if dated and time is not None else UNDATED
         if time is not None and "climatology" in time.attrs:
             stamps = stamps._replace(bounds=None)
-        fields = {
-            name: [_whole_part(dataset, name, grids[name], stamps, time_dim, windows)]
-            for name in names
-        }
+        parts = {n: _whole_part(dataset, n, grids[n], stamps, time_dim, windows) for n in names}
+        fields = {name: [part] for name, part in turned(dataset, parts, grids).items()}
         of_grid = {name for grid in grids.values() for name in grid.names[:2]}
+        of_grid |= grid_variables(dataset)
         of_grid |= {
             text_attribute(dataset[n], "bounds") for n in of_grid & dataset.variables.keys()
         }
@@ -125,7 +111,7 @@ def read_contents(
         copies = {variable.name: _copy(variable, windows) for variable in others}
         if dataset.groups:
             notice(f"{path}: the groups {listing(dataset.groups)} are left out")
-        used = {*fields, *copies, *of_grid, *(grids if wanted else ())}
+        used = {*names, *copies, *of_grid, *(grids if wanted else ())}
         return Contents(
             dataset.attrs,
             fields,
@@ -149,7 +135,8 @@ def _chosen(
     if not grids:
         raise InputError(
             f"{path}: none of its variables ({listing(data_variables(dataset)) or 'none'}) lies "
-            "on latitudes and longitudes. Add the coordinates with `cdo setgrid`"
+            "on latitudes and longitudes in degrees, or has a grid mapping. If the grid is kept "
+            "in another file, give that to regrid as --source-grid"
         )
     if absent := [name for name in wanted if name not in grids]:
         raise InputError(

@@ -8,6 +8,7 @@ from climens.cf.calendars import TIME_UNITS, step_bounds
 from climens.cf.conversion import is_temperature
 from climens.cf.geometry import lat_edges, lon_edges
 from climens.cf.grids import Grid
+from climens.cf.sphere import EARTH_RADIUS
 from climens.cf.timeline import MONTH, Timeline
 from climens.outputs.output import Output
 
@@ -82,7 +83,53 @@ def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
         along = tuple(prefix + dim for dim in extra.dims)
         output.add(prefix + extra.name, along, extra.values, **extra.attrs)
         mapping = mapping if extra.dims else prefix + extra.name
-    return Placement(dims, {"coordinates": " ".join(linked), "grid_mapping": mapping})
+    attrs = {"coordinates": " ".join(linked), "grid_mapping": mapping}
+    if grid.areas is not None and not grid.has_cells:
+        attrs["cell_measures"] = f"area: {prefix}cell_area"
+        square_metres = grid.areas * EARTH_RADIUS**2
+        output.add(f"{prefix}cell_area", dims, square_metres, standard_name="cell_area", units="m2")
+    if grid.polygons is not None:
+        attrs["geometry"] = _write_polygons(output, grid.polygons, dims, prefix, f"{lat} {lon}")
+    return Placement(dims, attrs)
+
+
+def _write_polygons(
+    output: Output, shapes: Any, dims: tuple[str, ...], prefix: str, coordinates: str
+) -> str:
+    """Write CF's geometries (section 7.5), and return the name of their container."""
+    import shapely
+
+    rings, part_of = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shapes)), True)
+    lon, lat = shapely.get_coordinates(rings).T
+    counts = {
+        "node_count": (dims, shapely.get_num_coordinates(shapes), "nodes of each area"),
+        "part_node_count": (
+            (f"{prefix}part",),
+            shapely.get_num_coordinates(rings),
+            "nodes of each ring",
+        ),
+        "interior_ring": ((f"{prefix}part",), np.diff(part_of, prepend=-1) == 0, "1 for a hole"),
+    }
+    for name, (along, values, meaning) in counts.items():
+        output.add(prefix + name, along, values.astype(np.int32), long_name=meaning)
+    for name, values, units, axis in (
+        ("longitude", lon, "degrees_east", "X"),
+        ("latitude", lat, "degrees_north", "Y"),
+    ):
+        attrs: dict[str, Any] = {"standard_name": name, "units": units, "axis": axis}
+        output.add(f"{prefix}node_{name}", (f"{prefix}node",), values, can_miss=False, **attrs)
+    links: dict[str, Any] = {name: prefix + name for name in counts}
+    output.add(
+        f"{prefix}polygons",
+        (),
+        np.int32(0),
+        long_name="outlines of the areas",
+        geometry_type="polygon",
+        node_coordinates=f"{prefix}node_longitude {prefix}node_latitude",
+        coordinates=coordinates,
+        **links,
+    )
+    return f"{prefix}polygons"
 
 
 def units_attributes(units: str, *, is_difference: bool = False) -> dict[str, Any]:

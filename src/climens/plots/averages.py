@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import cell_areas
+from climens.cf.geometry import area_weights
 from climens.cf.grids import Cells, Grid, by_label, match
 from climens.fields.field import Field
 from climens.fields.staging import tiles
@@ -64,7 +64,7 @@ def weights_over(field: Field, grid: Grid, areas: Floats) -> Weights | None:
     have_cells = same is None and own.has_cells and grid.has_cells
     if have_cells and spacing(own) < 0.75 * spacing(grid):  # the nearest would be a mere sample
         within = _nearest(grid, own, np.arange(own.size))
-        return np.asarray(cell_areas(own) * (within >= 0) * (areas[within] > 0), np.float32)
+        return np.asarray(area_weights(own) * (within >= 0) * (areas[within] > 0), np.float32)
     return np.bincount(cells[found], areas[wanted][found], own.size).astype(np.float32)
 
 

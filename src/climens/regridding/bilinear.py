@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import originals, to_degrees
+from climens.cf.geometry import originals
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
+from climens.cf.sphere import to_degrees
 from climens.kernels.box_tree import Boxes
 from climens.kernels.interpolation import around_nodes, in_polygons, in_triangles
 from climens.kernels.sphere import Floats

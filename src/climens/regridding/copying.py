@@ -21,7 +21,7 @@ _OF_OLD_STORAGE = re.compile(
 )
 _OF_OLD_GRID = re.compile(
     r"cell_measures|coordinates|grid_mapping|CDI_grid_.*|number_of_grid_in_reference|regrid_method|"
-    r"associated_files|mesh|location|GRIB_(N[xy]?|numberOfPoints|grid.*|[ij][A-Z].*|.*GridPoint.*)"
+    r"associated_files|mesh|location|geometry|GRIB_(N[xy]?|numberOfPoints|grid.*|[ij][A-Z].*|.*GridPoint.*)"
 )
 _OF_OLD_FILE = re.compile(
     r"_.*|geospatial_(lat|lon|bounds).*|(nominal|grid|horizontal|spatial)_resolution|grid(_type)?|"
@@ -141,4 +141,6 @@ def field_attributes(
         "ancillary_variables": _linked(old, "ancillary_variables", present),
         "coordinates": coordinates.strip(),
         "grid_mapping": place.attrs["grid_mapping"] or _linked(old, "grid_mapping", present),
+        "cell_measures": place.attrs.get("cell_measures"),
+        "geometry": place.attrs.get("geometry"),
     }

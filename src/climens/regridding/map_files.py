@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import cell_areas, corners
-from climens.cf.grid_reading import latlon_grid, read_degrees
 from climens.cf.grids import Cells, Degrees, Grid, check_size
+from climens.cf.positions import latlon_grid, read_degrees
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job

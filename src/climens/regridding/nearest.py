@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from climens.cf.geometry import (
     eastward,
+    in_gap,
     is_periodic,
     lat_edges,
     lon_edges,
@@ -109,6 +110,8 @@ def _on_axes(source: Grid, lat: Degrees, lon: Degrees) -> Cells:
     phi, apart = np.radians(lat), np.radians(offset - east[column])
     rows = np.argsort(have_lat)
     row = _closest(have_lat[rows], np.degrees(np.arctan2(np.sin(phi), np.cos(phi) * np.cos(apart))))
+    inside &= ~in_gap(east, edges[columns], offset)
+    inside &= ~in_gap(have_lat[rows], lat_edges(source)[rows], lat)
     south, north = reached_poles(source)
     inside &= lat >= (-90 if south else lat_edges(source).min()) - SAME_PLACE
     inside &= lat <= (90 if north else lat_edges(source).max()) + SAME_PLACE

@@ -10,15 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import (
-    distinct_points,
-    eastward,
-    is_periodic,
-    originals,
-    signed_areas,
-    unit_vectors,
-)
+from climens.cf.geometry import eastward, is_periodic, originals
 from climens.cf.grids import Cells, Degrees, Grid
+from climens.cf.sphere import distinct_points, signed_areas, unit_vectors
 from climens.regridding.bilinear import bilinear, is_closed
 from climens.regridding.patch_batches import Discs, batches, discs
 from climens.regridding.search import outlines

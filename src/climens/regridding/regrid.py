@@ -38,6 +38,8 @@ def regrid(
     weights: PathLike | None = None,
     min_coverage: float = 0.5,
     var: str | Sequence[str] | None = None,
+    source_grid: Input | None = None,
+    area_name: str | None = None,
     select: Mapping[str, object] | None = None,
     **options: Unpack[Options],
 ) -> list[Path]:
@@ -48,6 +50,9 @@ def regrid(
     of CDO's names, or a spacing in degrees; `region` (W, E, S, N) limits it. `method` is
     conservative (the default), bilinear, nearest, majority or patch. `weights` is a SCRIP or
     ESMF map file, which is written if it does not exist.
+
+    `grid` may also be a file of polygons, named by the field `area_name`, which gives area means.
+    `source_grid` is a file that holds the inputs' own grid.
 
     Missing cells are left out slice by slice. A target cell is missing where less than
     `min_coverage` of it has values. `var` and `select` limit the fields and their other dimensions.
@@ -63,8 +68,10 @@ def regrid(
     names = lists.names(var)
     with Job(options, among_outputs(output)) as job:
         paths = resolve(files, job)
-        grid_files, target_grid = _target(grid, box, job)
-        inputs_of = _inputs_of_outputs(paths, output, [*grid_files, *filter(None, [map_path])], job)
+        grid_files, target_grid = _target(grid, box, area_name, job)
+        mesh_files = [] if source_grid is None else [resolve_one(source_grid, job, "source grid")]
+        others = [*grid_files, *mesh_files, *filter(None, [map_path])]
+        inputs_of = _inputs_of_outputs(paths, output, others, job)
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -72,11 +79,17 @@ def regrid(
             "min_coverage": min_coverage,
             "var": names or None,
             "select": dict(select or {}) or None,
+            "area_name": area_name,
         }
-        read = partial(read_contents, wanted=names, select=select or {}, job=job)
+        mesh = file_grid(mesh_files[0]) if mesh_files else None
+        read = partial(read_contents, wanted=names, select=select or {}, job=job, source_grid=mesh)
 
         def plan(maps: list[Path]) -> list[Destination]:
-            shared = {"grid": grid_files, "weights": maps}
+            shared: dict[str, Sequence[Source]] = {
+                "grid": grid_files,
+                "source_grid": mesh_files,
+                "weights": maps,
+            }
             return [
                 plan_output(path, job, "regrid", {"files": inputs, **shared}, settings)
                 for path, inputs in inputs_of.items()
@@ -108,17 +121,19 @@ def regrid(
 
 
 def _target(
-    grid: Input | float | None, region: Region | None, job: Job
+    grid: Input | float | None, region: Region | None, area_name: str | None, job: Job
 ) -> tuple[list[Source], Callable[[], Grid]]:
     """The file that the target grid comes from, if any, and a function that makes the grid."""
     if grid is None and region:
         raise UsageError("--region needs --grid; a map file's target grid is used whole")
     is_name = isinstance(grid, str | os.PathLike) and not os.path.isfile(grid)
     if grid is None or isinstance(grid, int | float) or is_name:
+        if area_name:
+            raise UsageError("--area-name needs a file of polygons as --grid")
         name = f"{grid:.12f}" if isinstance(grid, int | float) else str(grid)
         return [], cache(lambda: named_grid(name, region))
     path = resolve_one(grid, job, "grid")
-    return [path], cache(lambda: within(file_grid(path), region))
+    return [path], cache(lambda: within(file_grid(path, area_name), region))
 
 
 def _inputs_of_outputs(

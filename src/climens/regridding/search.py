@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +17,6 @@ Result = TypeVar("Result")
 
 CELLS_AT_ONCE = 16_384
 """Few enough that their corners stay in the processor's cache."""
-_corners = lru_cache(2)(corners)
 
 
 def in_blocks(function: Callable[[slice], Result], count: int, threads: int) -> list[Result]:
@@ -42,9 +40,9 @@ def vectors_of(lat: Degrees, lon: Degrees) -> Floats:
 
 def outlines(grid: Grid, cells: slice | Cells) -> tuple[Degrees, Degrees]:
     """The corners of some cells of a grid that has cells, (cells, corners), in degrees."""
-    found = _corners(grid)
+    found = corners(grid, cells)
     assert found is not None
-    lat, lon = (angles[cells] for angles in found)
+    lat, lon = found
     if np.isnan(lat.sum() + lon.sum()):  # a mesh pads its smaller polygons
         is_padding = np.isnan(lat + lon)
         return np.where(is_padding, lat[:, :1], lat), np.where(is_padding, lon[:, :1], lon)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import eastward, is_periodic, lat_edges, lon_edges, reached_poles
+from climens.cf.geometry import eastward, in_gap, is_periodic, lat_edges, lon_edges, reached_poles
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 from climens.kernels.regrid import outer_rows
 from climens.regridding.sparse import Sparse, from_entries, joined_ranges, picking
@@ -83,13 +83,15 @@ def bilinear(source: Grid, lat: Degrees, lon: Degrees) -> Separable:
     order = np.argsort(have_lat)
     south, north = reached_poles(source)
     lat = np.clip(lat, have_lat.min() if south else -np.inf, have_lat.max() if north else np.inf)
-    rows = _linear(have_lat[order], order, lat)
+    rows = _linear(have_lat[order], order, lat_edges(source), lat)
 
     order, east = eastward(have_lon)
     if is_periodic(source):
         order, east = np.append(order, order[0]), np.append(east, 360)
     slack = 0 if is_periodic(source) else SAME_PLACE
-    columns = _linear(east, order, (lon - have_lon[order[0]] + slack) % 360 - slack)
+    columns = _linear(
+        east, order, lon_edges(source), (lon - have_lon[order[0]] + slack) % 360 - slack
+    )
     return Separable(rows, columns, have_lon.size)
 
 
@@ -100,9 +102,10 @@ def bilinear_points(source: Grid, lat: Degrees, lon: Degrees) -> Sparse:
     return Sparse(*outer_rows(rows[:], columns[:], each, each, width))
 
 
-def _linear(have: Degrees, cells: Cells, want: Degrees) -> Sparse:
+def _linear(have: Degrees, cells: Cells, edges: Degrees, want: Degrees) -> Sparse:
     """Interpolation between ascending positions, which belong to `cells`."""
     inside: NDArray[np.bool_] = (want >= have[0] - SAME_PLACE) & (want <= have[-1] + SAME_PLACE)
+    inside &= ~in_gap(have, edges[cells], want, from_centres=True)
     at = np.interp(np.where(inside, want, have[0]), have, np.arange(have.size))
     below = (at + _ROUNDING).astype(np.intp)
     part = np.where(at - below > _ROUNDING, at - below, 0)

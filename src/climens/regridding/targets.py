@@ -9,36 +9,46 @@ import numpy as np
 
 from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
 from climens.cf.grid_descriptions import read_description
-from climens.cf.grid_reading import bare_grid, latlon_grid
+from climens.cf.grid_reading import bare_grid, grids_of
 from climens.cf.grids import Degrees, Grid, Region, check_size, crop
+from climens.cf.healpix import healpix_grid
+from climens.cf.meshes import mesh_of
+from climens.cf.positions import latlon_grid
 from climens.cf.variables import data_variables
-from climens.fields.contents import grids_of
 from climens.regridding.map_files import scrip_grid
 from climens.runtime.errors import InputError, UsageError
 from climens.storage.files import is_dataset, open_file
+from climens.storage.sources import Source
 
 _NUMBER = r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})"
 _COUNT = r"(\d{1,12})"
 _GLOBE = Region(-180, 180, -90, 90)
 _FORMS = (
-    "a NetCDF file, a CDO grid description file, a name such as r360x180, global_1, F32 or n32, "
-    "or a spacing in degrees such as 0.5"
+    "a NetCDF file, a file of polygons, a CDO grid description file, a name such as r360x180, "
+    "global_1, F32, t63grid, zonal_5 or hpz7, or a spacing in degrees such as 0.5"
 )
+_ROWS_A_WAVE = {"": 3, "l": 2}  # twice the rows of a quadratic and of a linear grid
 
 
-def file_grid(path: Path) -> Grid:
-    """The grid of a NetCDF file's largest field, or of its coordinates, or of a description."""
-    if not is_dataset(path):
+def file_grid(path: Source, area_name: str | None = None) -> Grid:
+    """A NetCDF file's mesh, largest field's grid or coordinates; polygons; or a description."""
+    if isinstance(path, Path) and not is_dataset(path):
+        from climens.regridding.area_files import polygon_format
+        from climens.regridding.area_overlaps import polygon_grid
+
+        if polygon_format(path):
+            return polygon_grid(path, area_name)
         return read_description(path)
     with open_file(path) as dataset:
-        if grid := scrip_grid(path, dataset):
+        if grid := scrip_grid(path, dataset) or mesh_of(dataset):
             return grid
-        grids = grids_of(path, dataset, data_variables(dataset))
-        if grids:
-            return grids[max(grids, key=lambda name: dataset[name].ndim)]
-        if grid := bare_grid(path, dataset):
+        if grids := grids_of(path, dataset, data_variables(dataset)):
+            # An ICON grid file has fields on edges and vertices too; its cells are at clat.
+            best = max(grids, key=lambda name: (grids[name].names[0] == "clat", dataset[name].ndim))
+            return grids[best]
+        if grid := bare_grid(dataset):
             return grid
-    raise InputError(f"{path} has no latitudes and longitudes. Give --grid {_FORMS}")
+    raise InputError(f"{path} has no latitudes and longitudes. Give a grid as {_FORMS}")
 
 
 def named_grid(name: str, region: Region | None) -> Grid:
@@ -53,9 +63,18 @@ def named_grid(name: str, region: Region | None) -> Grid:
         grid = latlon_grid(where, np.linspace(-edge, edge, rows), _around(columns))
         grid = _whole_globe(grid)
     elif found := re.fullmatch(rf"[fn]{_COUNT}", text):
-        rows = 2 * int(found[1])
-        check_size((rows, 2 * rows), where)
-        grid = latlon_grid(where, gaussian_latitudes(rows)[::-1], _around(2 * rows))
+        grid = _gaussian(2 * int(found[1]), where)
+    elif found := re.fullmatch(rf"t(l?){_COUNT}grid", text):
+        rows = (_ROWS_A_WAVE[found[1]] * int(found[2]) + 2) // 2
+        grid = _with_quadrature_bounds(_gaussian(rows + rows % 2, where))
+    elif (found := re.fullmatch(rf"zonal(?:_{_NUMBER})?", text)) and float(found[1] or 1):
+        step = float(found[1] or 1)
+        rows = int(180 / step + 0.5)
+        check_size((rows, 1), where)
+        grid = _whole_globe(latlon_grid(where, _centres(-90, step, rows), np.zeros(1)))
+    elif found := re.fullmatch(r"hp(z?)(\d{1,9})(?:_(nest|nested|ring))?", text):
+        nside = 2 ** min(int(found[2]), 99) if found[1] else int(found[2])
+        grid = healpix_grid(where, nside, "ring" if found[3] == "ring" else "nested")
     elif (found := re.fullmatch(rf"global(?:_{_NUMBER})?", text)) and float(found[1] or 1):
         step = float(found[1] or 1)
         rows, columns = int(180 / step + 0.5), int(360 / step + 0.5)
@@ -81,6 +100,20 @@ def within(grid: Grid, region: Region | None) -> Grid:
     if grid.is_separable:
         grid = replace(grid, lat_bounds=lat_edges(grid), lon_bounds=lon_edges(grid))
     return crop(grid, region)[0]
+
+
+def _gaussian(rows: int, where: str) -> Grid:
+    check_size((rows, 2 * rows), where)
+    return latlon_grid(where, gaussian_latitudes(rows)[::-1], _around(2 * rows))
+
+
+def _with_quadrature_bounds(grid: Grid) -> Grid:
+    """Each row's area is its Gaussian weight, as in CDO's grids for a spectral truncation."""
+    from scipy.special import roots_legendre
+
+    sines = 1 - np.cumsum(roots_legendre(grid.shape[0])[1][:-1])
+    edges = np.degrees(np.arcsin([1, *sines, -1]))
+    return replace(grid, lat_bounds=np.column_stack([edges[1:], edges[:-1]]))
 
 
 def _around(count: int) -> Degrees:

@@ -40,6 +40,10 @@ def make_weights(source: Grid, target: Grid, method: str, threads: int = 1) -> W
         if method == "conservative":
             return separable.conservative(source, target)
         return separable.bilinear(source, *target.positions())
+    if target.polygons is not None and source.has_cells and method == "conservative":
+        from climens.regridding.area_overlaps import polygon_weights
+
+        return polygon_weights(source, target, threads)
     if (same := match(source, target)) is not None:
         return picking(same)
     source.positions()

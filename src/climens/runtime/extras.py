@@ -8,15 +8,13 @@ from typing import Any
 from climens.runtime.errors import ClimensError
 
 EXTRAS = {
-    "astropy_healpix": "healpix",
     "cfgrib": "grib",
     "distributed": "dask",
     "eccodes": "grib",
+    "healpix_geo": "healpix",
     "mpl_toolkits.basemap_data": "geo",
     "numcodecs": "zarr",
     "pyogrio": "geo",
-    "pyproj": "geo",
-    "shapely": "geo",
     "torch": "cnn",
     "zarr": "zarr",
 }
