@@ -120,15 +120,13 @@ def _same_units(
     def convert(field: Field) -> Field:
         return field.in_units(reference.units, reference.variable)
 
-    def convert_spread(sd: Field) -> Field:
-        sd = sd.in_units(replace(reference.units, quantity=sd.units.quantity), reference.variable)
-        return replace(sd, parts=tuple(replace(p, units=p.units.of_spread()) for p in sd.parts))
+    def unshifted(sd: Field) -> Field:
+        parts = (replace(p, units=p.units.of_spread()) for p in sd.parts)
+        return replace(sd, parts=tuple(parts))
 
     return convert(obs), [
-        replace(s, fields=(convert(s.fields[0]), convert_spread(s.fields[1])))
-        if s.form == "distribution"
-        else replace(s, fields=tuple(map(convert, s.fields)))
-        for s in sources
+        replace(s, fields=(s.fields[0], unshifted(s.fields[1]))) if s.form == "distribution" else s
+        for s in _each_field(sources, convert)
     ]
 
 
