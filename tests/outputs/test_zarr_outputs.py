@@ -58,6 +58,8 @@ def test_every_kind_of_variable_reads_as_from_netcdf(tmp_path, version, compress
 def test_a_directory_gets_stores(tmp_path, source):
     (store,) = regrid(source, grid=5, output=f"{tmp_path}/out/", zarr_format=2)
     (file,) = regrid(source, grid=5, output=f"{tmp_path}/out/")
+    with pytest.raises(UsageError, match="does not end in"):
+        regrid(source, grid=5, output=tmp_path / "out.nc", zarr_format=2)
     assert (store.name, file.name) == ("in.zarr", "in.nc")
     xr.testing.assert_equal(xr.open_zarr(store, chunks=None), xr.load_dataset(file))
 

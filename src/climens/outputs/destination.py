@@ -67,6 +67,8 @@ class Destination:
         layout = self.layout
         if kind in _EXACT_KINDS:
             layout = replace(layout, chunks=None, digits=None)
+        if layout.zarr_format and not is_zarr(self.path) and kind != "weights":
+            raise UsageError(f"--zarr-format is given, but {self.path} does not end in .zarr")
         kept = {k: v for k, v in (inherited or {}).items() if not _is_of_old_file(k)}
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         attrs = {"title": title, **kept, "Conventions": "CF-1.11, ACDD-1.3", **self.provenance}
@@ -74,7 +76,7 @@ class Destination:
         attrs |= {"date_created": now, "climens_kind": kind, "climens_format": FORMATS[kind]}
         current_log().check()
         with drafting(self.path) as draft:
-            writer = open_writer(draft, self.path, layout.level, layout.zarr_format)
+            writer = open_writer(draft, self.path, layout.level, layout.zarr_format or 3)
             output = Output(draft, writer, layout, self.job, discovery.product_of(kind).content)
             try:
                 output.set_attributes(**attrs)

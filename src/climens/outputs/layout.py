@@ -29,7 +29,7 @@ class Layout:
     level: int = 0
     chunks: str | None = None
     digits: int | None = None
-    zarr_format: int = 3
+    zarr_format: int | None = None
 
     @classmethod
     def of(cls, options: Options) -> "Layout":
@@ -42,7 +42,7 @@ class Layout:
             raise UsageError(f"--digits is {digits!r}; expected a whole number from 1 to 15")
         if zarr_format not in (None, 2, 3):
             raise UsageError(f"--zarr-format is {zarr_format!r}; expected 2 or 3")
-        return cls(deflate_level(options.get("compress")), chunks, digits, zarr_format or 3)
+        return cls(deflate_level(options.get("compress")), chunks, digits, zarr_format)
 
 
 def wanted_chunk(
