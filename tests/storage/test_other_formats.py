@@ -230,3 +230,10 @@ def test_every_result_is_an_input(tmp_path):
     )
     assert scores.records()[0]["prediction"] == "mine"
     assert climens.plot(scores).axes
+
+
+def test_a_dask_chunk_larger_than_memory_is_read_in_parts():
+    dask = pytest.importorskip("dask.array")
+    huge = xr.DataArray(dask.zeros((1000, 1000, 1000), dtype="f4", chunks=-1), name="tas")
+    with open_file(*resolve(huge)) as dataset:
+        assert dataset["tas"].unit == (33, 1000, 1000)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from climens.cf.calendars import Stamps, calendar_name, decode, to_minutes
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
+from climens.storage.sources import Source
 
 _TIME_NAMES = ("time", "valid_time", "t", "time_counter", "date", "year")
 _NAMES = {
@@ -58,7 +58,7 @@ def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
 
 
 def read_stamps(
-    path: Path, dataset: Dataset, time: Any, index: Any = ..., bounds: Any = None
+    path: Source, dataset: Dataset, time: Any, index: Any = ..., bounds: Any = None
 ) -> Stamps:
     """Decode a time coordinate, or an `index` into it, and its `bounds` (default: its own)."""
     units = text_attribute(time, "units")
@@ -166,7 +166,7 @@ def labels_along(dataset: Dataset, dim: str) -> tuple[str, ...] | None:
 
 
 def selected_entries(
-    path: Path, dataset: Dataset, name: str, select: Mapping[str, object]
+    path: Source, dataset: Dataset, name: str, select: Mapping[str, object]
 ) -> dict[str, int]:
     """The entry that `select` picks from each dimension of a variable.
 
@@ -186,7 +186,7 @@ def selected_entries(
     return entries
 
 
-def select_index(path: Path, dataset: Dataset, dim: str, select: Mapping[str, object]) -> int:
+def select_index(path: Source, dataset: Dataset, dim: str, select: Mapping[str, object]) -> int:
     """The entry of a dimension that `select` asks for: by label, or the nearest number."""
     size = dataset.sizes[dim]
     labels = labels_along(dataset, dim) or tuple(map(str, range(size)))
@@ -197,7 +197,7 @@ def _tolerance(dataset: Dataset, dim: str) -> float:
     return _LEVEL_TOLERANCE if is_level_dim(dataset, dim) else _NUMBER_TOLERANCE
 
 
-def _entry(path: Path, key: str, wanted: str, labels: tuple[str, ...], tolerance: float) -> int:
+def _entry(path: Source, key: str, wanted: str, labels: tuple[str, ...], tolerance: float) -> int:
     if labels.count(wanted) > 1:
         raise InputError(f"{path}: --select {key}={wanted} matches several entries; expected one")
     if wanted in labels:

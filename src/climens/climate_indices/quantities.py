@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from climens.storage.dataset import (
     text_attribute,
 )
 from climens.storage.files import open_file
+from climens.storage.sources import Source
 
 
 class Ingredient(NamedTuple):
@@ -72,7 +72,7 @@ class Levels(NamedTuple):
 
 
 def read_quantities(
-    path: Path,
+    path: Source,
     needed: Container[str],
     stated: Mapping[str, str],
     select: Mapping[str, object],

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import xarray
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Union[PathLike, "xarray.Dataset", "xarray.DataArray"]
+Input: TypeAlias = Union[PathLike, Given, "xarray.Dataset", "xarray.DataArray"]
 Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Input | Iterable[Input]]
 
 

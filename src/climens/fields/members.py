@@ -36,8 +36,7 @@ def open_variables(
     Each name may list alternatives, as `Reading.var` does. A variable that no file has is refused.
     """
     readings = [replace(reading, var=name) for name in names]
-    found = scan_each(paths, readings)
-    return {name: _members(*pair) for name, *pair in zip(names, found, readings, strict=True)}
+    return dict(zip(names, map(_members, scan_each(paths, readings), readings), strict=True))
 
 
 def open_scenarios(paths: Sequence[Source], reading: Reading) -> dict[str, list[Field]]:

@@ -15,7 +15,8 @@ def refuse_unknown_keys(keys: Iterable[str], inputs: Sequence[Inputs]) -> None:
     The roles take turns, so the first file of each usually settles it. If an input cannot be
     opened, nothing is decided: the command reports that input in its own way.
     """
-    unknown, offered = set(keys), {}
+    unknown = set(keys)
+    offered: dict[str, int] = {}
     try:
         turns = zip_longest(*map(resolve, inputs))
         for source in (one for turn in turns for one in turn if one and is_dataset(one)):

@@ -13,6 +13,7 @@ from climens.runtime import lists
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored, stored_kind
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def plot(
     return Path(output)
 
 
-def _check_options(path: Path, given: Sequence[str]) -> None:
+def _check_options(path: Source, given: Sequence[str]) -> None:
     if not (kind := stored_kind(path)):
         raise InputError(
             f"{path} is not a file that climens wrote. To map any field, pass it through "

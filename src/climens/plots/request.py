@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from climens.fields.parts import Reading
+from climens.storage.sources import Source
 
 
 @dataclass(frozen=True)
 class Request:
     """A climens file, and what the user added. `reading` is for `models` or a regridded file."""
 
-    path: Path
-    obs: Sequence[Path] = ()
-    models: Sequence[Path] = ()
+    path: Source
+    obs: Sequence[Source] = ()
+    models: Sequence[Source] = ()
     compare: Sequence[str] = ()
     reading: Reading = field(default_factory=Reading)
     obs_reading: Reading = field(default_factory=Reading)

@@ -42,7 +42,9 @@ def open_dataset(source: Source) -> Iterator[Dataset]:
             f"{source}: this GRIB file is truncated, damaged or not understood by cfgrib "
             f"({error}). Fetch it again, or convert it with `cdo -f nc4 copy`"
         ) from error
-    attrs, sizes, variables = {}, {}, {}
+    attrs: dict[str, Any] = {}
+    sizes: dict[str, int] = {}
+    variables = {}
     for cube in cubes:
         if cube.attrs.get("is_dated_at_end"):
             warning(f"{source}: means over forecast steps are dated at the end of their period")

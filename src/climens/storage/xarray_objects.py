@@ -1,5 +1,6 @@
 """xarray objects, which are read where they are: in memory, in their file, or through Dask."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from climens.storage.netcdf import LIBRARY_LOCK
 from climens.storage.sources import Given, Source, file_of
 
 SUFFIXES = ()
+_LARGEST_CHUNK = 128 << 20  # bytes; Dask's own default
 _LINKS = ("bounds", "climatology", "grid_mapping", "cell_measures", "formula_terms")
 
 
@@ -67,15 +69,22 @@ def _array(source: Source, name: str, variable: Any) -> Array:
         dtype = np.dtype(np.int8 if kind == "b" else "S1" if variable.dtype == "S1" else object)
     if kind == "f":
         attrs.setdefault("_FillValue", dtype.type(np.nan))
-    if variable.chunks:
-        chunk = tuple(max(sizes) for sizes in variable.chunks)
-    elif not variable._in_memory and (stored := variable.encoding.get("preferred_chunks")):
-        chunk = tuple(stored.get(dim, 1) for dim in variable.dims)
-    else:
-        chunk = None
-    chunk = chunk and tuple(max(1, min(pair)) for pair in zip(chunk, variable.shape, strict=True))
+    chunk = _chunk(variable, dtype.itemsize)
     header = name, tuple(map(str, variable.dims)), variable.shape, dtype, attrs
     return XarrayArray(source, *header, chunk, bool(chunk), variable=variable)
+
+
+def _chunk(variable: Any, itemsize: int) -> tuple[int, ...] | None:
+    """The box of values that are computed or inflated together; None for values in memory."""
+    chunk = [max(sizes) for sizes in variable.chunks or ()]
+    stored = variable.encoding.get("preferred_chunks")
+    # `open_mfdataset` makes each file one chunk, of which Dask reads only the part that is wanted.
+    is_huge = math.prod(chunk) * itemsize > _LARGEST_CHUNK
+    if stored and not variable._in_memory and (is_huge or not chunk):
+        chunk = [stored.get(dim, 1) for dim in variable.dims]
+    elif is_huge:
+        chunk[0] = _LARGEST_CHUNK // (math.prod(chunk[1:]) * itemsize)
+    return tuple(max(1, min(pair)) for pair in zip(chunk, variable.shape, strict=False)) or None
 
 
 @dataclass(eq=False, kw_only=True)
