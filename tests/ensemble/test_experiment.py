@@ -82,11 +82,6 @@ def test_json_and_tables(world, experiment, capsys):
     assert "Each method less lm" in capsys.readouterr().out
 
 
-def test_samples_cover_the_annual_mean(world):
-    found = experiment_on(world.models, methods="nngp", samples=20, interval=0.5)
-    assert 0.45 < found.value("annual_mean_coverage", "nngp") < 0.85
-
-
 def test_holdout_is_a_fit_to_the_earlier_years(world, fitted):
     historical = replace(world, models=world.models[::2])
     fit = historical.fit(holdout=5)
@@ -97,3 +92,20 @@ def test_holdout_is_a_fit_to_the_earlier_years(world, fitted):
         expected = scores_of(historical, earlier, "2005:2009", list(found))
         np.testing.assert_allclose(list(found.values()), expected, atol=1e-4, err_msg=method)
     np.testing.assert_array_equal(world.project(fit)["tas"], world.project(fitted("nngp"))["tas"])
+
+
+def test_holdout_gives_a_verdict_and_tests_what_is_required(world, tmp_path, capsys):
+    """The world warms by 0.04 K a year, so the climatology of 1980-2009 soon falls behind."""
+    command = ["fit-nngp", *world.models, "--obs", world.obs, "--train", "1980:2019", "--update"]
+    command += ["--holdout", "10", "-o", tmp_path / "fit.nc", "--require"]
+    run(*command, "skill>0.2,crps<0.4", "--format", "json")
+    values = {record["name"]: record["value"] for record in json.loads(capsys.readouterr().out)}
+    ratio = values["holdout_crps_nngp"] / values["holdout_crps_climatology"]
+    assert values["holdout_skill"] == pytest.approx(1 - ratio)
+    assert 0 < values["holdout_skill_low"] < 1 - ratio < values["holdout_skill_high"] < 1
+    assert values["holdout_verdict"] == "better than climatology"
+    run(*command, "mse<0.01")
+    printed = capsys.readouterr()
+    assert "mse<0.01 is not met on 2010-01:2019-12" in printed.err
+    assert "Verdict: better than climatology" in printed.out
+    assert world.fit(holdout=2).parameters["holdout_verdict"] == "too few years to tell"

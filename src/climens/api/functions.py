@@ -14,6 +14,7 @@ FUNCTIONS = {
     "fit_nngp": "climens.ensemble.fit",
     "project": "climens.ensemble.project",
     "downscale": "climens.daily.downscale",
+    "change": "climens.ensemble.change.command",
     "evaluate": "climens.scores.evaluate",
     "perfect_model": "climens.ensemble.validation.perfect_model",
     "indices": "climens.climate_indices.compute",

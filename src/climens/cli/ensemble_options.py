@@ -1,5 +1,6 @@
 """The options of the commands that fit and project."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -16,6 +17,13 @@ _TRAIN = period_option("--train", "Steps to train on:")
 Train = Annotated[str, _TRAIN]
 OptionalTrain = Annotated[str | None, _TRAIN]
 Period = Annotated[str | None, period_option("--period", "Steps to project:")]
+OptionalFit = Annotated[
+    Path | None, Option("--fit", metavar="FILE", help="An existing fit, in place of --obs.")
+]
+Season = Annotated[
+    list[str] | None,
+    Option("--season", metavar="NAMES", help="Seasons beside the year: DJF,MJJASO,Jul,Nov-Mar."),
+]
 Depth = Annotated[int, Option("--depth", metavar="N", help="Layers of the NNGP's network.")]
 Samples = Annotated[
     int, Option("--samples", metavar="N", help="Add realisations, coherent in space and time.")

@@ -19,6 +19,7 @@ COMMANDS = (
     "fit-nngp",
     "project",
     "downscale",
+    "change",
     "evaluate",
     "perfect-model",
     "indices",

@@ -19,21 +19,39 @@ def command(
     models: shared.Models,
     train: ensemble.Train,
     test: Annotated[str, shared.period_option("--test", "Steps to score:")],
+    baseline: Annotated[
+        str | None, shared.period_option("--baseline", "Score the change of period means from:")
+    ] = None,
     methods: Annotated[
-        str, Option(metavar="NAMES", help=f"Some of {ensemble.METHOD_NAMES}.")
-    ] = "nngp,lm,ea",
+        str | None,
+        Option(
+            metavar="NAMES",
+            help=f"Some of {ensemble.METHOD_NAMES}. Default: nngp,lm,ea. With --baseline: "
+            "nngp,equal,climwip.",
+        ),
+    ] = None,
     metrics: Annotated[
         str | None, Option(metavar="NAMES", help="As in evaluate. Default: mse,ssim,crps,coverage.")
     ] = None,
     by: Annotated[
         str, Option(metavar="GROUP", help="Score by all, decade, year or season.")
     ] = "decade",
+    season: ensemble.Season = None,
+    areas: shared.AreasFile = None,
+    area_name: shared.AreaName = None,
     interval: Annotated[
         float, Option(metavar="P", help="The central interval whose coverage is scored.")
     ] = 0.95,
     truth: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Only the folds of this member or model; may be repeated."),
+    ] = None,
+    leave_out: Annotated[
+        str, Option(metavar="WHAT", help="Leave out the truth's model, or its whole family.")
+    ] = "model",
+    family: shared.Family = None,
+    members: Annotated[
+        int | None, Option(metavar="N", help="Use only N members in each fold, drawn at random.")
     ] = None,
     samples: Annotated[
         int, Option(metavar="N", help="Also score how N samples cover the domain's annual mean.")
@@ -67,6 +85,8 @@ def _print_tables(experiment: "Experiment") -> None:
     first, *others = experiment.methods
     count = len(experiment.folds)
     print(f"Means over {count} folds" if count > 1 else f"With {experiment.folds[0]} as the truth")
+    if experiment.baseline:
+        print(f"Scores are of the change of each period's mean from {experiment.baseline}")
     for k, metric in enumerate(experiment.metrics):
         units = experiment.units_of(metric)
         rows = [

@@ -22,14 +22,17 @@ from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
 from climens.outputs.destination import Destination, plan_output
+from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.scores.bounds import distribution_of
+from climens.scores.conditions import parse_conditions
 from climens.storage.sources import Source
 from climens.training import opening
-from climens.training.gaps import count_gaps
-from climens.training.staged import staged
+from climens.training.cycle import Cycle
+from climens.training.gaps import GapCounts, count_gaps
+from climens.training.staged import StagedField, staged
 from climens.training.variable import observed_variable
 
 _GAPS = {
@@ -57,7 +60,9 @@ class FitSettings:
 
     def __post_init__(self) -> None:
         check_seed(self.seed)
-        self.method_named(self.method)
+        method = self.method_named(self.method)
+        if self.family and not hasattr(method, "family"):
+            raise UsageError(f"--method {self.method} knows no families. Leave out --family")
 
     def method_named(self, name: str) -> AnyMethod:
         """A method, with those of these settings that are its options."""
@@ -87,6 +92,8 @@ class FitReport:
     method: str
     members: tuple[str, ...]
     parameters: Parameters
+    unmet: tuple[str, ...] = ()
+    """A sentence for each required condition that the held-out scores fail."""
 
     def values(self) -> dict[str, object]:
         """The method, the number of members, and the parameters that are single values."""
@@ -116,6 +123,7 @@ def fit_nngp(
     train: str | None = None,
     method: str = DEFAULT_METHOD,
     holdout: int = 0,
+    require: str | Sequence[str] = (),
     region: str | None = None,
     family: Declared | None = None,
     depth: int = 10,
@@ -132,6 +140,7 @@ def fit_nngp(
     `models` and `obs` are paths, globs or xarray objects; members keep their own grids and
     calendars. `train` is a period such as `"1979:2020"`; the default is every step that all have.
     With `holdout`, the method is also scored on that many last years, after training on the rest.
+    Conditions in `require` on those scores, such as `"skill>0"`, that fail are listed in `unmet`.
     `region` (`"W,E,S,N"`) crops the fit to a box; models are still compared on the whole domain.
     `family`, such as `{"Hadley": "UKESM1-0-LL,KACE-1-0-G"}`, states which models are relatives.
     `depth` is the NNGP's number of layers.
@@ -142,6 +151,9 @@ def fit_nngp(
         train, method, holdout, region, depth, seed, var, obs_var, units, obs_units, select or {}
     )
     settings = replace(settings, family=family or {})
+    conditions = parse_conditions(require, held_out.REQUIRABLE)
+    if conditions and not holdout:
+        raise UsageError("--require tests the scores of --holdout. Give that too, as --holdout 10")
     with Job(options, output) as job:
         inputs = {"models": resolve(models), "obs": resolve(obs)}
         destination = plan_output(output, job, "fit-nngp", inputs, asdict(settings))
@@ -149,7 +161,10 @@ def fit_nngp(
             fields = open_fields(inputs["models"], inputs["obs"], settings)
             make_fit(fields, settings, destination, job)
     fit = fit_file.read_fit(destination.path)
-    return FitReport(destination.path, fit.header.method_name, fit.member_names, fit.parameters)
+    unmet = held_out.unmet(conditions, fit.parameters)
+    return FitReport(
+        destination.path, fit.header.method_name, fit.member_names, fit.parameters, unmet
+    )
 
 
 def open_fields(
@@ -198,12 +213,7 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
         if settings.holdout and not kept:  # the rivals need the members
             stored += [member.during(steps) for member in members]
         truth, *whole = staged(stored, job, needed)
-        (found,) = count_gaps([truth], cycle, job)
-        if found.dropped or found.filled:
-            notice(
-                f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
-                f"the steps are masked, and {found.filled:,} gaps in the others are filled"
-            )
+        found = observed_gaps(truth, cycle, job)
         past, distribution = [one.during(steps) for one in whole], header.distribution
         observed = found.valid & inside
         training = Training(
@@ -217,6 +227,17 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
         fit_file.write_learned(
             out, header, observed, parameters, {**method.stored, **_GAPS, **held_out.STORED}
         )
+
+
+def observed_gaps(obs: StagedField, cycle: Cycle, job: Job) -> GapCounts:
+    """Count the gaps in the observations, and tell of any."""
+    (found,) = count_gaps([obs], cycle, job)
+    if found.dropped or found.filled:
+        notice(
+            f"the observations have gaps: {found.dropped:,} cells with values in under 80% of "
+            f"the steps are masked, and {found.filled:,} gaps in the others are filled"
+        )
+    return found
 
 
 def fit_header(fields: FitFields, settings: FitSettings) -> fit_file.FitHeader:

@@ -106,7 +106,7 @@ def make_projection(
 ) -> None:
     """Project, and write the file."""
     fit = read_fit(path)
-    header, cells = fit.header, _output_cells(fit, settings.region)
+    header, cells = fit.header, output_cells(fit, settings.region)
     var, select = settings.var or header.reading.var, settings.select or header.reading.select
     members = matching_members(fit, open_ensemble(models, Reading(var, select, settings.units)))
     method = header.method
@@ -176,7 +176,8 @@ def _in_season(steps: Timeline, cycle: Cycle) -> Timeline:
     return steps
 
 
-def _output_cells(fit: StoredFit, region: str | None) -> OutputCells:
+def output_cells(fit: StoredFit, region: str | None) -> OutputCells:
+    """The fit's cells, or those in a region."""
     if region is None:
         return OutputCells(fit.obs.grid, np.arange(fit.obs.grid.size), fit.observed)
     grid, cells, inside = crop(fit.obs.grid, parse_region(region))

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from climens.runtime.errors import UsageError
@@ -34,18 +34,20 @@ class Condition(NamedTuple):
         return all(_COMPARISONS[sign](value, limit) for sign, limit in self.limits)
 
 
-def parse_conditions(conditions: str | Iterable[str]) -> list[Condition]:
+def parse_conditions(
+    conditions: str | Iterable[str], known: Collection[str] = TITLES
+) -> list[Condition]:
     """Read `crps<0.3`, `0.9<=coverage<=0.98` or `abs(bias)<0.5`; commas separate several."""
     texts = [conditions] if isinstance(conditions, str) else conditions
-    return [_parse(" ".join(one.split())) for text in texts for one in text.split(",")]
+    return [_parse(" ".join(one.split()), known) for text in texts for one in text.split(",")]
 
 
-def _parse(text: str) -> Condition:
+def _parse(text: str, known: Collection[str]) -> Condition:
     found = _CONDITION.fullmatch(text.lower())
-    if not found or found["metric"] not in TITLES or not (found["before"] or found["after"]):
+    if not found or found["metric"] not in known or not (found["before"] or found["after"]):
         raise UsageError(
             f"--require is {text!r}; expected a condition in quotes like 'crps<0.3', "
-            f"'0.9<=coverage<=0.98' or 'abs(bias)<0.5', on one of {listing(TITLES, 30)}"
+            f"'0.9<=coverage<=0.98' or 'abs(bias)<0.5', on one of {listing(known, 30)}"
         )
     limits = [(found["after"], float(found["right"]))] if found["after"] else []
     if found["before"]:

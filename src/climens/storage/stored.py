@@ -14,6 +14,7 @@ FORMATS = {
     "fit": 2,
     "projection": 1,
     "daily": 1,
+    "change": 1,
     "scores": 2,
     "experiment": 1,
     "indices": 1,

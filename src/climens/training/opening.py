@@ -26,7 +26,11 @@ _MARGIN_CELLS = 2
 
 def open_ensemble(paths: Sequence[Source], reading: Reading) -> list[Field]:
     """The members, each in its own units and steps."""
-    members = open_members(paths, reading)
+    return within_limit(open_members(paths, reading))
+
+
+def within_limit(members: list[Field]) -> list[Field]:
+    """The members, unless there are too many."""
     if len(members) > MOST_MEMBERS:
         raise InputError(f"the files hold {len(members)} members; the limit is {MOST_MEMBERS}")
     return members

@@ -1,12 +1,11 @@
 """The result of a perfect-model experiment, and its file."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.fields.inputs import PathLike
+from climens.fields.inputs import Input, resolve_one
 from climens.outputs.coordinates import units_attributes
 from climens.outputs.output import Output
 from climens.scores.metrics import METRICS, metric_units
@@ -14,7 +13,10 @@ from climens.storage.dataset import read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 SAMPLE_COVERAGE = "annual_mean_coverage"
-_SAMPLE_TITLE = "share of the domain's annual means in the samples' interval"
+_TITLES = {
+    SAMPLE_COVERAGE: "share of the domain's annual means in the samples' interval",
+    "width": "width of the interval",
+}
 CONFIDENCE = 0.95
 _LABELS = ("fold", "method", "period")
 
@@ -36,6 +38,10 @@ class Experiment:
     metrics: tuple[str, ...]
     scores: NDArray[np.float64]
     """(folds, methods, periods, metrics)"""
+    families: tuple[str, ...] = ()
+    """Of each fold, if whole families were left out."""
+    baseline: str = ""
+    """If the scores are of the change of each period's mean from it."""
 
     @property
     def means(self) -> NDArray[np.float64]:
@@ -52,18 +58,28 @@ class Experiment:
 
     def units_of(self, metric: str) -> str:
         """The units of a metric."""
-        return metric_units(metric, self.units) if metric in METRICS else "1"
+        name = metric.removeprefix("area_")
+        if name == "width":
+            return self.units
+        return metric_units(name, self.units) if name in METRICS else "1"
+
+    def title_of(self, metric: str) -> str:
+        """What a metric is, in words."""
+        name = metric.removeprefix("area_")
+        title = _TITLES[name] if name in _TITLES else METRICS[name].title
+        change = " of the change" * bool(self.baseline)
+        return title + change + " of area means" * (name != metric)
 
     def differences(self) -> NDArray[np.float64]:
         """(3, methods, periods, metrics): each method less the first, and a 95% interval.
 
         The interval is Student's, paired by fold. Runs of one model are not independent, so they
-        count as one.
+        count as one, as do those of a family that was left out.
         """
         from scipy.special import stdtrit
 
         paired = self.scores - self.scores[:, :1]
-        mean, models = paired.mean(axis=0), np.array(self.models)
+        mean, models = paired.mean(axis=0), np.array(self.families or self.models)
         totals = np.array(
             [(paired[models == model] - mean).sum(axis=0) for model in np.unique(models)]
         )
@@ -97,6 +113,7 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
         variable=experiment.variable,
         variable_units=experiment.units,
         interval=experiment.interval,
+        baseline=experiment.baseline,
         metrics=" ".join(experiment.metrics),
     )
     for dim, labels in zip(
@@ -104,10 +121,12 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
     ):
         out.add(f"{dim}_name", (dim,), labels, long_name=dim)
     out.add("fold_model", ("fold",), experiment.models, long_name="model that is the truth")
+    if experiment.families:
+        out.add("fold_family", ("fold",), experiment.families, long_name="family that is left out")
     difference, low, high = experiment.differences()
     less = f"less that of {experiment.methods[0]}"
     for k, metric in enumerate(experiment.metrics):
-        title = METRICS[metric].title if metric in METRICS else _SAMPLE_TITLE
+        title = experiment.title_of(metric)
         for suffix, values, what in (
             ("", experiment.means, "mean over folds"),
             ("_by_fold", experiment.scores, "in each fold"),
@@ -121,9 +140,9 @@ def write_experiment(out: Output, experiment: Experiment) -> None:
             out.add(metric + suffix, dims, values[..., k], long_name=f"{title}: {what}", **attrs)
 
 
-def read_experiment(path: PathLike) -> Experiment:
+def read_experiment(path: Input) -> Experiment:
     """Read the file that `perfect-model` wrote."""
-    with open_stored(Path(path), "experiment") as dataset:
+    with open_stored(resolve_one(path, None, "experiment"), "experiment") as dataset:
         metrics = tuple(dataset.attrs["metrics"].split())
         names = ("fold_name", "fold_model", "method_name", "period_name")
         labels = [read_labels(dataset[name]) for name in names]
@@ -133,4 +152,18 @@ def read_experiment(path: PathLike) -> Experiment:
         variable, units = (text_attribute(dataset, name) for name in ("variable", "variable_units"))
         folds, models, methods, periods = labels
         interval = float(dataset.attrs["interval"])
-    return Experiment(variable, units, interval, folds, models, methods, periods, metrics, scores)
+        families = read_labels(dataset["fold_family"]) if "fold_family" in dataset.variables else ()
+        baseline = text_attribute(dataset, "baseline")
+    return Experiment(
+        variable,
+        units,
+        interval,
+        folds,
+        models,
+        methods,
+        periods,
+        metrics,
+        scores,
+        families,
+        baseline,
+    )

@@ -1,4 +1,4 @@
-"""The folds of the perfect-model experiment: one member is the truth, and its model is left out."""
+"""The folds of the perfect-model experiment: one member is the truth, and others predict it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from climens.cf.grids import match
 from climens.ensemble.methods.contract import AnyMethod, Training
 from climens.ensemble.validation import trial
+from climens.ensemble.validation.leaving_out import Fold
 from climens.runtime.job import Job
 from climens.scores.metrics import metric_values
 from climens.scores.periods import period_sums
@@ -19,7 +20,7 @@ from climens.training.gaps import valid_cells
 from climens.training.staged import StagedMember
 
 _WORKING_BYTES = 200_000_000
-_CELL_BYTES = 2000  # for each member, where the default method solves its constraint
+_CELL_BYTES = 2000  # for each member, where the default method compares the models
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ def memory_needs(
 
 def run_folds(
     members: Sequence[StagedMember],
-    truths: Sequence[int],
+    folds: Sequence[Fold],
     methods: Sequence[AnyMethod],
     cycle: Cycle,
     scoring: trial.Scoring,
@@ -71,13 +72,15 @@ def run_folds(
     memory = max(least, min(wanted, max(job.memory // 3, min(job.memory, _WORKING_BYTES))))
     work = [trial.MemberWork(m, summaries[m.summarise], prepared[m.prepare]) for m in methods]
     complete = list(map(np.logical_and, trainable, testable))
-    folds = _Folds(members, work, trainable, complete, cycle, scoring, job.nested(memory // 2))
-    return np.array(list(job.map(partial(_fold, folds), truths, label="folds", task_bytes=memory)))
+    task = partial(
+        _fold, _Folds(members, work, trainable, complete, cycle, scoring, job.nested(memory // 2))
+    )
+    return np.array(list(job.map(task, folds, label="folds", task_bytes=memory)))
 
 
-def _fold(folds: _Folds, index: int) -> NDArray[np.float64]:
+def _fold(folds: _Folds, fold: Fold) -> NDArray[np.float64]:
+    index, kept = fold
     truth, cycle, scoring = folds.members[index], folds.cycle, folds.scoring
-    kept = [member.past.model != truth.past.model for member in folds.members]
     members = list(compress(folds.members, kept))
     past, free = [member.past for member in members], [None] * len(members)
     training = Training(truth.past, folds.trainable[index], past, free, cycle, scoring.distribution)

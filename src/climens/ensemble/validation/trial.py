@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.distributions import Distribution
-from climens.cf.geometry import cell_areas
+from climens.cf.geometry import area_weights
 from climens.ensemble.draws import Draw
 from climens.ensemble.methods.contract import AnyMethod, Predictor, ProjectionInputs, Training
 from climens.ensemble.samples import samples
@@ -116,7 +116,7 @@ def covers_annual_means(
 ) -> NDArray[np.bool_]:
     """For each step, whether the samples' central interval holds the domain's mean of its year."""
     count, interval = scoring.samples, scoring.interval
-    area, totals = cell_areas(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
+    area, totals = area_weights(truth.grid) * scored, np.zeros((count + 1, truth.shape[0]))
     draws = [Draw(scoring.seed, index) for index in range(count)]
     for band in bands(
         truth.grid.size, predictor.cell_bytes + 20 * truth.shape[0] + 600 * count, job

@@ -18,6 +18,11 @@ def _count(number: int, one: str, many: str) -> str:
 
 def models(parameters: Parameters, members: Sequence[str]) -> list[str]:
     """The families, each member's weight, and what the observed trend did to the change."""
+    return [*families(parameters, members), _trend(parameters)]
+
+
+def families(parameters: Parameters, members: Sequence[str]) -> list[str]:
+    """The families, and each member's share of the weight."""
     family, weight = parameters["member_family"], parameters["member_weight"]
     share, labels = weight / weight.sum(), np.unique(family)
     lines = [
@@ -28,7 +33,7 @@ def models(parameters: Parameters, members: Sequence[str]) -> list[str]:
         own = np.flatnonzero(family == label)
         listed = ", ".join(f"{members[k]} {share[k]:.1%}" for k in own)
         lines.append(f"  {label}: {listed}" if own.size > 1 else f"  {listed}")
-    return [*lines, _trend(parameters)]
+    return lines
 
 
 def _trend(parameters: Parameters) -> str:

@@ -28,6 +28,7 @@ PRIOR_PATTERNS = 2.0
 """For rain and the like, the models' changes also disagree about as much as their weather does."""
 MOST_MAGNIFIED = 3.0
 """A run's increase is magnified at most this much where the run is drier than is observed."""
+_GROWTH_LIMITS = (0.1, 4.0)
 
 
 class ForcedBlock(NamedTuple):
@@ -145,6 +146,11 @@ def forced_change(
         signals,
         training.distribution.is_proportional,
     )
+
+
+def weather_growth(change: Values, level: Values) -> Values:
+    """The factor by which the variance of rain's weather grows with a change of its mean."""
+    return np.clip(1 + change / np.maximum(level, 1e-12), *_GROWTH_LIMITS)
 
 
 def degrees_of_freedom(families: Values) -> Values:

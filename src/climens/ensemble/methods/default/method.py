@@ -18,7 +18,7 @@ from climens.ensemble.methods.contract import (
 )
 from climens.ensemble.methods.default import findings, remainder, weights
 from climens.ensemble.methods.default.blocks import Blocks
-from climens.ensemble.methods.default.climates import climates_of
+from climens.ensemble.methods.default.climates import Climates, climates_of
 from climens.ensemble.methods.default.families import Declared, declared_families
 from climens.ensemble.methods.default.forced import forced_change
 from climens.ensemble.methods.default.predictor import DefaultPredictor
@@ -68,7 +68,7 @@ class DefaultMethod(Method[Products, PreparedRun]):
 
     def fit(self, training: Training, summaries: Iterable[Products], job: Job) -> Parameters:
         """Compare the models with the observations, and test whether they share their weather."""
-        comparison = self.compare(training, job)
+        comparison = self.compare(training, self.climates(training, job))
         return comparison.parameters() | remainder.learn(training, summaries, self.depth, job)
 
     def findings(self, parameters: Parameters, members: Sequence[str]) -> list[str]:
@@ -82,24 +82,28 @@ class DefaultMethod(Method[Products, PreparedRun]):
         """Warn if the range rests on a prior."""
         findings.warn(parameters)
 
-    def compare(self, training: Training, job: Job) -> ModelComparison:
-        """Compare the models over the whole observed domain, whatever part is to be projected."""
+    @staticmethod
+    def climates(training: Training, job: Job) -> Climates:
+        """The training climates over the whole observed domain, whatever part is projected."""
+        model = weights.model_numbers([member.model for member in training.members])[1]
+        series, interpolation = [training.obs, *training.members], training.interpolation
+        with job.scope():
+            if training.domain:
+                whole = [one.during(training.cycle.steps) for one in training.domain]
+                series, interpolation = staged_by_steps(whole, job), [None] * model.size
+            return climates_of(series[0], series[1:], model, interpolation, training.cycle, job)
+
+    def compare(self, training: Training, climates: Climates) -> ModelComparison:
+        """Find the families, and all that the weights are made from."""
         models = [member.model for member in training.members]
         declared = declared_families(self.family, [one.name for one in training.members], models)
-        model, cycle = weights.model_numbers(models)[1], training.cycle
-        with job.scope():
-            series, interpolation = [training.obs, *training.members], training.interpolation
-            if training.domain:
-                whole = [one.during(cycle.steps) for one in training.domain]
-                series, interpolation = staged_by_steps(whole, job), [None] * len(models)
-            climates = climates_of(series[0], series[1:], model, interpolation, cycle, job)
         is_proportional = training.distribution.is_proportional
         return weights.compare_models(climates, models, declared, is_proportional)
 
     def comparison(self, parameters: Parameters, training: Training, job: Job) -> ModelComparison:
-        """That of the fit. A fit of format 1 holds none, but it holds the data to make one."""
+        """That of the fit. Where there is none, as in format 1, it is made from the data."""
         if "case_covariance" not in parameters:
-            return self.compare(training, job)
+            return self.compare(training, self.climates(training, job))
         return ModelComparison.stored(parameters, [member.model for member in training.members])
 
     @staticmethod

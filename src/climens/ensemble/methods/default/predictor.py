@@ -18,13 +18,6 @@ from climens.ensemble.methods.default.weather import WeatherDesign, inverse
 from climens.kernels.seasonal import scale_by_phase
 from climens.training.staged import Values, gather
 
-_GROWTH_LIMITS = (0.1, 4.0)
-
-
-def weather_growth(change: Values, level: Values) -> Values:
-    """The factor by which the variance of rain's weather grows with a change of its mean."""
-    return np.clip(1 + change / np.maximum(level, 1e-12), *_GROWTH_LIMITS)
-
 
 def normal_widening(freedom: Values) -> Values:
     """The factor on a Student variable's squared scale for a normal one with the same 90% range.
@@ -130,7 +123,7 @@ class DefaultPredictor:
         freedom = self.design.freedom[:, None]
         scatter = variance * (freedom / np.maximum(freedom - 2, freedom / 2)).astype(np.float32)
         if self.change.is_proportional:
-            return scatter * weather_growth(best, climatology)
+            return scatter * forced.weather_growth(best, climatology)
         return np.repeat(scatter[None], len(best), axis=0)
 
 
