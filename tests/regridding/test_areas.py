@@ -10,10 +10,12 @@ import xarray as xr
 from shapely import MultiPolygon, Polygon, box
 from support.grid_files import box_area, geojson, on_axes
 from support.random_grids import voronoi
+from support.regrid_cases import read
 
 from climens.cf.geometry import area_weights
 from climens.cf.grids import Grid, Region
 from climens.regridding.areas import open_areas
+from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.regridding.targets import file_grid, named_grid
 from climens.runtime.errors import InputError
 
@@ -182,6 +184,12 @@ def test_polygons_as_a_target_are_written_as_cf_geometries(tmp_path, to, assert_
         written = cf_xarray.geometry.cf_to_shapely(data, container=data.q.geometry)
     assert shapely.equals(written.data, list(shapes.values())).all()
     np.testing.assert_allclose(area_weights(file_grid(out)), [SHAPES[name][1] for name in shapes])
+    again = to(on_axes(GLOBE.lat, GLOBE.lon, q=values), out)
+    np.testing.assert_allclose(read(again, "q"), read(out, "q"))
+    np.testing.assert_allclose(open_areas(GLOBE, out).means(values.ravel())[1:], read(out, "q"))
+    interpolator = make_interpolator(GLOBE, np.ones(GLOBE.size, bool), file_grid(out))
+    carried = interpolate(interpolator.weights(np.arange(3)), np.float32([values.ravel()]))
+    np.testing.assert_allclose(carried[0], read(out, "q"), rtol=1e-5)
 
 
 def test_the_ipcc_regions_tile_the_globe(data):

@@ -80,6 +80,14 @@ def test_wrf_and_grib_say_it_their_own_way():
     assert_turned(data)
 
 
+def test_a_c_grid_is_brought_to_the_centres():
+    faces = np.append(AXIS - 5e4, AXIS[-1] + 5e4)
+    u, v = arctic(x=faces).rename(x="x_u").u, arctic(y=faces).rename(y="y_v").v
+    out = climens.regrid(arctic().assign(u=u, v=v), grid="global_2", region="-180,180,74,80")
+    np.testing.assert_allclose(out.u, 3, atol=0.02)
+    np.testing.assert_allclose(out.v, 4, atol=0.02)
+
+
 def test_eastward_components_are_left_alone():
     attrs = [{"standard_name": f"{way}ward_wind", "units": "m s-1"} for way in ("east", "north")]
     assert_turned(mapped(ARCTIC, AXIS, AXIS, u=(3.0, attrs[0]), v=(4.0, attrs[1])))

@@ -12,6 +12,7 @@ from climens.cf import boxes, healpix, meshes, projections
 from climens.cf.axes import coordinate, find_time, is_level_dim, is_member_dim
 from climens.cf.geometry import area_weights
 from climens.cf.grids import SAME_PLACE, Grid, check_size, flattened
+from climens.cf.polygons import read_geometries
 from climens.cf.positions import (
     area_variable,
     arrays_grid,
@@ -147,7 +148,12 @@ def _reader(dataset: Dataset, name: str, dims: tuple[str, ...]) -> "Reader | Non
     if dims and set(rows) <= dataset.variables.keys():
         return partial(boxes.reduced_grid, dataset, dataset[rows[0]], dataset[rows[1]], dims[-1])
     lat, lon = (find_position(dataset, name, which, dims) for which in _POSITIONS)
-    if (lat is None or lon is None) and len(dims) > 1:
+    # Named places that move, such as buoys, are known by their names alone.
+    if (
+        (lat is None or lon is None)
+        and dims
+        and (dims[1:] or not place_labels(dataset, dims[0])[0])
+    ):
         repeated = tuple(dim for dim in variable.dims if dim not in dims)
         lat, lon = (find_position(dataset, name, which, dims, repeated) for which in _POSITIONS)
     if lat is not None and lon is not None:
@@ -273,9 +279,11 @@ def _zonal(dataset: Dataset, lat: Array) -> Grid:
 
 
 def _with_areas(dataset: Dataset, name: str, grid: Grid) -> Grid:
-    """Cells without outlines are weighted by the areas that the file states."""
+    """Places without corners get the areas and the polygons that the file states."""
     if grid.has_cells or grid.areas is not None:
         return grid
+    if grid.lat is not None:
+        grid = replace(grid, polygons=read_geometries(dataset, dataset[name], grid.dims[0]))
     stated = area_variable(dataset, name, grid.dims)
     return grid if stated is None else replace(grid, areas=read_areas(stated))
 

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from climens.cf.curvilinear import cell_steps
 from climens.cf.grids import Auxiliary, Grid
 from climens.cf.recognition import recognise
-from climens.cf.sphere import lengths, unit_vectors
+from climens.cf.sphere import lengths, to_degrees, unit_vectors
 
 Frame = Literal["grid", "earth", "unstated"]
 
 _GEOGRAPHIC = re.compile(r"(east|north)ward|zonal|meridional|earth.rel|east.west|north.south", re.I)
 _ALONG_GRID = re.compile(r"grid.rel|along.(the.)?[ijxy]\b|\b[ijxy].(axis|direction|comp)", re.I)
+_CMIP_NAMES = re.compile(r"[uv]as?(\d+m?)?|tau[uv]")  # eastward and northward by definition
 _WRF_WINDS = ("U", "V", "U10", "V10")
 _MOST_CROOKED = 0.01  # the share of cells whose axes may be the other way round
 
@@ -36,7 +37,7 @@ def frame_of(name: str, attrs: Mapping[str, Any], grid: Grid) -> Frame:
         return "earth"
     if _ALONG_GRID.search(long_name) or (name in _WRF_WINDS and grid.names[0].startswith("XLAT")):
         return "grid"
-    return "earth" if _GEOGRAPHIC.search(long_name) else "unstated"
+    return "earth" if _GEOGRAPHIC.search(long_name) or _CMIP_NAMES.fullmatch(name) else "unstated"
 
 
 def geographic_names(
@@ -58,6 +59,21 @@ def geographic_names(
     new = {key: value for key, value in attrs.items() if key not in dropped}
     new["long_name"] = (standard_name or f"{direction} component").replace("_", " ")
     return renamed(name), new | ({"standard_name": standard_name} if standard_name else {})
+
+
+def between_faces(x_faces: Grid, y_faces: Grid) -> Grid | None:
+    """The cells of a C grid, whose x and y components lie on their faces; None if it is not one."""
+    if not (x_faces.is_curvilinear and y_faces.is_curvilinear):
+        return None
+    on_x, on_y = (unit_vectors(*grid.positions()) for grid in (x_faces, y_faces))
+    centres, also = on_x[:, 1:] + on_x[:, :-1], on_y[1:] + on_y[:-1]
+    if (
+        centres.shape != also.shape
+        or (lengths(centres - also) > lengths(np.diff(on_x, axis=1)) / 4).any()
+    ):
+        return None
+    dims = (x_faces.dims[0], y_faces.dims[1])
+    return Grid("curvilinear", dims, centres.shape[:2], *to_degrees(centres + also))
 
 
 def grid_direction(grid: Grid) -> NDArray[np.float64] | None:

@@ -132,9 +132,13 @@ def _candidates(dataset: Dataset) -> list[str]:
 def _chosen(
     path: Source, dataset: Dataset, grids: dict[str, Grid], wanted: Sequence[str]
 ) -> list[str]:
+    if not grids and not data_variables(dataset):
+        raise InputError(
+            f"{path} holds no data. If it is a grid, give it as --grid or --source-grid"
+        )
     if not grids:
         raise InputError(
-            f"{path}: none of its variables ({listing(data_variables(dataset)) or 'none'}) lies "
+            f"{path}: none of its variables ({listing(data_variables(dataset))}) lies "
             "on latitudes and longitudes in degrees, or has a grid mapping. If the grid is kept "
             "in another file, give that to regrid as --source-grid"
         )

@@ -10,6 +10,7 @@ from climens.cf.geometry import area_weights
 from climens.cf.grid_reading import grids_of
 from climens.cf.grids import Grid, match
 from climens.cf.variables import data_variables
+from climens.regridding.area_overlaps import shape_overlaps
 from climens.regridding.sparse import Sparse, from_entries, picking, product, stacked, transposed
 from climens.regridding.weights import make_weights
 from climens.runtime.errors import InputError
@@ -28,10 +29,15 @@ def mask_overlaps(
 ) -> tuple[list[str], Sparse]:
     """The names of a mask's areas, and the steradians that each shares with each cell of `grid`.
 
-    `area_name` is the mask's variable, or the variable that labels its areas.
+    `area_name` is the mask's variable, or the variable that labels its areas. A file with CF
+    geometries gives its polygons instead.
     """
     with open_file(source) as dataset:
         grids = grids_of(source, dataset, data_variables(dataset))
+        if places := next((one for one in grids.values() if one.polygons is not None), None):
+            numbers = [str(k + 1) for k in range(places.size)]
+            overlaps = shape_overlaps(grid, np.asarray(places.polygons), threads)
+            return list(places.labels or numbers), overlaps
         labels = dataset.variables.get(area_name or "") if area_name not in grids else None
         chosen = _chosen(dataset, grids, area_name, labels)
         own = grids[chosen[0]]

@@ -75,4 +75,4 @@ def polygon_grid(path: Path, area_name: str | None = None) -> Grid:
 def polygon_weights(source: Grid, target: Grid, threads: int = 1) -> Sparse:
     """The fraction of each of the target's polygons that each source cell covers."""
     assert target.polygons is not None
-    return shape_overlaps(source, target.polygons, threads).scaled(1 / area_weights(target))
+    return shape_overlaps(source, target.polygons, threads).scaled(1 / shape_areas(target.polygons))

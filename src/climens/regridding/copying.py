@@ -26,7 +26,7 @@ _OF_OLD_GRID = re.compile(
 _OF_OLD_FILE = re.compile(
     r"_.*|geospatial_(lat|lon|bounds).*|(nominal|grid|horizontal|spatial)_resolution|grid(_type)?|"
     r"CDI_grid_.*|external_variables|featureType|tracking_id|uuidOfHGrid|grid_file_uri|"
-    r"number_of_grid_used"
+    r"additional_vars|grid_mapping_name|gridspec_file|on_a_sphere|number_of_grid_used"
 )
 _IN_MONTHS = re.compile(r"(month|year)s? +since |\w+ as %Y", re.IGNORECASE)
 _AXIS_NAMES = {  # the standard name that a coordinate's own name implies, and its direction

@@ -91,6 +91,8 @@ def _same_cells(source: Grid, target: Grid) -> Cells | None:
 def _choose(source: Grid, target: Grid) -> str:
     if not source.has_cells:
         return "nearest"
+    if target.polygons is not None:
+        return "conservative"
     is_finer = target.has_cells and spacing(source) < _CLEARLY_FINER * spacing(target)
     return "conservative" if is_finer else "bilinear"
 
@@ -120,8 +122,8 @@ def make_interpolator(
 ) -> Interpolator:
     """Interpolates from the `valid` cells of `source` (flat) to `target`.
 
-    Bilinear, or conservative from a finer grid. Labelled places are matched by label. A `method`
-    forces the choice that a fit recorded.
+    Bilinear, or conservative from a finer grid and onto polygons. Labelled places are matched by
+    label. A `method` forces the choice that a fit recorded.
     """
     valid = np.array(valid, np.bool_).reshape(source.size)
     same = _same_cells(source, target) if method in (None, "identical") else None
