@@ -125,3 +125,12 @@ def test_training_years_are_left_out_unless_they_are_asked_for(caplog):
     assert "flatters" in caplog.text
     with pytest.raises(InputError, match="trained on all the steps"):
         evaluate(projection, OBS[:60])
+
+
+@pytest.mark.parametrize("metrics", ["mse", "climate"])
+def test_units_that_only_the_levels_give_away_are_noticed(caplog, metrics):
+    with pytest.raises(InputError, match="seems to be in degF"):
+        evaluate(field(32 + 1.8 * (GOOD - 5)), field(OBS - 5), metrics=metrics)
+    rain = field(3 + 0.3 * noise(0)).rename("pr").assign_attrs(units="mm/day")
+    evaluate(rain.copy(data=rain.values / 24), rain, metrics=metrics)
+    assert "factor of 24" in caplog.text

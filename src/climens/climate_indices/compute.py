@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+from climens.storage.sources import Source
 from climens.cf.timeline import parse_period
 from climens.climate_indices.catalogue import BUILT_IN, Regions, WantedIndices, requests
 from climens.climate_indices.matching import Guide
@@ -72,7 +73,7 @@ def indices(
         to_directory = is_directory(output, len(paths))
         reference = [] if patterns is None else [resolve_one(patterns, job, "index file")]
 
-        def plan(path: PathLike, inputs: Sequence[Path]) -> Destination:
+        def plan(path: PathLike, inputs: Sequence[Source]) -> Destination:
             roles = {"fields": inputs, "patterns": reference}
             return plan_output(path, job, "indices", roles, settings)
 
@@ -104,7 +105,7 @@ def indices(
     return [record for destination in targets for record in read_summary(destination.path)]
 
 
-def _guide(path: Path, wanted: Sequence[WantedIndices], projects: bool, seed: int) -> Guide:
+def _guide(path: Source, wanted: Sequence[WantedIndices], projects: bool, seed: int) -> Guide:
     modes, titles = read_modes(path)
     for request in wanted:
         for name, title in request.family.titles.items():

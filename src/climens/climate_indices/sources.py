@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from climens.storage.sources import Source
 from climens.cf.grids import Grid
 from climens.cf.steps import step_keys
 from climens.cf.timeline import DAY, MONTH, YEAR
@@ -39,7 +40,7 @@ class MemberFields:
     """The true units of SST and of the variable for the user's own indices, if they were stated."""
 
     @property
-    def paths(self) -> list[Path]:
+    def paths(self) -> list[Source]:
         """Its files."""
         return sorted({part.variable.path for _, part in self.parts})
 
@@ -115,7 +116,7 @@ def _step(part: Part) -> int:
 
 
 def find_members(
-    paths: Sequence[Path],
+    paths: Sequence[Source],
     wanted: Sequence[WantedIndices],
     var: Sequence[str],
     select: Mapping[str, object],
@@ -194,7 +195,7 @@ def _stated(
 
 
 def _scan(
-    paths: Sequence[Path],
+    paths: Sequence[Source],
     stated: Mapping[str, str],
     select: Mapping[str, object],
     only: str | None,

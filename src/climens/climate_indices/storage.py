@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from climens.storage.sources import Source
 from climens.cf.timeline import MONTH, Timeline
 from climens.climate_indices.anomalies import valid_mean
 from climens.climate_indices.domains import STANDARD_GRID
@@ -100,7 +101,7 @@ def _write_mode(out: Output, index: Index, mode: Mode) -> None:
         )
 
 
-def read_modes(path: Path) -> tuple[dict[str, Mode], dict[str, str]]:
+def read_modes(path: Source) -> tuple[dict[str, Mode], dict[str, str]]:
     """The modes in an index file, and the long name of each."""
     with open_stored(path, "indices") as dataset:
         modes, titles = {}, {}
@@ -113,7 +114,7 @@ def read_modes(path: Path) -> tuple[dict[str, Mode], dict[str, str]]:
     return modes, titles
 
 
-def read_summary(path: Path) -> list[dict[str, Any]]:
+def read_summary(path: Source) -> list[dict[str, Any]]:
     """A flat record for each index in a file."""
     with open_stored(path, "indices") as dataset:
         return [

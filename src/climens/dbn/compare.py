@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
+from climens.storage.sources import Source
 from climens.dbn.comparable import aligned
 from climens.dbn.distances import DEFAULT_DISTANCES, DISTANCES
 from climens.dbn.groups import blocks
@@ -72,7 +73,7 @@ def dbn_compare(
 
 
 def _rank(
-    paths: Mapping[str, Path],
+    paths: Mapping[str, Source],
     reference: Posterior,
     metrics: tuple[str, ...],
     groups: Mapping[str, str | Sequence[str]],
@@ -117,11 +118,11 @@ def _rank(
     )
 
 
-def _named(paths: Sequence[Path]) -> dict[str, Path]:
+def _named(paths: Sequence[Source]) -> dict[str, Source]:
     """Each file by its stem, or by as much of its path as tells it from others of that stem."""
     counts = Counter(path.stem for path in paths)
     root = os.path.commonpath([path.absolute() for path in paths])
-    named: dict[str, Path] = {}
+    named: dict[str, Source] = {}
     for path in paths:
         long = path.absolute().relative_to(root)
         name = path.stem if counts[path.stem] == 1 else str(long).removesuffix(".nc")

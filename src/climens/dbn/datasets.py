@@ -12,7 +12,7 @@ from climens.storage.files import is_store
 from climens.tables.files import series_files
 
 
-def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Path]]:
+def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Source]]:
     """The files that go into each output.
 
     All inputs are joined if `output` is a file. If it is a directory, which is made, each input
@@ -29,7 +29,7 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Pat
     files = {path: series_files(path) if _is_folder(path) else [path] for path in paths}
     if not is_directory(output, len(paths)):
         return {Path(output): list(dict.fromkeys(file for path in paths for file in files[path]))}
-    sources: dict[Path, Path] = {}
+    sources: dict[Path, Source] = {}
     for path in paths:
         name = path.resolve().name if _is_folder(path) else path.stem
         posterior = output_in(output, f"{name}.nc", job)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.storage.sources import Source
 from climens.cf.axes import read_stamps
 from climens.cf.steps import step_keys
 from climens.cf.timeline import Timeline
 from climens.dbn.settings import Model
-from climens.fields.inputs import PathLike
+from climens.fields.inputs import Input, resolve_one
 from climens.outputs.coordinates import write_time
 from climens.outputs.destination import Destination
 from climens.outputs.output import Output
@@ -56,7 +57,7 @@ CHILD_VARIABLES = {
     "temperatures": "tempered copies in each chain, itself included",
 }
 _MEANINGS = EDGE_VARIABLES | CHILD_VARIABLES | NOISE_VARIABLES
-_TYPES = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
+_TYPES: dict[str, type] = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
 _TYPES |= {"replicate_probability": np.float32, "replicate_coefficient": np.float32}
 LIKELY = 0.5
 
@@ -73,7 +74,7 @@ class Posterior:
     `settings` holds `season`, `step`, `preprocessing` and the sampler's settings.
     """
 
-    path: Path
+    path: Source
     names: tuple[str, ...]
     model: Model
     settings: dict[str, Any]
@@ -172,9 +173,9 @@ def _write_regimes(out: Output, posterior: Posterior) -> None:
         out.add(name, dims, values, long_name=meaning, units="1")
 
 
-def read_posterior(path: PathLike) -> Posterior:
+def read_posterior(path: Input) -> Posterior:
     """Read a file that `dbn-sample` wrote. Any other file is refused."""
-    path = path if isinstance(path, Given) else Path(path)
+    path = resolve_one(path, None, "posterior")
     with open_stored(path, "posterior") as dataset:
         timeline = step_keys([read_stamps(path, dataset, dataset["time"])])[0]
         weight, criterion = np.ones((1, len(timeline))), {}

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from climens.storage.sources import Source
 from climens.cf.timeline import MONTH, Period, parse_period
 from climens.dbn.design import RowNumbers, anomalies, check_distinct, usable_rows
 from climens.dbn.selection import select
@@ -58,7 +59,7 @@ class Preparation:
 
 
 def prepare(
-    files: Sequence[Path], how: Preparation, model: Model, job: Job
+    files: Sequence[Source], how: Preparation, model: Model, job: Job
 ) -> tuple[IndexTable, RowNumbers]:
     """Read, join and check a data set. Every child is scored on the rows returned."""
     contents, held = [], 0

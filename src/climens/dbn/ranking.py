@@ -1,5 +1,6 @@
 """The ranking file: what it holds, writing it, and reading it back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from climens.dbn.posterior import Floats
 from climens.fields.inputs import Input, resolve_one
 from climens.outputs.destination import Destination
-from climens.storage.dataset import read_labels, read_numbers, text_attribute
+from climens.storage.dataset import Array, read_labels, read_numbers, text_attribute
 from climens.storage.stored import open_stored
 
 VARIABLES = {
@@ -124,18 +125,22 @@ def write_ranking(ranking: Ranking, destination: Destination) -> None:
             )
 
 
-def _flag(value: float) -> bool | None:
-    return None if np.isnan(value) else bool(value)
+def _column(array: Array, kind: Any) -> Sequence[Any]:
+    """A field of the listed edges. One that may be None is a flag, stored as 0, 1 or missing."""
+    if kind is str:
+        return read_labels(array)
+    if isinstance(kind, type):
+        return [kind(value) for value in read_numbers(array)]
+    return [None if np.isnan(value) else bool(value) for value in read_numbers(array)]
 
 
 def read_ranking(path: Input) -> Ranking:
     """Read a file that `dbn-compare` wrote. Any other file is refused."""
     with open_stored(resolve_one(path, None, "ranking"), "ranking") as dataset:
         columns = [
-            map(_flag if name == "real" else kind, read(dataset[f"edge_{name}"]))
+            _column(dataset[f"edge_{name}"], kind)
             for name, kind in Edge.__annotations__.items()
             if f"edge_{name}" in dataset.variables
-            for read in [read_labels if kind is str else read_numbers]
         ]
         held = [name for name in VARIABLES if name != "floor" or name in dataset.variables]
         variables = {name: read_numbers(dataset[name]) for name in held}

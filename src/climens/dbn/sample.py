@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from climens.storage.sources import Source
 from climens.dbn.datasets import data_sets
 from climens.dbn.posterior import Posterior, read_posterior, stack_summaries, write_posterior
 from climens.dbn.preparation import Preparation, prepare
@@ -101,7 +102,7 @@ def dbn_sample(
     return [read_posterior(path) for path in sets]
 
 
-def _sample(files: Sequence[Path], destination: Destination, wanted: _Wanted, job: Job) -> None:
+def _sample(files: Sequence[Source], destination: Destination, wanted: _Wanted, job: Job) -> None:
     if destination.is_current:
         return
     model, sampling = wanted.model, wanted.sampling

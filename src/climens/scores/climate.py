@@ -17,6 +17,7 @@ from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
 from climens.scores.climate_metrics import CLIMATE_METRICS, valid_mean
+from climens.scores.levels import check_level
 from climens.scores.metrics import Floats
 from climens.scores.periods import Periods
 from climens.scores.streaming import staged_sparingly
@@ -66,6 +67,9 @@ def score_climate(
     steps, size = obs.shape
     with ExitStack() as stack:
         arrays, owners = _open(comparison, job, stack)
+        for owner, source in enumerate(sources):
+            pair = arrays[1 + owners.index(owner)], arrays[0]
+            check_level(source.name, partial(_read_both, pair), obs)
         inputs = _Inputs(
             arrays,
             np.array(owners),
@@ -112,6 +116,10 @@ def _open(
             list(job.map(task, spans(field.shape[0], job.block_bytes // step_bytes)))
         arrays.append(regridded)
     return tuple(arrays), [owner for owner, _, _ in members]
+
+
+def _read_both(pair: tuple[BlockArray, BlockArray], steps: slice) -> tuple[Values, Values]:
+    return pair[0].read(steps), pair[1].read(steps)
 
 
 def _regrid_steps(

@@ -8,6 +8,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from climens.storage.sources import Source
 from climens.cf.grids import parse_region
 from climens.cf.timeline import parse_period
 from climens.fields.field import Field
@@ -141,7 +142,7 @@ def _check_options(
 
 
 def _open(
-    files: Mapping[str, Sequence[Path]], reading: Reading, obs_reading: Reading, ensemble: bool
+    files: Mapping[str, Sequence[Source]], reading: Reading, obs_reading: Reading, ensemble: bool
 ) -> tuple[Field, list[PredictionInput]]:
     """Where one side's files hold several variables, the other side's tells which is meant."""
     try:

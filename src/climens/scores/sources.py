@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from climens.storage.sources import Source
 from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distribution
 from climens.cf.timeline import Period, parse_period
 from climens.cf.variables import Variable, describe
@@ -66,7 +67,7 @@ class PredictionInput:
         return self.distribution.converted(units.scale, units.offset)
 
 
-def check_kinds(paths: Sequence[Path]) -> None:
+def check_kinds(paths: Sequence[Source]) -> None:
     """Refuse climens files that hold no field, and projections in a newer format."""
     for path in paths:
         if stored_kind(path) not in _FIELD_KINDS:
@@ -75,7 +76,7 @@ def check_kinds(paths: Sequence[Path]) -> None:
 
 
 def open_sources(
-    paths: Sequence[Path], reading: Reading, as_ensemble: bool
+    paths: Sequence[Source], reading: Reading, as_ensemble: bool
 ) -> list[PredictionInput]:
     """The predictions in the order of their files, each with a name of its own.
 
@@ -83,7 +84,7 @@ def open_sources(
     into members and joined in time; `as_ensemble` then makes those one prediction.
     """
     found, reading = with_stated_units(scan(paths, reading, same_name=False), reading)
-    files: dict[Path, list[Part]] = defaultdict(list)
+    files: dict[Source, list[Part]] = defaultdict(list)
     for part in found:
         files[part.variable.path].append(part)
     sources, models = [], []
@@ -103,11 +104,11 @@ def open_sources(
     return _told_apart(sorted(sources + grouped, key=lambda source: place[_path(source)]))
 
 
-def _path(source: PredictionInput) -> Path:
+def _path(source: PredictionInput) -> Source:
     return source.fields[0].variable.path
 
 
-def _single_file(path: Path, parts: list[Part], reading: Reading) -> PredictionInput | None:
+def _single_file(path: Source, parts: list[Part], reading: Reading) -> PredictionInput | None:
     variable = parts[0].variable
     is_projection = parts[0].attrs.get("climens_kind") == "projection"
     has_sd = f"{variable.name}_sd" in variable_names(path) and len(parts) == 1

@@ -98,6 +98,11 @@ class ScoringPlan:
             values[:, self.outside[cells]] = np.nan
         return values
 
+    def beside_truth(self, row: int, steps: slice) -> tuple[Values, Values]:
+        """A prediction's mean and the observations, in the middle band."""
+        cells = self.bands[len(self.bands) // 2]
+        return self.readers[row].read(steps, cells).mean, self.truth(steps, cells)
+
     def batches(self, steps: slice) -> list[slice]:
         """The steps of a task, in the pieces that are read at once."""
         starts = range(steps.start, steps.stop, self.batch)

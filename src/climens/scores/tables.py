@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,12 @@ from climens.scores.alignment import Comparison
 from climens.scores.climate import score_climate
 from climens.scores.climatology import climatology
 from climens.scores.file import MapWriter
+from climens.scores.levels import check_level
 from climens.scores.metrics import COUNT, Floats, columns, finished, metric_values
 from climens.scores.periods import Periods, stretches
 from climens.scores.scorer import Scorer, has_ssim, make_window
 from climens.scores.skill import skill_interval
-from climens.scores.streaming import observed_range, plan_scoring, tally_bands
+from climens.scores.streaming import Tally, observed_range, plan_scoring, tally_bands
 
 
 class Findings(NamedTuple):
@@ -48,6 +50,8 @@ def by_dates(
         if comparison.climatology is not None:
             usual = stack.enter_context(climatology(comparison.climatology, obs.timeline, job))
         plan = stack.enter_context(plan_scoring(comparison, usual, scorer, pieces, bool(maps), job))
+        for row, source in enumerate(comparison.sources):
+            check_level(source.name, partial(plan.beside_truth, row), obs)
         if "ssim" in scorer.metrics and not has_ssim(obs.grid):
             notice(f"SSIM is missing: it needs rows and columns, and is undefined for {obs.grid}")
         elif "ssim" in scorer.metrics:
@@ -59,13 +63,8 @@ def by_dates(
         for tally in tally_bands(plan, scorer, job):
             sums, area_sums = sums + tally.sums, area_sums + tally.area_sums
             observed += tally.observed
-            for metric in scorer.metrics if maps else ():
-                totals = tally.maps.swapaxes(0, 1)
-                maps.write(
-                    metric, tally.cells, finished(metric, scorer.terms, totals, tally.counts)
-                )
             if maps:
-                maps.write_counts(tally.cells, tally.counts)
+                _write_maps(maps, scorer, tally)
             del tally
     names, starts = columns(scorer.metrics), [piece.start for piece in pieces]
     counts = sums[0, :, names.index(COUNT)]
@@ -89,6 +88,13 @@ def by_dates(
         pit=histogram / np.where(mass > 0, mass, np.nan),
         data_range=scorer.window.data_range if scorer.window else np.nan,
     )
+
+
+def _write_maps(maps: MapWriter, scorer: Scorer, tally: Tally) -> None:
+    totals = tally.maps.swapaxes(0, 1)
+    for metric in scorer.metrics:
+        maps.write(metric, tally.cells, finished(metric, scorer.terms, totals, tally.counts))
+    maps.write_counts(tally.cells, tally.counts)
 
 
 def _report_sample(scored: int, observed: int) -> None:
