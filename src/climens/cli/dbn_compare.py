@@ -107,12 +107,12 @@ def _show_edges(ranking: "Ranking") -> None:
         row = {
             "dataset": edge.dataset,
             "edge": link,
-            **dict.fromkeys(ranking.metrics),
+            **{f"{metric} share": None for metric in ranking.metrics},
             "probability": f"{edge.probability:.2f} ({edge.reference_probability:.2f})",
             "coefficient": f"{edge.coefficient:+.2f} ({edge.reference_coefficient:+.2f})",
             "difference": _VERDICTS[edge.real],
             "": "opposite sign" if edge.opposite_sign else "",
         }
-        rows.setdefault((edge.dataset, link), row)[edge.metric] = f"{edge.share:.1%}"
+        rows.setdefault((edge.dataset, link), row)[f"{edge.metric} share"] = f"{edge.share:.1%}"
     title = "Edges with the largest share of each distance (the reference's values in brackets)"
     print_records(list(rows.values()), Format.table, title)

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from climens.storage.sources import Source
 from climens.cf.timeline import parse_period
 from climens.climate_indices.catalogue import BUILT_IN, Regions, WantedIndices, requests
 from climens.climate_indices.matching import Guide
@@ -21,6 +20,7 @@ from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 
 
 def indices(

@@ -4,9 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from climens.storage.sources import Source
 from climens.cf.grids import Grid
 from climens.cf.steps import step_keys
 from climens.cf.timeline import DAY, MONTH, YEAR
@@ -19,6 +17,7 @@ from climens.fields.parts import Part, Reading
 from climens.fields.runs import refuse_mixed_scenarios, run_names
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
+from climens.storage.sources import Source
 
 Found = list[tuple[str, Part]]
 _ATTRIBUTES = ("source_id", "variant_label", "institution_id", "model_id", "license")

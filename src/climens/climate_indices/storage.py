@@ -1,12 +1,10 @@
 """The index file: writing it, and reading its patterns and its summary."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from climens.storage.sources import Source
 from climens.cf.timeline import MONTH, Timeline
 from climens.climate_indices.anomalies import valid_mean
 from climens.climate_indices.domains import STANDARD_GRID
@@ -17,6 +15,7 @@ from climens.outputs.destination import Destination
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
 from climens.storage.dataset import read_numbers, text_attribute
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored
 
 _LEAST_DAYS = 24  # for a month to have a mean

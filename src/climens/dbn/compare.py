@@ -4,10 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Unpack
 
-from climens.storage.sources import Source
 from climens.dbn.comparable import aligned
 from climens.dbn.distances import DEFAULT_DISTANCES, DISTANCES
 from climens.dbn.groups import blocks
@@ -22,6 +20,7 @@ from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, warning
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 
 _RUN_LABEL = re.compile(r"([_.]historical)?[_.-]r\d+i\d+p\d+(f\d+)?")
 _COPIES = 5  # the reference, a posterior twice over, and the terms of the distances

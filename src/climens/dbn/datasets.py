@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from climens.fields.inputs import Inputs, PathLike, as_list, resolve
 from climens.outputs.directories import is_directory, make_directory, output_in
@@ -26,7 +26,9 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Sou
         for path in ([Path(item)] if _is_folder(item) else resolve(item, job))
     ]
     paths = list({path.resolve(): path for path in paths}.values())
-    files = {path: series_files(path) if _is_folder(path) else [path] for path in paths}
+    files: dict[Source, list[Source]] = {
+        path: [*series_files(path)] if _is_folder(path) else [path] for path in paths
+    }
     if not is_directory(output, len(paths)):
         return {Path(output): list(dict.fromkeys(file for path in paths for file in files[path]))}
     sources: dict[Path, Source] = {}

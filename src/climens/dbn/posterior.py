@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.storage.sources import Source
 from climens.cf.axes import read_stamps
 from climens.cf.steps import step_keys
 from climens.cf.timeline import Timeline
@@ -18,7 +16,7 @@ from climens.outputs.coordinates import write_time
 from climens.outputs.destination import Destination
 from climens.outputs.output import Output
 from climens.storage.dataset import read_labels, read_numbers
-from climens.storage.sources import Given
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored
 
 Floats = NDArray[np.float64]
@@ -57,7 +55,12 @@ CHILD_VARIABLES = {
     "temperatures": "tempered copies in each chain, itself included",
 }
 _MEANINGS = EDGE_VARIABLES | CHILD_VARIABLES | NOISE_VARIABLES
-_TYPES: dict[str, type] = {"map_edge": np.int8, "steps": np.int32, "thin": np.int32, "temperatures": np.int8}
+_TYPES: dict[str, type] = {
+    "map_edge": np.int8,
+    "steps": np.int32,
+    "thin": np.int32,
+    "temperatures": np.int8,
+}
 _TYPES |= {"replicate_probability": np.float32, "replicate_coefficient": np.float32}
 LIKELY = 0.5
 
@@ -173,9 +176,9 @@ def _write_regimes(out: Output, posterior: Posterior) -> None:
         out.add(name, dims, values, long_name=meaning, units="1")
 
 
-def read_posterior(path: Input) -> Posterior:
+def read_posterior(source: Input) -> Posterior:
     """Read a file that `dbn-sample` wrote. Any other file is refused."""
-    path = resolve_one(path, None, "posterior")
+    path = resolve_one(source, None, "posterior")
     with open_stored(path, "posterior") as dataset:
         timeline = step_keys([read_stamps(path, dataset, dataset["time"])])[0]
         weight, criterion = np.ones((1, len(timeline))), {}

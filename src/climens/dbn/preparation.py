@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from climens.storage.sources import Source
 from climens.cf.timeline import MONTH, Period, parse_period
 from climens.dbn.design import RowNumbers, anomalies, check_distinct, usable_rows
 from climens.dbn.selection import select
@@ -17,6 +15,7 @@ from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, warning
+from climens.storage.sources import Source
 from climens.tables.files import read_series
 
 _PRIOR_RANGE = 10  # root mean squares further than this factor from 1 do not suit the prior

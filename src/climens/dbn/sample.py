@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from climens.storage.sources import Source
 from climens.dbn.datasets import data_sets
 from climens.dbn.posterior import Posterior, read_posterior, stack_summaries, write_posterior
 from climens.dbn.preparation import Preparation, prepare
@@ -31,6 +29,7 @@ from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
 from climens.runtime.options import Options
+from climens.storage.sources import Source
 
 
 @dataclass(frozen=True)

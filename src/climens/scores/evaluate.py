@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from climens.storage.sources import Source
 from climens.cf.grids import parse_region
 from climens.cf.timeline import parse_period
 from climens.fields.field import Field
@@ -36,6 +34,7 @@ from climens.scores.scorer import Scorer, check_interval
 from climens.scores.skill import ranks, shortfalls, skill_scores
 from climens.scores.sources import PredictionInput, check_kinds, open_sources
 from climens.scores.tables import by_dates, by_statistics, merged
+from climens.storage.sources import Source
 
 ESTIMATORS = ("fair", "ecdf")
 PIT_BINS = 20

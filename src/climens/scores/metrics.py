@@ -112,7 +112,9 @@ def columns(metrics: Iterable[str]) -> list[Term]:
     return [*terms_of(metrics), WEIGHT, COUNT]
 
 
-def finished(metric: str, terms: Sequence[Term], totals: NDArray[np.floating], weight: NDArray[np.number]) -> Floats:
+def finished(
+    metric: str, terms: Sequence[Term], totals: NDArray[np.floating], weight: NDArray[np.number]
+) -> Floats:
     """A metric from the `totals` (terms, ...) over a `weight` (...); NaN where that is 0."""
     weight = np.where(weight > 0, weight, np.nan)
     means = [totals[terms.index(term)] / weight for term in METRICS[metric].terms]

@@ -134,10 +134,10 @@ class Scorer:
         settings = (self.interval, NormalDist().inv_cdf(0.5 + self.interval / 2), self.fair)
         names = columns(self.metrics)
         terms, sizes, bins = np.split(sums, [names.index(WEIGHT), len(names)], axis=1)
-        parts = [np.zeros(part.shape) for part in (sizes, terms, bins)]  # contiguous
+        found = np.zeros(sizes.shape), np.zeros(terms.shape), np.zeros(bins.shape)  # contiguous
         fields = (sample, self.weights, prediction.mean, sd, table, bounds, members)
-        add_scores(*fields, settings, np.array(rows, np.intp), *parts, maps)
-        sizes[:], terms[:], bins[:] = parts
+        add_scores(*fields, settings, np.array(rows, np.intp), *found, maps)
+        sizes[:], terms[:], bins[:] = found
 
 
 def make_scorer(

@@ -5,10 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
-from climens.storage.sources import Source
 from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distribution
 from climens.cf.timeline import Period, parse_period
 from climens.cf.variables import Variable, describe
