@@ -111,9 +111,23 @@ def ranking(data: Path) -> None:
     folder = WORK / "dbn" / "sst"
     dbn_sample(sorted(data.glob("sst-indices/*.csv")), output=f"{folder}/", overwrite=True)
     records = dbn_compare(
-        sorted(folder.glob("*_r*.nc")), reference=folder / "ERSSTv5.nc", pool=True, metrics="coefficient,wasserstein"
+        sorted(folder.glob("*_r*.nc")),
+        reference=folder / "ERSSTv5.nc",
+        pool=True,
+        metrics="coefficient,wasserstein",
     ).records()
-    keys = ("metric", "rank", "dataset", "runs", "value", "lower", "upper", "rank_best", "rank_worst", "floor")
+    keys = (
+        "metric",
+        "rank",
+        "dataset",
+        "runs",
+        "value",
+        "lower",
+        "upper",
+        "rank_best",
+        "rank_worst",
+        "floor",
+    )
     header(*keys)
     for record in sorted(records, key=itemgetter("metric", "rank")):
         if record["region"] == "all":

@@ -9,6 +9,7 @@ from climens.outputs.directories import is_directory, make_directory, output_in
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.storage.files import is_store
+from climens.storage.sources import Source
 from climens.tables.files import series_files
 
 
@@ -41,5 +42,5 @@ def data_sets(inputs: Inputs, output: PathLike, job: Job) -> dict[Path, list[Sou
     return {posterior: files[path] for posterior, path in sources.items()}
 
 
-def _is_folder(item: Any) -> bool:
+def _is_folder(item: Any) -> TypeGuard[Path]:
     return isinstance(item, str | os.PathLike) and Path(item).is_dir() and not is_store(Path(item))

@@ -20,11 +20,12 @@ from climens.fields.runs import refuse_mixed_scenarios, run_names
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.files import open_file, variable_names
+from climens.storage.sources import Source
 from climens.storage.stored import open_stored, stored_kind
 
 _FREE_RUNNING = r"(esm-?)?(hist|rcp|ssp|scen|amip|picontrol|highres).*"
 _NAMING = ("standard_name", "long_name", "units_metadata", "cell_methods")
-_FIELD_KINDS = ("", "regridded", "indices")
+_FIELD_KINDS = ("", "regridded", "daily", "indices")
 
 
 @dataclass(frozen=True, eq=False)
