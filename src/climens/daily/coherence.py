@@ -1,7 +1,7 @@
 """Giving the model's coarse weather the observed coherence in space and persistence in time.
 
 Each correction is learned from the odd training years and tried on the even ones, and the other
-way round. It is then used at the strength that did best, which may be none.
+way round. That sets the strength at which it is used, which may be none.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from climens.daily.days import Values
 
 Array: TypeAlias = NDArray[np.float64]
 
-STRENGTHS = np.linspace(0, 1, 9)
+STRENGTHS = np.linspace(0, 1, 11)
 _NUGGET = 1e-3  # of the mean variance, so that no direction is magnified without limit
 _TAPS = np.linspace(-0.25, 0.4, 131)
 _TINY = 1e-12
@@ -70,6 +70,15 @@ def learn_correction(observed: Anomalies, model: Anomalies) -> Correction:
     return Correction(colouring, taps, gains, (coherence, persistence))
 
 
+def _best_strength(errors: Array) -> float:
+    """For all the years, from the errors of half of them.
+
+    The best strength is signal / (signal + noise), and twice the years have half the noise.
+    """
+    half = float(STRENGTHS[errors.argmin()])
+    return 2 * half / (1 + half)
+
+
 def _covariance(values: Values) -> Array:
     """Between cells, from the days on which both have a value."""
     known = ~np.isnan(values)
@@ -111,7 +120,7 @@ def _colouring(observed: list[Array], model: list[Array]) -> tuple[Values, float
         for k, strength in enumerate(STRENGTHS):
             found = model[tried] + strength * (cross + cross.T) + strength**2 * square
             errors[k] += np.mean((_dissimilarity(found) - wanted) ** 2)
-    best = float(STRENGTHS[errors.argmin()])
+    best = _best_strength(errors)
     step = _transport(np.mean(model, axis=0), np.mean(observed, axis=0)) - identity
     return (identity + best * step).astype(np.float32), best
 
@@ -150,7 +159,7 @@ def _filter(observed: list[Array], model: list[Array]) -> tuple[Values, Values, 
     for learned, tried in ((0, 1), (1, 0)):
         taps = STRENGTHS[:, None] * _taps(observed[learned], model[learned])
         errors += np.mean((_filtered(model[tried], taps)[0] - observed[tried][0]) ** 2, axis=1)
-    best, simulated = float(STRENGTHS[errors.argmin()]), np.mean(model, axis=0)
+    best, simulated = _best_strength(errors), np.mean(model, axis=0)
     taps = best * _taps(np.mean(observed, axis=0), simulated)
     gains = _filtered(simulated, taps)[1] ** -0.5
     return taps.astype(np.float32), gains.astype(np.float32), best

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from climens.daily.grouped import GroupedSeries
-from climens.daily.inputs import Run
+from climens.daily.periods import Run
 from climens.daily.reading import day_spans
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -16,6 +16,7 @@ from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.job import Job
 from climens.storage.chunks import Encoded, Encoder
+from climens.training.opening import kind_of
 from climens.training.variable import ObservedVariable, observed_variable
 
 REFERENCES = "https://doi.org/10.1175/JCLI-D-14-00754.1"
@@ -67,18 +68,14 @@ def write_daily(
     chunk = (max(1, min(366, _CHUNK_VALUES // grid.size)), *grid.shape)
     tasks = []
     for field, model, store in zip(observed, run.fields, adjusted, strict=True):
-        variable = observed_variable(
-            field, model.units.kind if field.units.kind == "other" else field.units.kind
-        )
-        named = str(model.variable.attrs.get("standard_name", ""))
-        agreed = named if named == field.variable.attrs.get("standard_name") else ""
-        method = _EXTREMES.get(field.units.quantity.key, "sum" if variable.per_step else "mean")
+        variable = observed_variable(field, kind_of([field, model]), [model])
+        method = _EXTREMES.get(variable.quantity, "sum" if variable.per_step else "mean")
         encoder = out.add_field(
             variable.name,
             (time, *place.dims),
             chunk,
             long_name=variable.long_name,
-            standard_name=variable.standard_name or agreed,
+            standard_name=variable.standard_name,
             cell_methods=f"{time}: {method}",
             **variable.attributes(),
             **place.attrs,

@@ -7,6 +7,7 @@ interpolated between the two nearest months and the two nearest windows, so that
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,8 @@ Indices: TypeAlias = NDArray[np.intp]
 
 WINDOW_YEARS = 30
 WINDOW_STEP = 10
+SHORTEST_WINDOW = 10
+_MOST_APART = 2  # years, in a stretch that counts as unbroken
 _SPARE_YEARS = 2  # by which a stretch may exceed a window and still be one
 
 
@@ -31,32 +34,38 @@ class Blend(NamedTuple):
     adjacent: Values
 
 
-def moving_windows(years: NDArray[np.integer]) -> Indices:
-    """The first and last year of each window, (windows, 2). None spans missing years."""
-    years = np.unique(years)
-    windows = []
-    for stretch in np.split(years, np.flatnonzero(np.diff(years) > 2) + 1):
-        first, last = stretch[0], stretch[-1]
-        extra = last - first + 1 - WINDOW_YEARS
-        if extra <= _SPARE_YEARS:
-            windows.append((first, last))
-            continue
-        starts = np.rint(np.linspace(first, first + extra, -(-extra // WINDOW_STEP) + 1))
-        windows += [(start, start + WINDOW_YEARS - 1) for start in starts]
+def moving_windows(years: NDArray[np.integer], trained: NDArray[np.integer]) -> Indices:
+    """The first and last year of each window, (windows, 2).
+
+    None spans missing years, nor an end of the `trained` years if enough lie on both sides of it.
+    """
+    years, windows = np.unique(years), []
+    for stretch in np.split(years, np.flatnonzero(np.diff(years) > _MOST_APART) + 1):
+        edges = [stretch[0], stretch[-1] + 1]
+        for edge in (trained.min(), trained.max() + 1):
+            if edges[-2] + SHORTEST_WINDOW <= edge <= edges[-1] - SHORTEST_WINDOW:
+                edges.insert(-1, edge)
+        for first, end in pairwise(edges):
+            extra = end - first - WINDOW_YEARS
+            if extra <= _SPARE_YEARS:
+                windows.append((first, end - 1))
+                continue
+            starts = np.rint(np.linspace(first, first + extra, -(-extra // WINDOW_STEP) + 1))
+            windows += [(start, start + WINDOW_YEARS - 1) for start in starts]
     return np.array(windows, np.intp)
 
 
 def _between_windows(time: NDArray[np.float64], windows: Indices) -> tuple[Indices, Values]:
     """For times in years, the earlier and later window (times, 2), and the later one's weight."""
     centres = windows.mean(axis=1) + 0.5
-    year = np.floor(time)
-    first = np.searchsorted(windows[:, 1], year)  # of the windows that hold the year
-    last = np.searchsorted(windows[:, 0], year, side="right") - 1
     following = np.searchsorted(centres, time)
-    pairs = np.clip(np.c_[following - 1, following], first[:, None], last[:, None])
-    apart = np.diff(centres[pairs])[:, 0]
-    weight = (time - centres[pairs[:, 0]]) / np.where(apart > 0, apart, np.inf)
-    return pairs, weight.astype(np.float32)
+    earlier, later = np.maximum(following - 1, 0), np.minimum(following, len(windows) - 1)
+    # Across missing years there is only the window that holds the time.
+    is_apart = windows[later, 0] - windows[earlier, 1] > _MOST_APART
+    own = np.where(time < windows[later, 0], earlier, later)
+    earlier, later = np.where(is_apart, own, earlier), np.where(is_apart, own, later)
+    span = np.where(later > earlier, centres[later] - centres[earlier], np.inf)
+    return np.c_[earlier, later], ((time - centres[earlier]) / span).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +81,9 @@ class Days:
         return cls(timeline, timeline.years[None, [0, -1]].astype(np.intp))
 
     @classmethod
-    def around(cls, wanted: Timeline, available: Timeline) -> "Days":
+    def around(cls, wanted: Timeline, available: Timeline, training: Timeline) -> "Days":
         """The days of all the windows that `wanted` needs. The windows do not depend on it."""
-        windows = moving_windows(available.years)
+        windows = moving_windows(available.years, training.years)
         months = np.unique(wanted.months)
         pairs, _ = _between_windows(np.r_[months + 0.25, months + 0.75] / 12, windows)
         windows = windows[np.unique(pairs)]
@@ -128,3 +137,14 @@ class Days:
             np.random.default_rng([*words, year]).random(YEAR // DAY, np.float32) for year in years
         ]
         return np.array(draws)[index, self.timeline.keys % YEAR // DAY]
+
+
+def monthly_means(series: Values, days: Days) -> tuple[NDArray[np.int64], Values]:
+    """The months (year * 12 + month), and the mean of each cell's days in them (cells, months)."""
+    months, starts, counts = np.unique(days.timeline.months, return_index=True, return_counts=True)
+    sums = np.add.reduceat(series, starts, axis=1)
+    if not np.isnan(sums).any():
+        return months, sums / counts.astype(np.float32)
+    known = np.add.reduceat(~np.isnan(series), starts, axis=1, dtype=np.float32)
+    sums = np.add.reduceat(np.nan_to_num(series), starts, axis=1)
+    return months, sums / np.where(known > 0, known, np.nan)

@@ -1,28 +1,26 @@
-"""Opening daily members and observations, and choosing the days to train on and to write."""
+"""Opening daily members and observations, so that they agree in variables and units."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import crop, parse_region
-from climens.cf.timeline import DAY, Period, Timeline, parse_period
-from climens.daily.days import Days
-from climens.daily.qdm import LEAST_TRAINING_DAYS, LEAST_YEARS
+from climens.cf.timeline import DAY, Timeline, parse_period
 from climens.fields.field import Field
-from climens.fields.members import open_members
+from climens.fields.members import open_members, open_variables
 from climens.fields.parts import Reading
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.lists import names
-from climens.runtime.messages import listing, notice, warning
+from climens.runtime.messages import listing, notice
 from climens.storage.sources import Source
-from climens.training.opening import near, open_observations
+from climens.training.opening import near, open_observations, refuse_observed_member
 
 METHODS = ("nngp", "qdm")
-_ADVISED_YEARS = 10
 _DAILY = Timeline(np.zeros(1, np.int64), DAY, DAY)
 
 
@@ -35,8 +33,8 @@ class DailySettings:
     period: str | None = None
     region: str | None = None
     seed: int = 0
-    var: str | Sequence[str] | None = None
-    obs_var: str | Sequence[str] | None = None
+    var: str | None = None
+    obs_var: str | None = None
     units: str | None = None
     obs_units: str | None = None
     select: Mapping[str, object] = field(default_factory=dict)
@@ -44,46 +42,71 @@ class DailySettings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise UsageError(f"--method is {self.method!r}; with --step day, expected nngp or qdm")
+        if self.seed < 0:
+            raise UsageError(f"--seed is {self.seed}; expected 0 or more")
         parse_period(self.train, "--train")
         parse_period(self.period, "--period")
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One member: a field for each variable, on one grid, and the days that it is used on."""
+class DailyInputs(NamedTuple):
+    """Each sequence of fields has one for each variable, with daily steps, in common units."""
 
-    fields: Sequence[Field]
-    training: Days
-    days: Days
-    """All those of the moving windows that the output needs."""
-    wanted: slice
-    """Those of `days` that are written."""
-
-    @property
-    def name(self) -> str:
-        """The member's."""
-        return self.fields[0].name
+    observed: list[Field]
+    inside: NDArray[np.bool_]
+    """The observed cells that lie in the region."""
+    members: list[list[Field]]
+    ensembles: list[list[Field]]
+    """For each variable, every member as it was opened, with any that serve only a constraint."""
 
 
 def open_daily(
-    models: Sequence[Source], obs: Sequence[Source], settings: DailySettings
-) -> tuple[list[Field], list[list[Field]], NDArray[np.bool_]]:
-    """The observations and each member, as a daily field for each variable, in the same units.
-
-    Also returns which observed cells lie in the region.
-    """
+    models: Sequence[Source], obs: Sequence[Source], settings: DailySettings, is_constrained: bool
+) -> DailyInputs:
+    """With a constraint, monthly members may stand beside the daily ones."""
+    ensembles = _open_ensembles(models, settings)
+    obs_vars = _for_each(settings.obs_var, len(ensembles), "--obs-var")
+    obs_units = _for_each(settings.obs_units, len(ensembles), "--obs-units")
+    observed, by_variable = [], []
+    for members, name, units in zip(ensembles, obs_vars, obs_units, strict=True):
+        if is_constrained:
+            members = [one for one in members if one.timeline.step <= DAY] or members
+        truth = open_observations(obs, Reading(name, settings.select, units), members)
+        refuse_observed_member(obs, truth, members)
+        first = next((one for one in (truth, *members) if one.units.kind != "other"), truth)
+        agreed = [_daily(one.in_units(first.units, first.variable)) for one in (truth, *members)]
+        observed.append(agreed[0])
+        by_variable.append({member.name: member for member in agreed[1:]})
+    _require_all(observed, by_variable)
+    observed, inside = _together(observed), np.ones(observed[0].grid.size, bool)
     region = parse_region(settings.region) if settings.region else None
-    observed: list[Field] = []
-    by_variable: list[dict[str, Field]] = []
-    for reading, obs_reading in _readings(settings):
-        members = open_members(models, reading)
-        truth = open_observations(obs, obs_reading, members)
-        units = next((f for f in (truth, *members) if f.units.kind != "other"), truth)
-        truth, *members = (
-            _daily(f.in_units(units.units, units.variable)) for f in (truth, *members)
-        )
-        observed.append(truth)
-        by_variable.append({member.name: member for member in members})
+    if region:
+        grid, cells, inside = crop(observed[0].grid, region)
+        observed = [truth.on(grid, cells) for truth in observed]
+    runs = [_together([near(one[name], region) for one in by_variable]) for name in by_variable[0]]
+    return DailyInputs(observed, inside, runs, ensembles)
+
+
+def _open_ensembles(models: Sequence[Source], settings: DailySettings) -> list[list[Field]]:
+    variables = list(dict.fromkeys(names(settings.var)))
+    if len(variables) > 1 and not settings.units:
+        return list(open_variables(models, Reading(select=settings.select), variables).values())
+    units = _for_each(settings.units, len(variables) or 1, "--units")
+    return [
+        open_members(models, Reading(name, settings.select, own))
+        for name, own in zip(variables or [None], units, strict=True)
+    ]
+
+
+def _for_each(given: str | None, count: int, option: str) -> Sequence[str | None]:
+    """An option's entry for each variable."""
+    entries: Sequence[str | None] = names(given) or [None] * count
+    if len(entries) != count:
+        raise UsageError(f"{option} has {len(entries)} entries; expected one for each of --var")
+    return entries
+
+
+def _require_all(observed: Sequence[Field], by_variable: Sequence[dict[str, Field]]) -> None:
+    """The observations and every member must have every variable."""
     taken = [truth.variable.name for truth in observed]
     if len(set(taken)) < len(taken):
         raise InputError(
@@ -94,35 +117,6 @@ def open_daily(
         if absent := sorted(set().union(*by_variable) - set(fields)):
             name = next(iter(fields.values())).variable.name
             raise InputError(f"there is no {name} for {listing(absent)}. Add it, or leave them out")
-    observed, inside = _together(observed), np.ones(observed[0].grid.size, bool)
-    if region:
-        grid, cells, inside = crop(observed[0].grid, region)
-        observed = [truth.on(grid, cells) for truth in observed]
-    runs = [_together([near(one[name], region) for one in by_variable]) for name in by_variable[0]]
-    return observed, runs, inside
-
-
-def _readings(settings: DailySettings) -> list[tuple[Reading, Reading]]:
-    """How to read each variable of the members and of the observations."""
-    variables: Sequence[str | None] = list(dict.fromkeys(names(settings.var))) or [None]
-
-    def each(given: str | Sequence[str] | None, option: str) -> Sequence[str | None]:
-        found: Sequence[str | None] = names(given) or [None] * len(variables)
-        if len(found) != len(variables):
-            raise UsageError(f"{option} has {len(found)} entries; expected one for each of --var")
-        return found
-
-    rows = zip(
-        variables,
-        each(settings.units, "--units"),
-        each(settings.obs_var, "--obs-var"),
-        each(settings.obs_units, "--obs-units"),
-        strict=True,
-    )
-    return [
-        (Reading(var, settings.select, units), Reading(obs_var, settings.select, obs_units))
-        for var, units, obs_var, obs_units in rows
-    ]
 
 
 def _daily(series: Field) -> Field:
@@ -173,71 +167,3 @@ def by_model(members: Sequence[Sequence[Field]]) -> list[list[Sequence[Field]]]:
         return fields[0].model, str(fields[0].grid)
 
     return [list(runs) for _, runs in groupby(sorted(members, key=model), model)]
-
-
-def choose_days(
-    observed: Field, members: Sequence[Sequence[Field]], settings: DailySettings
-) -> tuple[Days, list[Run]]:
-    """The observations' training days, and the days of one model's runs."""
-    model, seen = members[0][0].model, observed.timeline
-    simulated = np.unique(np.concatenate([fields[0].timeline.months for fields in members]))
-    shared = seen[np.isin(seen.months, simulated)]
-    if not len(shared):
-        raise InputError(
-            f"{model} has {members[0][0].timeline}, and the observations {seen}: they share no "
-            "month to train on. Add the model's historical run"
-        )
-    whose = f"the observations and {model} share"
-    training = _trainable(
-        _within(shared, parse_period(settings.train, "--train"), "--train", whose)
-    )
-    runs = [_run(fields, training, parse_period(settings.period, "--period")) for fields in members]
-    return Days.whole(training), runs
-
-
-def _within(days: Timeline, period: Period, option: str, whose: str) -> Timeline:
-    """The days in a period, whose first and last years must be there."""
-    chosen = days[period.holds(days)]
-    ends = zip((period.first, period.last), (chosen.months[:1], chosen.months[-1:]), strict=True)
-    if not len(chosen) or any(end is not None and abs(end - had[0]) >= 12 for end, had in ends):
-        usable = (chosen if len(chosen) else days).years
-        raise InputError(
-            f"{option} {period} is not covered: {whose} {days}. "
-            f"This would work: {option} {usable[0]}:{usable[-1]}"
-        )
-    return chosen
-
-
-def _trainable(training: Timeline) -> Timeline:
-    """The days of the calendar months that have enough years."""
-    counts = np.bincount(training.months % 12, minlength=12)
-    years = np.bincount(np.unique(training.months) % 12, minlength=12)
-    enough = (years >= LEAST_YEARS) & (counts >= LEAST_TRAINING_DAYS)
-    if not enough.any() or (~enough & (2 * counts > counts.max())).any():
-        raise InputError(
-            f"daily downscaling needs {LEAST_YEARS} or more years to train on, and has {training}. "
-            "Give a longer --train, or longer observations"
-        )
-    if years.max() < _ADVISED_YEARS:
-        warning(f"{years.max()} training years leave much weather in the quantiles; 30 are usual")
-    return training[enough[training.months % 12]]
-
-
-def _run(fields: Sequence[Field], training: Timeline, period: Period) -> Run:
-    name, own = fields[0].name, fields[0].timeline
-    past = own[np.isin(own.months, training.months)]
-    if not len(past):
-        raise InputError(f"{name} has {own}, and so no training day. Add its historical run")
-    in_season = np.isin(own.months % 12, training.months % 12)
-    if not in_season[period.holds(own)].all():
-        months = listing(np.unique(training.months % 12) + 1, 12)
-        notice(f"only the months that can be trained on are written: {months}")
-    wanted = _within(own[in_season], period, "--period", f"{name} has")
-    if period != Period() and (np.diff(wanted.years) > 1).any():
-        notice(f"{name}: only the years that it has are written: {wanted}")
-    days = Days.around(wanted, own[in_season])
-    shortest = int(np.diff(days.windows).min()) + 1
-    if shortest < min(_ADVISED_YEARS, np.unique(training.years).size):
-        warning(f"{name}: a stretch of only {shortest} years shows more weather than change")
-    first = int(np.searchsorted(days.timeline.keys, wanted.keys[0]))
-    return Run(fields, Days.whole(past), days, slice(first, first + len(wanted)))

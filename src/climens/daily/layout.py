@@ -12,8 +12,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.geometry import unit_vectors
 from climens.cf.grids import Cells, Grid
+from climens.cf.sphere import unit_vectors
 from climens.daily.days import Indices, Values
 from climens.regridding.interpolator import Interpolator
 from climens.regridding.sparse import Sparse, picking
@@ -91,6 +91,19 @@ class Layout:
         shares = 1 / np.diff(self.edges)[self.coarse]
         return Sparse(self.edges.astype(np.int64), self.cells.astype(np.int32), shares)
 
+    def sources(self, block: slice) -> tuple[Sparse | None, Cells]:
+        """A block's weights (None for plain copies), and the model's cells that they are on."""
+        rows = self.interpolation.take(np.arange(block.start, block.stop))
+        weights, used = rows.renumbered()
+        is_copy = rows.links == rows.size == used.size
+        return (None, rows.indices.astype(np.intp)) if is_copy else (weights, used)
+
+    def sample(self, most: int) -> tuple[Cells, Cells]:
+        """Some observed cells in different coarse cells, and a model cell for each."""
+        coarse = np.unique(np.linspace(0, self.edges.size - 2, most).astype(np.intp))
+        model = self.to_coarse.indices[self.to_coarse.indptr[coarse]]
+        return self.cells[self.edges[coarse]], model.astype(np.intp)
+
     def blocks(self, most: int) -> list[slice]:
         """Stretches of about `most` of `cells`, which cut no patch."""
         place = np.arange(self.cells.size) - self.edges[self.coarse]
@@ -135,7 +148,7 @@ def make_layout(interpolator: Interpolator, observed: Cells) -> Layout | None:
     )
     points = _positions(interpolator.target, cells)
     # Neighbours go together, so that a block needs few of the model's cells.
-    sequence = np.concatenate(_bisected(points[first], 8))
+    sequence = np.concatenate(_bisected(points[first], 16))
     rank = np.argsort(sequence)[coarse]
     order, first = np.argsort(rank, kind="stable"), first[sequence]
     return Layout(

@@ -5,9 +5,12 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from climens.daily.adjustment import Calibration, Observations
+from climens.cf.timeline import Period
+from climens.daily.calibration import Calibration, Reference
+from climens.daily.constraint import open_constraints
 from climens.daily.daily_file import member_attributes, write_daily
-from climens.daily.inputs import DailySettings, by_model, choose_days, open_daily
+from climens.daily.inputs import DailySettings, by_model, open_daily
+from climens.daily.periods import choose_days
 from climens.fields.field import Field
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.outputs.batch import write_each
@@ -30,7 +33,9 @@ def downscale_members(
     """Write the file `output`, or one for each member in that directory."""
     with Job(options, among_outputs(output)) as job:
         inputs = {"models": resolve(models), "obs": resolve(obs)}
-        fields, members, inside = open_daily(inputs["models"], inputs["obs"], settings)
+        inputs |= {"constrain": resolve(constrain)} if constrain else {}
+        given = open_daily(inputs["models"], inputs["obs"], settings, "constrain" in inputs)
+        members = given.members
         names = [member[0].name for member in members]
         to_directory = is_directory(output, len(members))
         if len(members) > 1 and not to_directory:
@@ -44,24 +49,37 @@ def downscale_members(
             name: plan_output(path, job, "downscale", inputs, stated)
             for name, path in zip(names, paths, strict=True)
         }
-        write = partial(_write_model, Observations(fields, inside), destinations, settings, job)
-        write_each({runs[0][0].name: partial(write, runs) for runs in by_model(members)})
+        stale = [
+            runs
+            for runs in by_model(members)
+            if not all(destinations[fields[0].name].is_current for fields in runs)
+        ]
+        fits = inputs.get("constrain", []) if stale else []
+        constraints = open_constraints(fits, given.observed, given.ensembles, job) if fits else {}
+        reference = Reference(given.observed, given.inside, constraints)
+        write = partial(_write_model, reference, destinations, settings, job)
+        write_each({runs[0][0].name: partial(write, runs) for runs in stale})
     return paths if to_directory else paths[0]
 
 
 def _write_model(
-    obs: Observations,
+    reference: Reference,
     destinations: dict[str, Destination],
     settings: DailySettings,
     job: Job,
     members: Sequence[Sequence[Field]],
 ) -> None:
-    if all(destinations[fields[0].name].is_current for fields in members):
-        return
-    training, runs = choose_days(obs.fields[0], members, settings)
-    variables = ", ".join(field.variable.name for field in obs.fields)
+    """Calibrate the runs of one model together, and write those that are not current."""
+    training, runs = choose_days(reference.fields[0], members, settings)
+    variables = ", ".join(field.variable.name for field in reference.fields)
     with job.scope():
-        calibration = Calibration(obs, training, runs, settings, job)
+        calibration = Calibration(reference, training, runs, settings, job)
+        attributes = {
+            "method": settings.method,
+            "training_period": str(Period(*training.timeline.months[[0, -1]].tolist())),
+            "members": " ".join(run.name for run in runs),
+            **calibration.strengths,
+        }
         for run in runs:
             if (destination := destinations[run.name]).is_current:
                 continue
@@ -69,10 +87,5 @@ def _write_model(
             with job.scope():
                 adjusted = calibration.adjust(run)
                 with destination.create("daily", title) as out:
-                    out.set_attributes(
-                        method=settings.method,
-                        training_period=f"{training.timeline.label(0)[:7]}:{training.timeline.label(-1)[:7]}",
-                        members=" ".join(one.name for one in runs),
-                        **member_attributes(run),
-                    )
-                    write_daily(out, obs.fields, run, adjusted, job)
+                    out.set_attributes(**attributes, **member_attributes(run))
+                    write_daily(out, reference.fields, run, adjusted, job)

@@ -55,7 +55,7 @@ def target_quantiles(observed: Values, past: Values, future: Values, how: Treatm
 
 def mapped(series: Values, days: Days, source: Values, target: Values, how: Treatment) -> Values:
     """Each day's value in `target` at its probability in `source`. It overwrites `series`."""
-    kernels.map_quantiles(series, source, target, *days.blend, how.limits, series)
+    kernels.map_quantiles(series, source, target, *days.blend, how.limits)
     return series
 
 

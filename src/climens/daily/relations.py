@@ -1,7 +1,8 @@
 """Variables that are adjusted together, since they must keep their order."""
 
+import math
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -23,28 +24,42 @@ class Related(NamedTuple):
     has_gaps: bool = False
     """Whether the differences between them are adjusted too, as those of temperatures are."""
 
-    def with_gaps(self, series: list[Values]) -> list[Values]:
-        """The variables' series, followed by the differences of neighbours."""
-        return series + [high - low for low, high in pairwise(series) if self.has_gaps]
+    @property
+    def gaps(self) -> int:
+        """How many differences are adjusted."""
+        return math.comb(len(self.variables), 2) if self.has_gaps else 0
 
-    def in_order(self, series: list[Values], gaps: list[Values]) -> list[Values]:
-        """The adjusted series, moved so that their differences are the adjusted `gaps`.
+    def with_gaps(self, series: list[Values]) -> list[Values]:
+        """The variables' series, followed by the difference of each pair."""
+        return series + [high - low for low, high in combinations(series, 2) if self.has_gaps]
+
+    def set_gaps(self, series: list[Values], gaps: list[Values]) -> None:
+        """Move the adjusted series, in place, so that their differences are the adjusted `gaps`.
 
         The day's mean temperature stays as it is, or else the middle of the two.
         """
-        if gaps:
-            below, above = (np.maximum(gap, LEAST_GAP) for gap in (gaps[0], gaps[-1]))
-            if len(series) == 3:
-                lowest, highest = series[1] - below, series[1] + above
-            else:
-                lowest = (series[0] + series[1] - below) / 2
-                highest = lowest + below
-            for own, moved in ((series[0], lowest), (series[-1], highest)):
-                np.copyto(own, moved, where=~np.isnan(moved))
-        # This is all that snow needs, and temperatures only where one of them is missing.
-        for low, high in combinations(series, 2):
-            np.copyto(low, high - (LEAST_GAP if gaps else 0), where=low >= high)
-        return series
+        if not gaps:
+            return
+        if len(series) == 3:
+            below, whole, above = (np.maximum(gap, LEAST_GAP) for gap in gaps)
+            stretch = whole / (below + above)
+            lowest, highest = series[1] - stretch * below, series[1] + stretch * above
+        else:
+            whole = np.maximum(gaps[0], LEAST_GAP)
+            lowest = (series[0] + series[1] - whole) / 2
+            highest = lowest + whole
+        for own, moved in ((series[0], lowest), (series[-1], highest)):
+            np.copyto(own, moved, where=~np.isnan(moved))
+
+    def keep_order(self, series: list[Values]) -> None:
+        """Lower, in place, any value that is not below the next variable's.
+
+        This is all that snow needs. Temperatures need it only if one of three is missing, or if
+        they follow different constraints.
+        """
+        least = LEAST_GAP / 2 if self.has_gaps else np.float32(0)
+        for high, low in combinations(series[::-1], 2):
+            np.copyto(low, high - least, where=low > high - least)
 
 
 def related(keys: Sequence[str]) -> list[Related]:

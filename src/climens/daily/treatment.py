@@ -61,7 +61,8 @@ class Treatment:
         high enough to become wet.
         """
         if self.change == "rain":
-            series -= (series < TRACE) * (np.float32(TRACE) * uniform)
+            is_dry = (series < TRACE).astype(np.float32)
+            series -= np.multiply(is_dry, np.float32(TRACE) * uniform, out=is_dry)
         elif self.change == "fraction":
             nudge = np.float32(1e-3 * (self.high - self.low)) * uniform
             series += ((series == self.high).astype(np.float32) - (series == self.low)) * nudge

@@ -19,7 +19,7 @@ from climens.daily.treatment import Treatment
 from climens.kernels.analogues import add_residuals
 from climens.runtime.job import Job, spans
 
-NEIGHBOURS = 9
+NEIGHBOURS = 13
 """Coarse cells in a regression, with the cell itself."""
 _TILE_COPIES = 7  # of one variable's series in a tile, while it is worked on
 

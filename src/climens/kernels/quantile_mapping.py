@@ -8,7 +8,8 @@ from climens.kernels.jit import kernel
 Values = NDArray[np.float32]
 
 LEVELS = 64
-"""Probabilities in a table. It is fixed when compiling, so that a search is a few vector steps."""
+"""Probabilities in a table."""
+_HALF_MONTH = 16
 
 
 @kernel
@@ -26,14 +27,13 @@ def transpose(values: Values, out: Values) -> None:
 @kernel
 def copy_stretches(series: Values, edges: NDArray[np.intp], out: Values) -> None:
     """Put the columns `edges[k, 0]:edges[k, 1]` of `series` side by side in `out`."""
-    for cell in range(len(series)):
-        at = 0
-        for k in range(len(edges)):
-            piece = series[cell, edges[k, 0] : edges[k, 1]]
-            place = out[cell, at : at + piece.size]
-            for i in range(piece.size):
-                place[i] = piece[i]
-            at += piece.size
+    at = np.uint64(0)
+    for k in range(len(edges)):  # outermost, so that a transposed `series` is read from cache
+        first, count = np.uint64(edges[k, 0]), np.uint64(edges[k, 1] - edges[k, 0])
+        for cell in range(len(series)):
+            for day in range(count):
+                out[cell, at + day] = series[cell, first + day]
+        at += count
 
 
 @kernel
@@ -53,24 +53,26 @@ def read_quantiles(ordered: Values, levels: NDArray[np.float64], least: int, out
             out[cell, k] = row[below] + (place - below) * (row[below + 1] - row[below])
 
 
-@kernel(fast=True)
-def _ends(
-    tables: Values, node: NDArray[np.intp], later: np.float32, own: Values, step: Values
-) -> None:
-    """The table of a half month's own month, and the step from it to the adjacent month's."""
-    a, b = tables[node[2], node[4]], tables[node[3], node[4]]
-    for k in range(LEVELS):
-        own[k] = a[k] + later * (b[k] - a[k])
-    a, b = tables[node[2], node[5]], tables[node[3], node[5]]
-    for k in range(LEVELS):
-        step[k] = a[k] + later * (b[k] - a[k]) - own[k]
+@kernel(inline=True, fast=True)
+def _between(tables: Values, node: tuple[int, int, np.float32], month: int, out: Values) -> None:
+    """One cell's table for a month, between the two windows of a half month."""
+    first, second, later = node
+    for k in range(np.uint64(out.size)):
+        out[k] = tables[first, month, k] + later * (
+            tables[second, month, k] - tables[first, month, k]
+        )
+
+
+@kernel(inline=True, fast=True)
+def _at(own: Values, other: Values, k: np.uint64, weight: np.float32) -> np.float32:
+    return np.float32(own[k] + weight * (other[k] - own[k]))
 
 
 @kernel(inline=True)
 def _beyond(end: float, excess: float, bound: float) -> float:
     """Go on from a table's end by `excess`, bending so as never to reach the bound."""
     room = abs(bound - end)
-    return end + excess / (1 + abs(excess) / room) if room > 0 else end
+    return end + excess / (1 + abs(excess) / max(room, 1e-30))
 
 
 @kernel(fast=True)
@@ -82,48 +84,52 @@ def map_quantiles(
     later: Values,
     adjacent: Values,
     limits: tuple[float, float, float, float],
-    out: Values,
 ) -> None:
-    """Give each day the value that `target` has at the day's probability in `source`.
+    """Give each day the value that `target` has at the day's probability in `source`, in place.
 
-    `series` and `out` are (cells, days), and the tables (cells, windows, 12, LEVELS). Each row of
+    `series` is (cells, days), and the tables (cells, windows, 12, LEVELS). Each row of
     `halves` is a half month: first day, end, earlier and later window, own and adjacent month.
     `later` is the later window's weight in a half month, and `adjacent` the other month's on a day.
     `limits` are the lower and upper bounds, the value below which a day is put at the lower bound,
     and the greatest slope above the table (0 for a slope of one).
     """
     low, high, trace, steepest = limits
-    work = np.empty((4, LEVELS), np.float32)
-    x_own, x_step, y_own, y_step = work[0], work[1], work[2], work[3]
+    work = np.empty((4, source.shape[3]), np.float32)
+    x_own, x_other, y_own, y_other = work[0], work[1], work[2], work[3]
+    below = np.empty(_HALF_MONTH, np.uint64)  # unsigned indices need no check for a minus sign
+    one = np.uint64(1)
     for cell in range(len(series)):
+        values, sources, targets = series[cell], source[cell], target[cell]
         for half in range(len(halves)):
-            node = halves[half]
-            values, mapped = series[cell, node[0] : node[1]], out[cell, node[0] : node[1]]
-            weights = adjacent[node[0] : node[1]]
-            _ends(source[cell], node, later[half], x_own, x_step)
-            _ends(target[cell], node, later[half], y_own, y_step)
-            if np.isnan(x_own[0] + y_own[0]):
-                mapped[:] = np.nan
-                continue
-            if np.isnan(x_step[0] + y_step[0]):
-                x_step[:] = 0
-                y_step[:] = 0
-            for day in range(values.size):
-                x, w = values[day], weights[day]
-                passed = np.int32(0)
-                for k in range(LEVELS):
-                    passed = np.int32(passed + np.int32(x_own[k] + w * x_step[k] < x))
-                i, j = np.uint64(max(passed - 1, 0)), np.uint64(min(passed, LEVELS - 1))
-                x0, x1 = x_own[i] + w * x_step[i], x_own[j] + w * x_step[j]
-                y0, y1 = y_own[i] + w * y_step[i], y_own[j] + w * y_step[j]
-                if i != j:
-                    y = y0 + (y1 - y0) * ((x - x0) / (x1 - x0)) if x1 > x0 else y1
-                elif passed == 0:
-                    y = np.float32(_beyond(y0, x - x0, low) if x == x else x)
+            first, count = np.uint64(halves[half, 0]), np.uint64(halves[half, 1] - halves[half, 0])
+            node = (halves[half, 2], halves[half, 3], later[half])
+            _between(sources, node, halves[half, 4], x_own)
+            _between(targets, node, halves[half, 4], y_own)
+            _between(sources, node, halves[half, 5], x_other)
+            _between(targets, node, halves[half, 5], y_other)
+            if np.isnan(x_other[0] + y_other[0]):
+                _between(sources, node, halves[half, 4], x_other)
+                _between(targets, node, halves[half, 4], y_other)
+            # Counting takes a few vector steps, and unlike bisection has no branch to mispredict.
+            for day in range(count):
+                x, w, passed = values[first + day], adjacent[first + day], np.int32(0)
+                for k in range(np.uint64(x_own.size)):
+                    passed = np.int32(passed + np.int32(_at(x_own, x_other, k, w) < x))
+                below[day] = min(max(passed - 1, 0), LEVELS - 2)
+            for day in range(count):
+                x, w, k = values[first + day], adjacent[first + day], below[day]
+                x0, x1 = _at(x_own, x_other, k, w), _at(x_own, x_other, k + one, w)
+                y0, y1 = _at(y_own, y_other, k, w), _at(y_own, y_other, k + one, w)
+                if x0 < x <= x1:
+                    y = y0 + (y1 - y0) * ((x - x0) / (x1 - x0))
+                elif x > x1:
+                    slope = min(steepest, y1 / max(x1, 1e-30)) if steepest else 1.0
+                    y = np.float32(_beyond(y1, slope * (x - x1), high))
                 else:
-                    slope = min(steepest, y0 / max(x0, 1e-30)) if steepest else 1.0
-                    y = np.float32(_beyond(y0, slope * (x - x0), high))
-                mapped[day] = np.float32(low) if y < trace else y
+                    y = np.float32(_beyond(y0, x - x0, low))
+                values[first + day] = y
+        for day in range(np.uint64(values.size)):
+            values[day] = np.float32(low) if values[day] < np.float32(trace) else values[day]
 
 
 @kernel(fast=True)

@@ -34,17 +34,9 @@ def source_cells(
     interpolator: Interpolator, panels: Sequence[BlockArray], cells: Cells
 ) -> SourceCells:
     """Read what `cells` need of panels on the member's grid, one below the other."""
-    weights, used = _renumbered(interpolator.weights(cells))
+    weights, used = interpolator.weights(cells).renumbered()
     blocks = [gather(panel, used) for panel in panels]
     return SourceCells(weights, np.concatenate(blocks) if blocks[1:] else blocks[0])
-
-
-def _renumbered(weights: Sparse) -> tuple[Sparse, Cells]:
-    """The weights on just the source cells that they use, and those cells: at least one."""
-    used, index = np.unique(weights.indices.astype(np.intp), return_inverse=True)
-    return weights._replace(indices=index.astype(np.int32)), used if used.size else np.zeros(
-        1, np.intp
-    )
 
 
 def sources_per_cell(interpolators: Sequence[Interpolator]) -> float:
@@ -76,7 +68,7 @@ class InterpolatedMembers:
 
     def block(self, cells: Cells) -> "MemberBlock":
         """The members at some cells of the observed grid. Their values are read when needed."""
-        own = [_renumbered(one.weights(cells)) for one in self.interpolators]
+        own = [one.weights(cells).renumbered() for one in self.interpolators]
         links = np.cumsum([0, *(weights.links for weights, _ in own)])
         starts = np.cumsum([0, *(used.size for _, used in own)])
         indptr = np.concatenate(
