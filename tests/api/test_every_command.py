@@ -1,6 +1,7 @@
 """What all commands share: keywords, xarray results that chain, Zarr, and catalogue attributes."""
 
 import inspect
+import re
 import tempfile
 
 import netCDF4
@@ -40,7 +41,7 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     models = {
         name: write(folder / f"{name}.nc", climate(360, seed), 1990, about=cmip(name))
-        for seed, name in enumerate("ABCD")
+        for seed, name in enumerate("ABCDE")
     }
     obs = write(folder / "obs.nc", climate(360, 9), 1990)
     for path in (*models.values(), obs):
@@ -56,6 +57,7 @@ def chain(models, obs, call):
     fit = call("fit_nngp", models, fine, train=TRAIN)
     projection = call("project", fit, models, period=LATER, quantiles="0.1,0.9", samples=3)
     call("downscale", models, obs, train=TRAIN, period=LATER, method="delta")
+    call("change", models, fit=fit, baseline=TRAIN, period=LATER, season="DJF")
     call("evaluate", projection, fine, metrics="mse,crps")
     call("perfect_model", models, train=TRAIN, test=LATER, methods="delta", truth=["A"])
     indices = call("indices", obs, var="tas", box=boxes)
@@ -112,14 +114,16 @@ def test_netcdf_zarr_and_xarray_give_the_same_numbers(datasets, files):
 
 
 @pytest.mark.parametrize("files", [".nc"], indirect=True)
-@pytest.mark.parametrize("name", ["project"])
+@pytest.mark.parametrize("name", ["project", "change"])
 def test_products_are_ready_for_a_catalogue(files, name, assert_cf):
     suite = CheckSuite()
     suite.checkers = {"acdd": ACDD1_3Check}
     with suite.load_dataset(str(files[name])) as dataset:
         results, crashes = suite.run_all(dataset, ["acdd"])["acdd"]
     assert not crashes
-    assert not [
-        (one.name, one.msgs) for one in results if one.weight == BaseCheck.HIGH and one.msgs
-    ]
+    missed = {one.name: one.msgs for one in results if one.weight == BaseCheck.HIGH and one.msgs}
+    for variable, messages in missed.items():  # CF has no standard name for these two
+        assert re.search("_agreement|member_count", variable) and messages == ["standard_name"]
+    with netCDF4.Dataset(files[name]) as file:
+        assert "Period: 2010 to 2019." in file.summary and file.license == CENTRE["license"]
     assert_cf(files[name])

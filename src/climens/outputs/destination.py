@@ -97,8 +97,9 @@ class Destination:
         results = output.attrs.keys() - first.keys() - set(_DESCRIPTIVE)
         if taken := results & self.given.keys():
             raise UsageError(f"{listing(taken)} is part of the result; --attr cannot replace it")
-        ends = (output.coverage.get(f"time_coverage_{end}", "")[:-16] for end in ("start", "end"))
-        years = " to ".join(dict.fromkeys(ends))
+        known = output.coverage | output.attrs
+        ends = (known.get(f"time_coverage_{end}", "") for end in ("start", "end"))
+        years = " to ".join(dict.fromkeys(stamp.partition("-")[0] for stamp in ends))
         found = discovery.description(kind, output.attrs | self.given, output.standard_names, years)
         lines = discovery.credits(self.inputs)
         own = (" ".join(text.split()) for text in current_log().warnings())

@@ -132,6 +132,7 @@ def _change(
         np.zeros(0),
         np.zeros(0, np.int32),
         (),
+        variable.standard_name,
     )
     with ExitStack() as stack:
         out, encoders, rows, figures, counts, told = None, [], 0, [], [], {}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.timeline import parse_period
+from climens.outputs.conformance import fits
 from climens.outputs.coordinates import units_attributes
 from climens.outputs.output import Output
 from climens.storage.dataset import read_labels, read_numbers, text_attribute
@@ -43,6 +45,8 @@ class ChangeTable:
     """(scenarios, periods): how many runs each change rests on."""
     findings: tuple[str, ...]
     """What was found of the models, as lines of plain words."""
+    standard_name: str = ""
+    """CF's, of the variable itself."""
 
     @property
     def labels(self) -> tuple[tuple[str, ...], ...]:
@@ -64,7 +68,12 @@ class ChangeTable:
 def figure_attributes(table: ChangeTable, title: str) -> dict[str, Any]:
     """The attributes of each of `FIGURES`, for a variable with this `title`."""
     difference = units_attributes(table.units, is_difference=True)
-    level = units_attributes(table.baseline_units)
+    level = units_attributes(table.baseline_units) | {"standard_name": table.standard_name}
+    # CF names few changes. For other temperatures, `units_metadata` tells that it is a difference.
+    if fits(anomaly := f"{table.standard_name}_anomaly", table.units):
+        difference["standard_name"] = anomaly
+    elif difference["units_metadata"]:
+        difference["standard_name"] = table.standard_name
     ends = f"end of the {100 * table.interval:g}% range of the change"
     return {
         "change": {"long_name": f"{title}: change from the baseline", **difference},
@@ -89,6 +98,9 @@ def write_table(out: Output, table: ChangeTable, title: str) -> None:
         interval=table.interval,
         findings="\n".join(table.findings),
     )
+    if dated := [str(parse_period(one, "--period")) for one in table.periods if ":" in one]:
+        starts, ends = zip(*(one.split(":") for one in dated), strict=True)
+        out.set_attributes(time_coverage_start=min(starts), time_coverage_end=max(ends))
     attributes = figure_attributes(table, f"{title}, area mean")
     names = " ".join(f"{dim}_name" for dim in DIMS)
     for (key, suffix), values in zip(FIGURES.items(), table.figures, strict=True):
