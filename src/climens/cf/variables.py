@@ -126,13 +126,16 @@ def _unpack(stored: NDArray[Any], packing: Packing, values: NDArray[Any]) -> tup
     # The kernel compares with two marks, which is all that nearly every file has.
     if packing.marks.size > 2:
         stored[np.isin(stored, packing.marks[2:])] = packing.marks[0]
-    kind = np.finfo(stored.dtype) if stored.dtype.kind == "f" else np.iinfo(stored.dtype)
-    extremes = np.repeat(np.array([[kind.max], [kind.min]], stored.dtype), _LANES, axis=1)
+    exact = np.result_type(stored.dtype, np.float32)
+    extremes = np.repeat(np.array([[np.inf], [-np.inf]], exact), _LANES, axis=1)
+    # Limits that this type cannot hold are rounded inwards.
+    wanted = np.array([packing.low, packing.high])
+    limits = wanted.astype(exact)
+    is_outside = np.array([limits[0] < wanted[0], limits[1] > wanted[1]])
     unpack(
         stored.reshape(-1),
         np.resize(packing.marks, 2),
-        packing.low,
-        packing.high,
+        np.where(is_outside, np.nextafter(limits, extremes[:, 0]), limits),
         packing.scale,
         packing.offset,
         values.reshape(-1),

@@ -31,31 +31,36 @@ def shuffle(words: NDArray[np.unsignedinteger], planes: NDArray[np.uint8]) -> No
 def unpack(
     stored: NDArray[np.number],
     missing: NDArray[np.number],
-    low: float,
-    high: float,
+    limits: NDArray[np.floating],
     scale: float,
     offset: float,
     values: NDArray[np.floating],
-    extremes: NDArray[np.number],
+    extremes: NDArray[np.floating],
 ) -> None:
-    """`values = stored * scale + offset`; NaN at the two `missing` values and outside low..high.
+    """`values = stored * scale + offset`; NaN at the two `missing` values and outside the `limits`.
 
     The arrays are flat, and may be one and the same. `extremes[0]` is lowered and `extremes[1]`
-    raised to the valid stored values, by column: one minimum would not vectorise.
+    raised to the valid stored values, by column: one minimum would not vectorise, and nor would one
+    loop that did all this. `limits` and `extremes` have a type that holds the stored values.
     """
-    first, second = missing[0], missing[1]
+    first, second, low, high = missing[0], missing[1], limits[0], limits[1]
     least, greatest = extremes[0], extremes[1]
-    piece = np.empty(least.size, stored.dtype)  # the copy lets the loop vectorise in place
+    piece, exact = np.empty(least.size, limits.dtype), limits.dtype.type
     for start in range(0, stored.size, piece.size):
         source, target = stored[start : start + piece.size], values[start : start + piece.size]
         for i in range(source.size):
-            piece[i] = source[i]
+            x = exact(source[i])
+            valid = (source[i] != first) & (source[i] != second) & (x >= low) & (x <= high)
+            piece[i] = x if valid else exact(np.nan)
         for i in range(source.size):
-            x = piece[i]
-            valid = (x != first) & (x != second) & (x >= low) & (x <= high)
-            target[i] = x * scale + offset if valid else np.nan
-            least[i] = x if valid & (x < least[i]) else least[i]
-            greatest[i] = x if valid & (x > greatest[i]) else greatest[i]
+            least[i] = np.fmin(least[i], piece[i])
+            greatest[i] = np.fmax(greatest[i], piece[i])
+        if scale == 1 and offset == 0:
+            for i in range(source.size):
+                target[i] = piece[i]
+        else:
+            for i in range(source.size):
+                target[i] = piece[i] * scale + offset
 
 
 @kernel

@@ -38,6 +38,8 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
             fastmath=_REORDERING if fast else False,
             forceinline=inline,
         )(function)
+        if inline:  # its code is cached as part of the kernels that use it
+            return cast(Function, compiled)
         try:
             compiled._cache = _private_cache(function)
         except (ImportError, AttributeError, TypeError, RuntimeError):

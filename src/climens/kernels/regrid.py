@@ -32,11 +32,18 @@ def _gather(matrix: Matrix, row: int, values: Floats) -> tuple[float, float]:
 @kernel
 def sparse_mean(matrix: Matrix, values: Floats, least: float, out: Floats) -> None:
     """From (slices, source cells) to (slices, rows); NaN where valid weights sum below `least`."""
+    indptr, indices, weights = matrix
     for s in range(len(values)):
         source, target = values[s], out[s]
         for row in range(target.size):
-            total, cover = _gather(matrix, row, source)
-            target[row] = total / cover if cover >= least else np.nan
+            first = np.uint64(indptr[row])
+            if indptr[row + 1] - indptr[row] == 1:
+                target[row] = (
+                    source[np.uint32(indices[first])] if weights[first] >= least else np.nan
+                )
+            else:
+                total, cover = _gather(matrix, row, source)
+                target[row] = total / cover if cover >= least else np.nan
 
 
 @kernel

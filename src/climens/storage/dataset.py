@@ -114,7 +114,8 @@ def read_numbers(variable: Array) -> NDArray[np.float64]:
     """
     if not is_numeric(variable):
         raise InputError(f"{variable.source}: {variable.name} holds text; expected numbers")
-    return packing_of(variable.attrs, variable.dtype).without_range().unpack(variable[...])
+    packing = packing_of(variable.attrs, variable.dtype).without_range()
+    return packing.unpack(variable[...], copy=False)
 
 
 def read_labels(variable: Array) -> tuple[str, ...]:

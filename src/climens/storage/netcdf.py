@@ -172,7 +172,7 @@ class NetCDFArray(Array):
         variable = file[self.key]
         shape = [piece.stop - piece.start for piece in box]
         if not self.chunk or math.prod(shape) <= _MOST_CHUNKS:
-            return np.array(variable[box or ...], self.dtype)
+            return np.require(np.asarray(variable[box or ...]), self.dtype, "W")
         counts = [-(-size // step) for size, step in zip(shape, self.chunk, strict=True)]
         axis = counts.index(max(counts))
         length = self.chunk[axis] * max(1, _MOST_CHUNKS * counts[axis] // math.prod(counts))

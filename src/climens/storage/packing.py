@@ -26,13 +26,21 @@ class Packing(NamedTuple):
     scale: float
     offset: float
 
-    def unpack(self, stored: NDArray[Any]) -> NDArray[np.float64]:
-        """Values with NaN for missing ones. For small arrays: it does not load numba."""
+    def unpack(self, stored: NDArray[Any], copy: bool = True) -> NDArray[np.float64]:
+        """Values with NaN for missing ones, without loading numba.
+
+        Without `copy`, values that are stored in double precision are unpacked where they lie.
+        """
         stored = stored.view(self.dtype)
-        valid = (stored >= self.low) & (stored <= self.high)
-        for mark in self.marks:
-            valid &= stored != mark
-        return np.where(valid, stored.astype(np.float64) * self.scale + self.offset, np.nan)
+        is_missing = (stored < self.low) | (stored > self.high)
+        for mark in self.marks[(self.marks >= self.low) & (self.marks <= self.high)]:
+            is_missing |= stored == mark
+        values = np.asarray(stored).astype(np.float64, copy=copy)
+        if (self.scale, self.offset) != (1, 0):
+            values *= self.scale
+            values += self.offset
+        np.copyto(values, np.nan, where=is_missing)
+        return values
 
     def without_range(self) -> "Packing":
         """The same, whatever `valid_range` says."""
