@@ -25,9 +25,9 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def reference(data):
+def reference():
     """The folder of values from outside implementations."""
-    return data.parent / "reference"
+    return Path(__file__).with_name("reference")
 
 
 @pytest.fixture(scope="session")

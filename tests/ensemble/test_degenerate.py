@@ -16,7 +16,7 @@ CASES = {
     "all constant": ([FLAT, FLAT], FLAT, {}),
     "constant members": ([FLAT, FLAT + 1], TRUTH, {}),
     "constant observations": ([ONE, OTHER], FLAT, {}),
-    "identical members": ([ONE] * 5, TRUTH, {}),
+    "members with one weather": ([ONE + k for k in range(5)], TRUTH, {}),
     "a member is the truth": ([ONE, TRUTH], TRUTH, {}),
     "no rain at all": ([0 * FLAT] * 2, 0 * FLAT, RAIN),
     "no rain observed": ([rainfall(0)], 0 * FLAT, RAIN),

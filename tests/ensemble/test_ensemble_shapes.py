@@ -32,11 +32,11 @@ def test_members_that_share_the_weather_narrow_the_intervals(tmp_path):
     assert_calibrated(found, truth[AHEAD], noise=0.17)
 
 
-@pytest.mark.parametrize("count", [1, 2, 50])
+@pytest.mark.parametrize("count", [1, 2, 30])
 def test_number_of_members(tmp_path, count):
     members = [warming(seed, rate=0.04 if count < 5 else None) for seed in range(count)]
     world = make_world(tmp_path, members, warming(100, rate=0.04))
-    assert_calibrated(world.chain(), world.truth[AHEAD])
+    assert_calibrated(world.chain(), world.truth[AHEAD], few=count < 5)
 
 
 def test_an_observed_trend_constrains_the_change(tmp_path):

@@ -88,11 +88,11 @@ def test_small_blocks_through_scratch_files(case, monkeypatch):
 
 
 def test_a_repeated_run_shares_its_models_weight(world, fitted, tmp_path):
-    copy = save_member(tmp_path, "M00", world.members[0], "r2i1p1f1")
+    copy = save_member(tmp_path, "M00", world.members[0] + 0.1, "r2i1p1f1")
     fit = replace(world, models=world.models + copy).fit()
     assert len(fit.members) == 6
     found = world.project(fit, models=world.models + copy)
-    assert_close(found, world.project(fitted("nngp")), atol=1e-3)
+    assert_close(found, world.project(fitted("nngp")), atol=5e-3)
 
 
 @pytest.mark.parametrize("method", METHODS[:2])

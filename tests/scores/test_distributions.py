@@ -146,6 +146,6 @@ def test_all_mass_on_a_bound_covers_an_observation_that_is_there_but_for_roundin
 def test_gamma_values_match_scipy(variation):
     scores = SCORES[50::100].copy()
     mean, values = np.full((2, scores.size), 3, np.float32)
-    fill_gamma(mean, variation * mean, scores, mean > 0, gamma_table(), values)
+    fill_gamma(mean + 1, variation * mean, scores, mean / 3, gamma_table(), values)
     expected = gamma.ppf(norm.cdf(scores), variation**-2, scale=3 * variation**2)
-    np.testing.assert_allclose(values, expected, rtol=1e-2, atol=2e-4)
+    np.testing.assert_allclose(values - 1, expected, rtol=1e-2, atol=2e-4)

@@ -114,10 +114,14 @@ def assert_close(found, expected, at=..., atol=1e-4):
         np.testing.assert_allclose(found[name], expected[name][at], atol=atol, err_msg=name)
 
 
-def assert_calibrated(found, truth, noise=0.5, name="tas"):
-    """Require an error near that of the weather alone, and 95% intervals that cover."""
+def assert_calibrated(found, truth, noise=0.5, name="tas", few=False):
+    """Require an error near that of the weather alone, and intervals that hold no more and no less
+    often than they say. With few members the prior widens them.
+    """
     error = found[name] - truth
     assert np.nanmean(error**2) < 1.6 * noise**2
-    covered = (np.abs(error) < 1.96 * found[f"{name}_sd"])[~np.isnan(error)]
-    assert covered.mean() > 0.9
+    scores = np.abs(error / found[f"{name}_sd"])[~np.isnan(error)]
+    wide, narrow = np.mean(scores < 1.96), np.mean(scores < 0.674)
+    assert 0.93 < wide < (0.995 if few else 0.98), wide
+    assert 0.47 < narrow < (0.7 if few else 0.58), narrow
     assert np.nanmean(found[f"{name}_sd"]) < 2 * noise

@@ -21,6 +21,7 @@ from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
+from climens.fields.screening import screen_members
 from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
@@ -214,6 +215,8 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
             stored += [member.during(steps) for member in members]
         truth, *whole = staged(stored, job, needed)
         found = observed_gaps(truth, cycle, job)
+        if whole:
+            screen_members(whole, variable.working_units(), job, truth)
         past, distribution = [one.during(steps) for one in whole], header.distribution
         observed = found.valid & inside
         training = Training(

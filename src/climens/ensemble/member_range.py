@@ -60,6 +60,10 @@ def _mean_changes(
     rows = [forecast.mean - observed[cycle.phases_of(inputs.steps)], np.square(forecast.sd)]
     means = [row[last].mean(axis=0) for row in rows]
     if changes := forecast.changes():
-        tables = changes.changes(cells, observed)
+        bounds = inputs.training.distribution
+        # A model cannot melt more ice here than was observed.
+        tables = changes.changes(cells, observed).clip(
+            bounds.lower - observed, bounds.upper - observed
+        )
         means += [changes.at_steps(table)[last].mean(axis=0) for table in tables]
     return np.array(means, np.float64)

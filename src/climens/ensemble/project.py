@@ -19,6 +19,7 @@ from climens.ensemble.projection_file import OutputCells, Projection, write_proj
 from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.parts import Reading
+from climens.fields.screening import screen_members
 from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
@@ -161,6 +162,10 @@ def projection_inputs(
         past = old.during(trained)
         whole = past.extended(later).extended(old).during(own)
         joined.append(StagedMember(past, later.padded(steps), whole))
+    if joined:
+        screen_members(
+            [member.whole for member in joined], fit.header.variable.working_units(), job
+        )
     pasts, interpolation = [member.past for member in joined], fit.header.interpolation
     training = Training(obs, fit.observed, pasts, interpolation, cycle, fit.distribution)
     return ProjectionInputs(training, fit.parameters, joined, steps)

@@ -11,11 +11,11 @@ from climens.ensemble.draws import Draw, as_weather
 from climens.ensemble.methods.contract import Forecast, Training
 from climens.kernels.gamma import fill_gamma, gamma_table
 from climens.runtime.errors import InputError
-from climens.training.cycle import group_sums
 from climens.training.staged import Values, gather
 
 LEAST_WEATHER = 0.25
 """The share of a method's variance that stays weather, however far the members disagree."""
+_MOST_SHIFT = 0.02  # of the mean, by which the gamma distribution is kept clear of 0
 
 
 def samples(
@@ -23,7 +23,8 @@ def samples(
 ) -> Iterator[Values]:
     """One (steps, cells) array for each draw, with the forecast's mean and within its bounds.
 
-    The method's deviations give each value its normal score, and the distribution its size.
+    The method's deviations give each value its normal score, and the distribution its size. An
+    amount that was never observed to be 0 takes a gamma distribution with the same mean and sd.
     """
     mean, sd, distribution = forecast.mean, forecast.sd, training.distribution
     gaussian_sd = sd if forecast.gaussian_sd is None else forecast.gaussian_sd
@@ -37,20 +38,21 @@ def samples(
         return
     location, scale = distribution.parameters(mean, sd)
     if distribution.name == RAIN:
-        never_zero = _never_zero(training, cells)[training.cycle.phases_of(steps)]
+        least = _least_observed(training, cells)[training.cycle.phases_of(steps)]
+        least = np.minimum(least / 2, np.float32(_MOST_SHIFT) * mean)
     for deviation in deviations:
         score = np.divide(deviation, np.maximum(gaussian_sd, 1e-30), out=deviation)
         values = np.ascontiguousarray(distribution.at_score(location, scale, score))
-        if distribution.name == RAIN and never_zero.any():
-            flat = (array.ravel() for array in (mean, sd, score, never_zero))
+        if distribution.name == RAIN and (least > 0).any():
+            flat = (array.ravel() for array in (mean, sd, score, least))
             fill_gamma(*flat, gamma_table(), values.ravel())  # type: ignore[call-arg, arg-type]
         yield values
 
 
-def _never_zero(training: Training, cells: Cells) -> np.ndarray:
-    """(phases, cells): where every observed value is above zero."""
-    is_zero = (gather(training.obs, cells) <= 0).astype(np.float32)
-    return np.asarray(group_sums(is_zero, training.cycle.phase, training.cycle.size)[0] == 0)
+def _least_observed(training: Training, cells: Cells) -> Values:
+    """(phases, cells)"""
+    values, cycle = gather(training.obs, cells), training.cycle
+    return np.stack([np.fmin.reduce(values[cycle.phase == phase]) for phase in range(cycle.size)])
 
 
 def _weather_and_change(

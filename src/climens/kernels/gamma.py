@@ -1,4 +1,4 @@
-"""Values of the gamma distribution with a given mean and sd, from their normal scores."""
+"""Values of a shifted gamma distribution with a given mean and sd, from their normal scores."""
 
 import math
 from functools import cache
@@ -16,7 +16,7 @@ _MOST_SCORE, _SCORES = 5.5, 221
 _FIRST = math.log(_LEAST_VARIATION)
 _PER_UNIT = (_VARIATIONS - 2) / math.log(_MOST_VARIATION / _LEAST_VARIATION)
 _PER_SCORE = (_SCORES - 2) / (2 * _MOST_SCORE)
-_LEAST_SHARE = 1e-6  # of the mean: less would round to 0 in small units, or in few digits
+_LEAST_SHARE = 1e-12  # of the mean; keeps the logarithms smooth
 
 
 @cache
@@ -34,17 +34,21 @@ def fill_gamma(
     mean: NDArray[np.float32],
     sd: NDArray[np.float32],
     score: NDArray[np.float32],
-    chosen: NDArray[np.bool_],
+    least: NDArray[np.float32],
     table: NDArray[np.float64],
     values: NDArray[np.float32],
 ) -> None:
-    """Replace the `chosen` values, over flat arrays. Those with no clear spread are left."""
+    """Replace `values` by ones above `least`, wherever that is positive, over flat arrays.
+
+    Those with no clear spread are left.
+    """
     for i in range(mean.size):
-        if chosen[i] and sd[i] > _LEAST_VARIATION * mean[i] > 0 and score[i] == score[i]:
-            x = (log(min(sd[i] / mean[i], _MOST_VARIATION)) - _FIRST) * _PER_UNIT
+        excess = mean[i] - least[i]
+        if least[i] > 0 and sd[i] > _LEAST_VARIATION * excess > 0 and score[i] == score[i]:
+            x = (log(min(sd[i] / excess, _MOST_VARIATION)) - _FIRST) * _PER_UNIT
             y = (min(max(score[i], -_MOST_SCORE), _MOST_SCORE) + _MOST_SCORE) * _PER_SCORE
             row, column = int(x), int(y)
             near, far, along = table[row], table[row + 1], y - column
             first = near[column] + along * (near[column + 1] - near[column])
             second = far[column] + along * (far[column + 1] - far[column])
-            values[i] = mean[i] * exp(first + (x - row) * (second - first))
+            values[i] = least[i] + excess * exp(first + (x - row) * (second - first))

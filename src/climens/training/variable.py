@@ -1,5 +1,6 @@
 """What a projection is of: the observations' own name and units, and the way back to them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from climens.cf.quantities import QUANTITIES, TEMPERATURE, UNKNOWN, Direction
 from climens.cf.timeline import Timeline
 from climens.cf.units import Units
 from climens.fields.field import Field
+from climens.outputs.conformance import fits
 from climens.outputs.coordinates import units_attributes
 from climens.training.staged import Values
 
@@ -60,7 +62,9 @@ def observed_variable(obs: Field, kind: str, members: Sequence[Field] = ()) -> O
     units, attrs = obs.units, obs.variable.attrs
     quantities = [field.units.quantity for field in (*members, obs)]
     quantity = next((one for one in quantities if one.key in QUANTITIES), units.quantity)
-    standard = attrs.get("standard_name", "")  # the writer drops one that is not CF's
+    usual = re.sub(r"\([^()]*\)\?", "", units.quantity.standard_names)  # less its optional parts
+    names = [str(attrs.get("standard_name", "")), usual * (not units.quantity.is_difference)]
+    standard = next((name for name in names if fits(name, units.written)), "")
     if kind == "precipitation":
         standard = next(
             (name for like, name in _RAIN.items() if conversion(units.written, like)), ""
