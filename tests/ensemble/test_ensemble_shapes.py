@@ -29,14 +29,14 @@ def test_members_that_share_the_weather_narrow_the_intervals(tmp_path):
     truth = warming(1, noise=1)
     member = truth + 3 + np.random.default_rng(0).normal(0, 0.1, truth.shape)
     found = make_world(tmp_path, [member], truth).chain()
-    assert_calibrated(found, truth[AHEAD], noise=0.17)
+    assert_calibrated(found, truth[AHEAD], noise=0.17, cautious=True)
 
 
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_number_of_members(tmp_path, count):
     members = [warming(seed, rate=0.04 if count < 5 else None) for seed in range(count)]
     world = make_world(tmp_path, members, warming(100, rate=0.04))
-    assert_calibrated(world.chain(), world.truth[AHEAD], few=count < 5)
+    assert_calibrated(world.chain(), world.truth[AHEAD], cautious=count < 5)
 
 
 def test_an_observed_trend_constrains_the_change(tmp_path):
@@ -89,7 +89,7 @@ def test_seasonal_and_annual_steps(world, tmp_path, months):
     fit = longer.fit()
     found = longer.project(fit, samples=1)
     truth = world.truth[AHEAD].reshape(-1, months, 4, 5).mean(axis=1)
-    assert_calibrated(found, truth, noise=0.1 + 0.5 / np.sqrt(months))
+    assert_calibrated(found, truth, noise=0.1 + 0.5 / np.sqrt(months), cautious=True)
     # Monthly members are averaged, but with weights for the months' lengths.
     assert_close(world.project(fit, samples=1), found, atol=0.05)
     assert_close(replace(world, obs=longer.obs).chain(samples=1), found, atol=0.05)

@@ -114,14 +114,15 @@ def assert_close(found, expected, at=..., atol=1e-4):
         np.testing.assert_allclose(found[name], expected[name][at], atol=atol, err_msg=name)
 
 
-def assert_calibrated(found, truth, noise=0.5, name="tas", few=False):
+def assert_calibrated(found, truth, noise=0.5, name="tas", cautious=False):
     """Require an error near that of the weather alone, and intervals that hold no more and no less
-    often than they say. With few members the prior widens them.
+    often than they say. They are `cautious` where few members leave much to the prior, or where
+    little weather hides that this truth lies in the middle of the members.
     """
     error = found[name] - truth
     assert np.nanmean(error**2) < 1.6 * noise**2
     scores = np.abs(error / found[f"{name}_sd"])[~np.isnan(error)]
     wide, narrow = np.mean(scores < 1.96), np.mean(scores < 0.674)
-    assert 0.93 < wide < (0.995 if few else 0.98), wide
-    assert 0.47 < narrow < (0.7 if few else 0.58), narrow
+    assert 0.93 < wide < (0.995 if cautious else 0.98), wide
+    assert 0.47 < narrow < (0.7 if cautious else 0.58), narrow
     assert np.nanmean(found[f"{name}_sd"]) < 2 * noise

@@ -202,7 +202,9 @@ def _readers(
     truth, readers = next(arrays), []
     for source, own, members in zip(comparison.sources, apart, stacks, strict=True):
         layers = tuple(_Layer(next(arrays), moves) for _, moves in own)
-        readers.append(_Reader(source.name, source.form, source.distribution, layers, members))
+        readers.append(
+            _Reader(source.name, source.form, source.working_distribution, layers, members)
+        )
     return tuple(readers), truth
 
 
