@@ -1,6 +1,7 @@
 """Which files are one run, and which are not members at all."""
 
 import os
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +195,20 @@ def test_a_dict_names_its_members(tmp_path):
     assert_holds(new, Y)
     with pytest.raises(InputError, match=r"^the DataArray tas 'new' from x\.nc has no variable"):
         open_members(resolve({"new": given["new"]}), Reading("pr"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_runs_are_found_however_they_are_cut_and_shuffled(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    runs, paths = {f"mon_{model}": climate(36, [seed, k]) for k, model in enumerate("ABC")}, []
+    for name, values in runs.items():
+        edges = [0, *np.sort(rng.choice(np.arange(3, 36, 3), rng.integers(1, 4), False)), 36]
+        for start, stop in pairwise(edges):
+            word = "".join(rng.choice(list("qwxz"), 6))
+            calendar, first = rng.choice(["noleap", "360_day"]), (2000, start + 1)
+            path = tmp_path / f"tas_{name}_{word}.nc"
+            paths.append(write(path, values[start:stop], first, calendar=calendar))
+    found = members(*rng.permutation(paths))
+    assert list(found) == list(runs)
+    for name, values in runs.items():
+        assert_holds(found[name], values, "2000-01:2002-12")

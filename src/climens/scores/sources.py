@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distribution
 from climens.cf.timeline import Period, parse_period
 from climens.cf.variables import Variable, describe
@@ -159,7 +161,7 @@ def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
     groups = []
     for name, run in runs.items():
         files = {part.variable.path: part for part in run}
-        alone = [path for path, part in files.items() if _is_variant(part, list(files.values()))]
+        alone = [part.variable.path for part in _processed_copies(list(files.values()))]
         groups += [(path.stem, [p for p in run if p.variable.path == path]) for path in alone]
         if rest := [part for part in run if part.variable.path not in alone]:
             is_known_run = not rest[0].member and {"source_id", "model_id"} & rest[0].attrs.keys()
@@ -168,24 +170,21 @@ def _groups(parts: Sequence[Part]) -> list[tuple[str, list[Part]]]:
     return groups
 
 
-def _is_variant(part: Part, run: list[Part]) -> bool:
-    """Whether a file is a processed copy of its run, such as `corrected.nc` beside `raw.nc`.
+def _processed_copies(run: list[Part]) -> list[Part]:
+    """The files that are versions of their run, such as `corrected.nc` beside `raw.nc`.
 
     Such files keep the run's attributes and steps, but not an archive's name with its dates.
     """
-    if re.search(r"\d{4}-\d{4}|\d{6}", part.variable.path.stem):
-        return False
-    return any(
-        other is not part
-        and (_spans(part, other) or _spans(other, part))
-        and identify(other).scenario == identify(part).scenario
-        for other in run
-    )
-
-
-def _spans(one: Part, other: Part) -> bool:
-    outer, inner = one.stamps.instants, other.stamps.instants
-    return bool(outer.min() <= inner.min() and inner.max() <= outer.max())
+    first, last = np.array([(p.stamps.instants.min(), p.stamps.instants.max()) for p in run]).T
+    scenarios = np.array([str(identify(part).scenario) for part in run])
+    found = []
+    for k, part in enumerate(run):
+        inner = (first >= first[k]) & (last <= last[k])
+        outer = (first <= first[k]) & (last >= last[k])
+        has_twin = np.count_nonzero(scenarios[inner | outer] == scenarios[k]) > 1
+        if has_twin and not re.search(r"\d{4}-\d{4}|\d{6}", part.variable.path.stem):
+            found.append(part)
+    return found
 
 
 def _joined(name: str, parts: list[Part], reading: Reading) -> PredictionInput:
