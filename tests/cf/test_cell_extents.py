@@ -7,9 +7,10 @@ from support.grid_files import EAST, EUROPE, NORTH, box_area, on_axes
 from support.regrid_cases import axes
 
 import climens
+from climens.cf.cropping import crop
 from climens.cf.geometry import area_weights, corners, lat_edges, lon_edges, midway, originals
 from climens.cf.grid_descriptions import parse_description
-from climens.cf.grids import Grid
+from climens.cf.grids import Grid, Region
 from climens.cf.sphere import box_corners, signed_areas, unit_vectors
 from climens.regridding.targets import file_grid
 from climens.runtime.errors import InputError
@@ -92,6 +93,16 @@ def test_a_curvilinear_grid_does_not_reach_across_dropped_rows():
     part = Grid("curvilinear", ("y", "x"), (20, 20), y[kept], x[kept])
     expected = area_weights(whole).reshape(y.shape)[kept].ravel()
     np.testing.assert_allclose(area_weights(part), expected, rtol=2e-2)
+
+
+@pytest.mark.parametrize("is_separable", [True, False])
+def test_cells_keep_their_size_when_one_column_is_cropped(is_separable):
+    grid = axes([41, 44, 47], [1.5, 4.5, 7.5])
+    if not is_separable:
+        grid = Grid("curvilinear", ("y", "x"), (3, 3), *np.reshape(grid.centres(), (2, 3, 3)))
+    part = crop(grid, Region(0, 3, 40, 46))[0]
+    expected = [box_area(0, 39.5, 3, 42.5), box_area(0, 42.5, 3, 45.5)]
+    np.testing.assert_allclose(area_weights(part), expected, rtol=5e-2)
 
 
 def polar_cap():

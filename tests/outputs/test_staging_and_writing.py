@@ -6,7 +6,8 @@ import pytest
 from support.builders import climate, day_edges, field, write
 
 from climens import ClimensError, InputError, UsageError
-from climens.cf.grids import Region, crop
+from climens.cf.cropping import crop
+from climens.cf.grids import Region
 from climens.fields.staging import ScratchArray, stage, tiles
 from climens.outputs.coordinates import write_grid, write_time
 from climens.outputs.destination import plan_output

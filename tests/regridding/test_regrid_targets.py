@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support.regrid_cases import LAT, LON, add, axes, cdo, edit, needs_cdo, read, rotated, write
 
+from climens.cf.cropping import crop
 from climens.cf.geometry import cell_areas, lat_edges, lon_edges
 from climens.cf.grid_descriptions import parse_description
-from climens.cf.grids import Region, crop, match
+from climens.cf.grids import Region, match
 from climens.cf.sphere import unrotate
 from climens.regridding.targets import file_grid, named_grid
 from climens.runtime.errors import InputError, UsageError

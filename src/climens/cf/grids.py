@@ -221,34 +221,6 @@ def parse_region(
     return box
 
 
-def crop(grid: Grid, region: Region) -> tuple[Grid, Cells, NDArray[np.bool_]]:
-    """The smallest part of a grid that holds the cells whose centres are in `region`.
-
-    Returns that part, the cells of `grid` that it is made of, and which of those are inside the
-    region: all, unless the grid is curvilinear.
-    """
-    grid = grid if grid.has_rows else flattened(grid)
-    lat, lon = grid.positions()
-    rows, columns = region.holds_lat(lat), region.holds_lon(lon)
-    inside = np.outer(rows, columns) if grid.is_separable else rows & columns
-    if not inside.any():
-        raise InputError(f"the region {region} holds no cell of the grid: {grid}")
-    if not grid.has_rows:
-        picks = [np.flatnonzero(inside)]
-    elif grid.is_separable:
-        east = (lon - region.west + SAME_PLACE) % 360
-        picks = [np.flatnonzero(rows), np.flatnonzero(columns)[np.argsort(east[columns])]]
-    else:
-        picks = [np.arange(at.min(), at.max() + 1) for at in np.nonzero(inside)]
-    cells = np.arange(grid.size).reshape(grid.shape)[np.ix_(*picks)].ravel()
-    part = subgrid(grid, picks)
-    if grid.is_separable and (np.diff(lon[picks[1]]) < 0).any():  # joined across the seam
-        turns = np.round((region.west + east[picks[1]] - lon[picks[1]]) / 360) * 360
-        bounds = None if part.lon_bounds is None else part.lon_bounds + turns[:, None]
-        part = replace(part, lon=lon[picks[1]] + turns, lon_bounds=bounds)
-    return part, cells, inside.ravel()[cells]
-
-
 def subgrid(grid: Grid, picks: list[Cells]) -> Grid:
     """The grid of the given indices along each dimension."""
     along = dict(zip(grid.dims, picks, strict=True))

@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from climens.cf.cropping import crop
 from climens.cf.geometry import area_weights, lat_edges, lon_edges
-from climens.cf.grids import SAME_PLACE, Cells, Grid, Region, crop
+from climens.cf.grids import SAME_PLACE, Cells, Grid, Region
 from climens.cf.sphere import unit_vectors
 from climens.climate_indices.index import Floats, UnavailableError
 from climens.regridding.nearest import nearest_cells

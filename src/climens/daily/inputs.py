@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import crop, parse_region
+from climens.cf.cropping import crop
+from climens.cf.grids import parse_region
 from climens.cf.timeline import DAY, Timeline, parse_period
 from climens.fields.field import Field
 from climens.fields.members import open_members, open_variables

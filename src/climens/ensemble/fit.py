@@ -8,7 +8,8 @@ from typing import NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Region, crop, parse_region
+from climens.cf.cropping import crop
+from climens.cf.grids import Region, parse_region
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble import fit_file

@@ -8,7 +8,8 @@ from typing import Unpack
 
 import numpy as np
 
-from climens.cf.grids import crop, parse_region
+from climens.cf.cropping import crop
+from climens.cf.grids import parse_region
 from climens.cf.timeline import Timeline, parse_period
 from climens.ensemble.draws import Draw, check_samples, check_seed
 from climens.ensemble.fit_file import StoredFit, read_fit

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.cropping import crop
 from climens.cf.geometry import eastward, is_periodic, lat_edges, lon_edges
-from climens.cf.grids import Cells, Degrees, Grid, Region, crop
+from climens.cf.grids import Cells, Degrees, Grid, Region
 from climens.regridding.nearest import nearest_cells, spacing
 
 _MOST_PIXELS = 1000  # along a side: more than a panel shows

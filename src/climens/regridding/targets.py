@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from climens.cf.geometry import gaussian_latitudes, lat_edges, lon_edges
+from climens.cf.cropping import crop
+from climens.cf.geometry import gaussian_latitudes
 from climens.cf.grid_descriptions import read_description
 from climens.cf.grid_reading import bare_grid, grids_of
-from climens.cf.grids import Degrees, Grid, Region, check_size, crop
+from climens.cf.grids import Degrees, Grid, Region, check_size
 from climens.cf.healpix import healpix_grid
 from climens.cf.meshes import mesh_of
 from climens.cf.positions import latlon_grid
@@ -95,11 +96,7 @@ def named_grid(name: str, region: Region | None) -> Grid:
 
 def within(grid: Grid, region: Region | None) -> Grid:
     """The part of a grid in a region. Its cells keep the edges that they had in the whole."""
-    if region is None:
-        return grid
-    if grid.is_separable:
-        grid = replace(grid, lat_bounds=lat_edges(grid), lon_bounds=lon_edges(grid))
-    return crop(grid, region)[0]
+    return grid if region is None else crop(grid, region)[0]
 
 
 def _gaussian(rows: int, where: str) -> Grid:

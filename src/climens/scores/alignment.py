@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.cropping import crop
 from climens.cf.geometry import area_weights, eastward
-from climens.cf.grids import Cells, Grid, Region, by_label, crop, match, subgrid
+from climens.cf.grids import Cells, Grid, Region, by_label, match, subgrid
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Period, Timeline
 from climens.fields.field import Field, common_step

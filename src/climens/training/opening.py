@@ -6,7 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from climens.cf.grids import Region, crop
+from climens.cf.cropping import crop
+from climens.cf.grids import Region
 from climens.cf.timeline import Keys, Timeline
 from climens.fields.field import Field, common_step
 from climens.fields.identity import identify
