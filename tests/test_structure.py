@@ -95,4 +95,6 @@ def test_the_sample_is_current_and_small(tmp_path):
     for old, new in zip(kept, sorted(tmp_path.rglob("*.nc")), strict=True):
         with xr.open_dataset(old) as one, xr.open_dataset(new) as other:
             assert "Synthetic" in one.title
-            np.testing.assert_allclose(one.tos, other.tos, atol=0.051)
+            for name in set(one.data_vars) & {"tos", "tasmax", "tasmin", "pr"}:
+                step = one[name].encoding["scale_factor"]
+                np.testing.assert_allclose(one[name], other[name], atol=1.02 * step)

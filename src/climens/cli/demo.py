@@ -25,6 +25,10 @@ STEPS = (
     "plot scores.nc -o scores.png",
     "plot networks/observed.nc -o network.png",
     "plot ranking.nc -o ranking.png",
+    "downscale sample_data/daily/Birch_*.nc --obs sample_data/daily/observed.nc --step day "
+    "--var tasmax,tasmin,pr -o daily.nc",
+    f"change {_MODELS} --fit fit.nc --baseline 1991:2010 --period 2041:2060 --period 2080:2099 "
+    "--season DJF,JJA -o change.nc",
 )
 
 
