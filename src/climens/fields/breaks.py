@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from climens.cf.units import Units
 from climens.fields.sketches import Floats, Sketch, group_means, mean_of
 
 _WINDOW, LEAST_YEARS = 10, 3  # on each side
@@ -15,6 +16,7 @@ _MAD_TO_SD = 1.4826
 _SURE, _LIKELY = 10.0, 7.0  # standard errors; a real series has hundreds of candidates
 _MOST_PLACES_JUMP = 5.0  # standard errors, at half of the places
 _LEAST_SLIP = 0.7  # months
+_LEAST_JUMP = 0.4  # K
 
 
 class Break(NamedTuple):
@@ -32,7 +34,7 @@ class _Years(NamedTuple):
     of_step: np.ndarray
 
 
-def find_break(sketch: Sketch, units: str) -> Break | None:
+def find_break(sketch: Sketch, units: Units) -> Break | None:
     """The clearest break in a series, if it has one."""
     line = sketch.timeline
     numbers, year, counts = np.unique(line.years, return_inverse=True, return_counts=True)
@@ -50,21 +52,16 @@ def find_break(sketch: Sketch, units: str) -> Break | None:
 def _slip(sketch: Sketch, years: _Years) -> Break | None:
     """A change in the timing of the seasonal cycle, from each year's annual harmonic."""
     line = sketch.timeline
-    if np.unique(line.phases).size < max(4, line.per_year):
+    if line.per_year < 4 or len(line) != years.numbers.size * line.per_year:
         return None
-    angle = 2 * np.pi * line.phases[:, None] / line.per_year
-    centred = sketch.values - mean_of(sketch.values, 0)
-    filled = np.where(
-        np.isnan(centred), (sketch.cycle - mean_of(sketch.cycle, 0))[line.phases], centred
-    )
-    parts = [
-        group_means(filled * wave(angle), years.of_step, years.numbers.size)
-        for wave in (np.cos, np.sin)
-    ]
-    harmonics = np.nan_to_num(parts[0] + 1j * parts[1])
+    # Each whole year has every phase once, in order. Gaps take the usual value of their season.
+    filled = np.where(np.isnan(sketch.values), sketch.cycle[line.phases], sketch.values)
+    by_year = np.nan_to_num(filled).reshape(years.numbers.size, line.per_year, -1)
+    angle = 2 * np.pi * line.phases[: line.per_year] / line.per_year
+    harmonics = np.cos(angle) @ by_year + 1j * (np.sin(angle) @ by_year)
     # The early years set the pattern: a mean over a cycle that is turned over would vanish.
     agreement = harmonics @ harmonics[:LEAST_YEARS].mean(axis=0).conj()
-    if not np.abs(agreement).all():
+    if not (np.abs(agreement) > 1e-12 * np.square(by_year[0]).sum()).all():  # there is no cycle
         return None
     turns = np.angle(agreement)
     months = np.where(turns < -0.75 * np.pi, turns + 2 * np.pi, turns) * 6 / np.pi
@@ -82,7 +79,7 @@ def _slip(sketch: Sketch, years: _Years) -> Break | None:
     return Break(_first_step(sketch, years, year), change, bool(score[year, 0] >= _SURE))
 
 
-def _jump(sketch: Sketch, years: _Years, units: str) -> Break | None:
+def _jump(sketch: Sketch, years: _Years, units: Units) -> Break | None:
     """A step in the mean of all places, or in most places whatever their mean does."""
     annual = group_means(sketch.anomalies, years.of_step, years.numbers.size)
     # A place that is missing in some years, as under a changing mask, would make a step of its own.
@@ -97,6 +94,7 @@ def _jump(sketch: Sketch, years: _Years, units: str) -> Break | None:
     # A series with no noise at all would make much of a kink in its trend.
     weather = np.sqrt(mean_of(np.diff(sketch.anomalies[:, kept], axis=0) ** 2) / 2)
     least = max(weather, 0.02 * np.ptp(annual), 1e-4 * abs(mean_of(sketch.values)))
+    least = max(least, _LEAST_JUMP) if units.kind == "temperature" else least
     overall = np.where(np.abs(size[:, 0]) > least, score[:, 0], 0)
     local = np.median(np.where(np.abs(size[:, 1:]) > 2 * least, score[:, 1:], 0), axis=1)
     strength = np.maximum(overall, local * _LIKELY / _MOST_PLACES_JUMP * (kept.sum() >= 8))
@@ -105,7 +103,7 @@ def _jump(sketch: Sketch, years: _Years, units: str) -> Break | None:
         return None
     change = "its pattern changes"
     if overall[best] >= _LIKELY:
-        change = f"its mean jumps by {size[best, 0]:+.3g} {units}".strip()
+        change = f"its mean jumps by {size[best, 0]:+.3g} {units.working}".strip()
     step = _first_step(sketch, years, int(np.flatnonzero(is_seen)[best]))
     return Break(step, change, bool(strength[best] >= _SURE))
 
@@ -119,7 +117,8 @@ def _steps(annual: Floats, years: Floats, *, with_trend: bool) -> tuple[Floats, 
     terms = [window > index[:, None], np.ones(window.shape)]
     terms += [years[window] - years[:, None]] if with_trend else []
     design = np.stack(terms, axis=-1) * inside[..., None]
-    inverse = np.linalg.pinv(design)
+    turned = design.transpose(0, 2, 1)
+    inverse = np.linalg.solve(turned @ design + 1e-9 * np.eye(len(terms)), turned)
     values = annual[window] * inside[..., None]
     fitted = inverse @ values
     freedom = np.maximum(1, inside.sum(axis=1) - len(terms))[:, None]

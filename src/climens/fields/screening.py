@@ -9,7 +9,7 @@ import numpy as np
 from climens.cf.units import Units
 from climens.fields.breaks import find_break
 from climens.fields.levels import Alarm, level_alarm
-from climens.fields.sketches import Floats, Readable, Sketch, mean_of, sketches_of
+from climens.fields.sketches import Floats, Readable, Sketch, group_means, mean_of, sketches_of
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
@@ -50,7 +50,7 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
     members = [one for one in members if not np.isnan(one.values).all()]
     broken = set()
     for member in members:
-        if found := find_break(member, units.working):
+        if found := find_break(member, units):
             broken.add(member.name)
             remedy = "Correct the files on either side, or leave the member out"
             yield Alarm(
@@ -77,7 +77,7 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
 def _copies(members: Sequence[Sketch]) -> Iterator[Alarm]:
     """Two runs never share their weather, which is what changes from one year to the next."""
     lag = members[0].timeline.per_year
-    values = np.stack([one.values for one in members])
+    values = np.stack([one.values for one in members], dtype=np.float32)
     if values.shape[1] < 3 * lag:
         return
     # Differences of differences hold neither the seasonal cycle nor the forced trend.
@@ -87,7 +87,7 @@ def _copies(members: Sequence[Sketch]) -> Iterator[Alarm]:
     is_lively = scale > 1e-4 * np.nan_to_num(np.abs(mean_of(values[0], 0)))
     weather = (weather[..., is_lively] / scale[is_lively]).reshape(len(members), -1)
     known = (~np.isnan(weather)).astype(np.float32)
-    weather = np.nan_to_num(weather)
+    weather[known == 0] = 0
     power = weather**2 @ known.T
     with np.errstate(invalid="ignore", divide="ignore"):
         correlation = weather @ weather.T / np.sqrt(power * power.T)
@@ -126,7 +126,7 @@ def _traits(member: Sketch, places: np.ndarray) -> _Traits:
     span = min(_BASE_YEARS, max(1, np.unique(years).size // 2))
     early, late = years < years[0] + span, years > years[-1] - span
     series = mean_of(member.anomalies[:, places], 1)
-    annual = np.array([mean_of(series[years == year]) for year in np.unique(years)])
+    annual = group_means(series[:, None], years - years[0], int(np.ptp(years)) + 1)[:, 0]
     noise = np.sqrt(mean_of(np.diff(annual) ** 2) / 2)
     lag = member.timeline.per_year
     first = member.values[early][:, places]
@@ -172,7 +172,7 @@ def _oddity(own: _Traits, usual: _Traits, spread: _Traits, units: Units, count: 
     """How a member stands out, if it does so both among these members and as models go."""
     name, far = units.working, _FAR * (1 if count >= 4 else 2)
     if units.kind == "temperature":
-        least_bias, least_drift = 5.0, 1.0
+        least_bias, least_drift = 5.0, 1.5
     elif units.quantity.support == "real":
         least_bias, least_drift = 5 * usual.weather, 2 * usual.weather
     else:
@@ -189,7 +189,7 @@ def _oddity(own: _Traits, usual: _Traits, spread: _Traits, units: Units, count: 
             f"is an outlier: it varies from year to year by {own.weather:.2g} {name}, and the "
             f"other members by about {usual.weather:.2g}"
         )
-    least = max(least_drift, 0.8 * abs(usual.change), far * spread.change, far * usual.error)
+    least = max(least_drift, abs(usual.change), far * spread.change, far * usual.error)
     if abs(own.change - usual.change) > least:
         return (
             f"drifts: it changes by {own.change:+.3g} {name} over the years that the members "
@@ -207,6 +207,6 @@ def _out_of_season(own: Floats, others: Floats, usual: _Traits) -> str:
         cycle @ typical / (np.linalg.norm(cycle) * np.linalg.norm(typical) or 1)
         for cycle in (own, *others)
     ]
-    if 1 - likeness[0] > max(0.1, 10 * (1 - min(likeness[1:]))):
+    if 1 - likeness[0] > max(0.1 if len(others) >= 4 else 0.4, 10 * (1 - min(likeness[1:]))):
         return "is an outlier: its seasons are out of step with the others', or in other places"
     return ""

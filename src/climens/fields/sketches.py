@@ -16,7 +16,7 @@ from climens.runtime.job import Job
 
 Floats = NDArray[np.float64]
 
-PLACES = 48
+PLACES = 32
 _MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
 _GOLDEN = 0.6180339887
 
@@ -51,6 +51,8 @@ class Sketch:
     def during(self, keys: NDArray[np.int64]) -> "Sketch":
         """Only those of its steps that are among `keys`."""
         kept = np.isin(self.timeline.keys, keys)
+        if kept.all():
+            return self
         return Sketch(self.name, self.timeline[kept], self.values[kept])
 
     @cached_property
@@ -66,6 +68,8 @@ class Sketch:
 
 def mean_of(values: Floats, axis: int | None = None) -> Any:
     """The mean of the values that are not NaN; NaN, and no complaint, if there are none."""
+    if values.size and not np.isnan(total := values.mean(axis=axis)).any():
+        return total
     known = ~np.isnan(values)
     count = known.sum(axis=axis)
     return np.where(known, values, 0).sum(axis=axis) / np.where(count, count, np.nan)
@@ -73,11 +77,18 @@ def mean_of(values: Floats, axis: int | None = None) -> Any:
 
 def group_means(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
     """The means (count, places) of the rows of each group, skipping NaN."""
-    known, places = ~np.isnan(values), values.shape[1]
-    slots = (groups[:, None] * places + np.arange(places))[known]
-    sums = np.bincount(slots, values[known], count * places)
-    sizes = np.bincount(slots, minlength=count * places)
-    return (sums / np.where(sizes, sizes, np.nan)).reshape(count, places)
+    sizes = np.bincount(groups, minlength=count)
+    order, starts = np.argsort(groups, kind="stable"), (np.cumsum(sizes) - sizes)[sizes > 0]
+    values, means = values[order], np.full((count, values.shape[1]), np.nan)
+    if not order.size:
+        return means
+    sums, counts = np.add.reduceat(values, starts), sizes[sizes > 0, None]
+    if np.isnan(sums).any():
+        known = ~np.isnan(values)
+        sums = np.add.reduceat(np.where(known, values, 0), starts)
+        counts = np.add.reduceat(known, starts, dtype=np.intp)
+    means[sizes > 0] = sums / np.where(counts, counts, np.nan)
+    return means
 
 
 def sketch_from(name: str, timeline: Timeline, values: NDArray[np.floating]) -> Sketch:
@@ -117,6 +128,8 @@ def _cells_with_values(member: Readable) -> Cells:
 
 def _cells_at(member: Readable, grid: Grid, places: Cells) -> Cells:
     """The member's nearest cell with values to each of these cells of `grid`; -1 if unknown."""
+    if member.grid is grid:
+        return places
     if (same := match(member.grid, grid)) is not None:
         return same[places]
     if member.grid.lat is None or grid.lat is None:

@@ -25,6 +25,9 @@ _CLOCK = re.compile(
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _PARTS = re.compile(rf"{_PART}[-/., m]{{1,2}}{_PART}(?:[-/., ]{{1,2}}{_PART})?", re.ASCII)
 _PACKED = re.compile(r"(\d{4})(\d\d)?(\d\d)?", re.ASCII)
+_SERIAL = re.compile(r"\d{2,5}([.,]\d{1,17})?", re.ASCII)
+_SERIAL_ORIGIN = np.datetime64("1899-12-30", "s")
+_INITIALS = "djfmamjjasondj"
 _DECIMAL_YEAR = re.compile(r"(\d{4})[.,](\d{1,17})", re.ASCII)
 
 
@@ -58,21 +61,52 @@ def _parts(text: str) -> list[str]:
 def parse_dates(cells: Sequence[str], order: str | None) -> NDArray[np.int64]:
     """Dates (row, 4): year, month, day, second. A date with no day gets the first of the month.
 
-    `order`, `dmy` or `mdy`, settles dates such as 01/02/1960 where the column itself does not.
+    `order`, `dmy` or `mdy`, settles dates such as 01/02/1960 where the column itself does not: by
+    a number above 12, or because only one order gives even steps.
     """
     parsed = np.array([_parse(row, cell) for row, cell in enumerate(cells)], np.int64)
     stamps, is_open = parsed[:, :4], parsed[:, 4] == 1
     first, second = stamps[is_open, 1], stamps[is_open, 2]
     differ = np.flatnonzero(is_open)[first != second]
     if len(differ) and order is None and max(first.max(), second.max()) <= 12:
-        raise BadCell(
-            int(differ[0]),
-            "is an ambiguous date: either the day or the month could come first. "
-            "Pass --date-order dmy or --date-order mdy, or write dates as YYYY-MM-DD",
-        )
+        turned = np.where(is_open[:, None], stamps[:, [0, 2, 1, 3]], stamps)
+        if _is_even(stamps) == _is_even(turned):
+            raise BadCell(
+                int(differ[0]),
+                "is an ambiguous date: either the day or the month could come first. "
+                "Pass --date-order dmy or --date-order mdy, or write dates as YYYY-MM-DD",
+            )
+        order = "dmy" if _is_even(turned) else "mdy"
     if order == "dmy" or (order is None and (first > 12).any()):
         stamps[is_open, 1], stamps[is_open, 2] = second, first
     return checked(stamps)
+
+
+def _is_even(stamps: NDArray[np.int64]) -> bool:
+    """Whether dates follow each other in equal steps, but for some gaps."""
+    year, month, day, _ = stamps.T
+    gaps = np.diff(np.unique((year * 12 + month) * 31 + day))
+    return bool(gaps.size and np.mean(gaps) <= 2 * np.median(gaps))
+
+
+def serial_dates(cells: Sequence[str]) -> NDArray[np.int64] | None:
+    """Dates (row, 4) from a spreadsheet's counts of days; None if the cells are something else."""
+    if not all(map(_SERIAL.fullmatch, cells)):
+        return None
+    days = np.array([float(cell.replace(",", ".")) for cell in cells])
+    if days.max() < 10_000:  # these could be years
+        return None
+    times = _SERIAL_ORIGIN + (np.rint(days * 1440) * 60).astype("timedelta64[s]")
+    months, dates = times.astype("datetime64[M]"), times.astype("datetime64[D]")
+    year, month = np.divmod(months.astype(np.int64), 12)
+    day, second = (dates - months).astype(np.int64), (times - dates).astype(np.int64)
+    return np.column_stack([year + 1970, month + 1, day + 1, second])
+
+
+def middle_month(season: str) -> int | None:
+    """1 to 12 for the initials of three months in a row: `DJF` is January."""
+    start = _INITIALS.find(season.lower()) if len(season) == 3 else -1
+    return start + 1 if start >= 0 else None
 
 
 def checked(stamps: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -12,7 +12,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.storage.dataset import Dataset, read_numbers, text_attribute
-from climens.storage.files import first_bytes, is_dataset, open_file
+from climens.storage.files import first_bytes, is_dataset, is_store, open_file
 from climens.storage.stored import check_format
 from climens.tables.layout import time_role
 from climens.tables.series import MOST_COLUMNS, MOST_ROWS, IndexSeries, dated_series
@@ -42,7 +42,8 @@ def series_files(directory: Path) -> list[Path]:
     files = sorted(
         path
         for path in directory.iterdir()
-        if path.is_file() and not path.name.upper().startswith((".", "README", "LICEN"))
+        if (path.is_file() or is_store(path))
+        and not path.name.upper().startswith((".", "README", "LICEN"))
     )
     if not files:
         raise InputError(f"{directory}: this directory holds no file; expected index series")

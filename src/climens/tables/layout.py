@@ -16,6 +16,7 @@ _TIME_NAMES = {
     "time": "time validtime",
     "year": "year years yr yyyy yy jahr",
     "month": "month months mon mo mm mth monat",
+    "season": "seas season",
     "day": "day dy dd tag",
     "hour": "hour hr hh",
 }
@@ -38,7 +39,7 @@ class TextTable:
 
 
 def time_role(name: str) -> str | None:
-    """`date`, `time`, `year`, `month`, `day` or `hour` if a column's name says so."""
+    """`date`, `time`, `year`, `month`, `season`, `day` or `hour` if a column's name says so."""
     return _ROLES.get(re.sub(r"[(\[].*|[^a-z\d]", "", name.lower()))
 
 

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
 from climens.tables.dates import (
     MONTH_NAMES,
     BadCell,
     as_stamps,
     checked,
     looks_like_date,
+    middle_month,
     month_number,
     parse_dates,
+    serial_dates,
 )
 from climens.tables.layout import TextTable, time_role
 from climens.tables.numbers import (
@@ -44,6 +46,7 @@ def table_series(table: TextTable, source: str, date_order: str | None) -> list[
         return [_by_month(table, source, roles.get("year", 0), [months[m] for m in range(1, 13)])]
     stamps, clock = _stamps(table, source, roles, date_order)
     others = [at for at, name in enumerate(header) if at != clock and not time_role(name)]
+    header, others = _anomalies_only(header, others, source)
     kept = [at for at in others if _is_index(header[at], table.columns[at], len(others))]
     labels = [at for at in others if at not in kept and _LABELS.fullmatch(header[at])]
     if len(kept) == len(labels) == 1 and len(set(table.columns[labels[0]])) > 1:
@@ -58,6 +61,23 @@ def table_series(table: TextTable, source: str, date_order: str | None) -> list[
     names = [name_from_file(source)] if is_nameless else [header[at] for at in kept]
     values = _numbers(table, source, kept)
     return dated_series(source, as_stamps(stamps), zip(names, values, strict=True))
+
+
+def _anomalies_only(
+    header: list[str], columns: list[int], source: str
+) -> tuple[list[str], list[int]]:
+    """CPC gives each index as a total and then as `ANOM`. The anomaly takes the total's name."""
+    names = {at: header[at].upper() for at in columns}
+    anomalies = [at for at in columns if names[at] == "ANOM"]
+    if len(anomalies) == 1 and "TOTAL" in names.values():
+        totals = [at for at in columns if names[at] in ("TOTAL", "CLIMADJUST")]
+    elif len(anomalies) > 1 and all(names.get(at - 1, "ANOM") != "ANOM" for at in anomalies):
+        totals = [at - 1 for at in anomalies]
+        header = [header[at - 1] if at in anomalies else name for at, name in enumerate(header)]
+    else:
+        return header, columns
+    notice(f"{source}: each ANOM column is used in place of the total before it")
+    return header, [at for at in columns if at not in totals]
 
 
 def monthly_stamps(years: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -130,9 +150,39 @@ def _stamps(
                 stamps[:, at] = _whole(table, source, roles[role], role) * (3600 if at == 3 else 1)
         with _located(table, source, roles.get("day", roles["month"])):
             return checked(stamps), roles["year"]
+    if roles.keys() & {"year", "season", "month", "date"} == {"year", "season"}:
+        return _season_stamps(table, source, roles["year"], roles["season"]), roles["year"]
     column = _date_column(table, roles)
+    if (stamps := serial_dates(table.columns[column])) is not None:
+        return _checked_serials(table, source, column, stamps, column == roles.get("date")), column
     with _located(table, source, column):
         return parse_dates(table.columns[column], date_order), column
+
+
+def _season_stamps(table: TextTable, source: str, year: int, season: int) -> NDArray[np.int64]:
+    """A season such as `DJF` is stamped in its middle month, to which the year belongs."""
+    months = [middle_month(cell) for cell in table.columns[season]]
+    if None in months:
+        with _located(table, source, season):
+            raise BadCell(months.index(None), "is not a season of three months, such as DJF")
+    years = _whole(table, source, year, "year")
+    return np.column_stack([years, months, np.full_like(years, 15), np.zeros_like(years)])
+
+
+def _checked_serials(
+    table: TextTable, source: str, column: int, stamps: NDArray[np.int64], is_named: bool
+) -> NDArray[np.int64]:
+    """Counts of days may have another origin, unless this one puts all on one day of the month."""
+    first = "{:04}-{:02}-{:02}".format(*stamps[0])
+    said = f"{source}: the dates are read as a spreadsheet's serial dates, the first as {first}"
+    if len(stamps) > 12 and set(stamps[:, 2]) in ({1}, {15}):
+        notice(said)
+    elif is_named:
+        warning(f"{said}. If that is wrong, write dates as YYYY-MM-DD")
+    else:
+        with _located(table, source, column):
+            raise BadCell(0, "may be a spreadsheet's serial date. If so, name its column 'date'")
+    return stamps
 
 
 def _date_column(table: TextTable, roles: dict[str, int]) -> int:
