@@ -142,3 +142,35 @@ def test_it_loads_neither_numba_nor_xarray(tmp_path):
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert not {"numba", "xarray", "scipy", "pandas"} & set(loaded)
+
+
+def test_a_static_field_is_described(tmp_path, capsys):
+    coords = {"lat": LAT, "lon": LON}
+    xr.Dataset({"orog": (("lat", "lon"), X[0], {"units": "m"})}, coords).to_netcdf(
+        tmp_path / "a.nc"
+    )
+    (found,) = climens.inspect(tmp_path, deep=True).findings
+    assert (found.kind, found.variable, found.missing) == ("static", "orog", 0)
+    assert (found.minimum, found.maximum) == (X[0].min(), X[0].max())
+    run("inspect", tmp_path)
+    assert "4x5 latitude-longitude cells" in capsys.readouterr().out
+
+
+def test_deep_reads_every_value_at_every_level(tmp_path):
+    values = np.stack([X, X - 30], axis=1)
+    values[17, 1, 2, 3] = 9999
+    coords = {"plev": [85000.0, 50000.0], "lat": LAT, "lon": LON}
+    path = write(tmp_path / "a.nc", values, name="ta", coords=coords)
+    assert not climens.inspect(path).warnings
+    found = climens.inspect(path, deep=True)
+    assert "1 of 960 values" in found.warnings[0]
+    (member,) = found.of_kind("member")
+    assert (member.maximum, member.missing) == (X.max(), 1 / 960)
+
+
+def test_no_sound_file_raises_an_alarm(data):
+    for folder in sorted({path.parent for path in data.rglob("*.nc")}):
+        # The meshes among the grids are no fields, or need --source-grid.
+        found = climens.inspect(sorted(folder.glob("*.nc")), deep=True)
+        assert not found.warnings
+        assert not found.problems or folder.name == "grids"

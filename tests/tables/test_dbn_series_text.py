@@ -13,6 +13,7 @@ from climens.dbn.preparation import Preparation, prepare
 from climens.dbn.settings import Model
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
+from climens.runtime.messages import captured
 from climens.tables.series import index_key, name_from_file
 from climens.tables.text import decode, parse_series
 
@@ -125,9 +126,50 @@ def test_values_that_run_together(caplog):
 
 @pytest.mark.parametrize(("stamp", "order"), [("%d/%m/%Y", "dmy"), ("%m/%d/%Y", "mdy")])
 def test_an_ambiguous_date_is_refused_until_the_order_is_given(stamp, order):
+    one_year = "\n".join(table(stamp=stamp).splitlines()[:13])  # or twelve days of January
     with pytest.raises(InputError, match=r"line 3, column date: '0./0./1990'.*--date-order"):
-        parse(table(stamp=stamp))
-    assert str(parse(table(stamp=stamp), order)[0].timeline) == "1990-01:1992-12"
+        parse(one_year)
+    assert str(parse(one_year, order)[0].timeline) == "1990-01:1990-12"
+
+
+@pytest.mark.parametrize("stamp", ["%d.%m.%Y", "%m/%d/%Y"])
+def test_the_only_order_that_gives_even_steps_is_taken(stamp):
+    lines = table(stamp=stamp).splitlines()
+    found = parse("\n".join(lines[:8] + lines[9:]))[0]
+    assert str(found.timeline) == "1990-01:1990-07, 1990-09:1992-12"
+    np.testing.assert_array_equal(found.values, np.delete(VALUES[:, 0], 7))
+
+
+def test_serial_dates_of_a_spreadsheet():
+    def serials(name, days):
+        return "\n".join(
+            [f"{name},AO", *(f"{d},{v}" for d, v in zip(days, VALUES[:, 0], strict=True))]
+        )
+
+    months = [(day - date(1899, 12, 30)).days for day in DATES]
+    with captured() as said:
+        assert str(parse(serials("date", months))[0].timeline) == "1990-01:1992-12"
+        assert (
+            str(parse(serials("date", range(32874, 32910)))[0].timeline) == "1990-01-01:1990-02-05"
+        )
+    assert [(m.is_warning, "spreadsheet" in m.text) for m in said] == [(False, True), (True, True)]
+    with pytest.raises(InputError, match="spreadsheet's serial date"):
+        parse(serials("mjd", range(47892, 47928)))
+
+
+def test_the_enso_tables_of_cpc():
+    seasons = ["DJF", "JFM", "FMA", "MAM", "AMJ", "MJJ", "JJA", "JAS", "ASO", "SON", "OND", "NDJ"]
+    rows = [(day, *VALUES[n]) for n, day in enumerate(DATES)]
+    oni = [f"  {seasons[d.month - 1]} {d.year} {27 + a:.3f} {a}" for d, a, _ in rows]
+    (found,) = parse("\n".join([" SEAS  YR   TOTAL   ANOM", *oni]))
+    assert (found.name, str(found.timeline)) == ("ao", "1990-01:1992-12")
+    np.testing.assert_array_equal(found.values, VALUES[:, 0])
+    (found,) = parse("\n".join(["SEAS YR TOTAL ANOM", *oni[::3]]))
+    assert (found.timeline.frequency, str(found.timeline)) == ("seasonal", "1990-01:1992-10")
+    nino = [f"{d.year} {d.month} {25 + a:.3f} {a} {28 + b:.3f} {b}" for d, a, b in rows]
+    found = parse("\n".join(["YR MON NINO1+2 ANOM NINO3.4 ANOM", *nino]))
+    assert [series.name for series in found] == ["NINO1+2", "NINO3.4"]
+    np.testing.assert_array_equal([series.values for series in found], VALUES.T)
 
 
 @pytest.mark.parametrize(

@@ -5,32 +5,20 @@ is to it. If either is suspect, the whole variable is read once, and that census
 its blocks: so the result does not depend on how the work was cut up.
 """
 
-import itertools
 import math
 import threading
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from climens.cf.units import Units
 from climens.cf.variables import Variable
+from climens.fields.census import Census, missing_code, ordinary_range, take_census
 from climens.runtime.errors import InputError
-from climens.runtime.job import spans
 from climens.runtime.messages import listing, warning
 from climens.storage.dataset import Box
 
-_NINES = {round(10**whole - 10.0**-places, places) for whole in range(2, 8) for places in range(4)}
-_OTHER_CODES = {888.8, 8888, 32767, 32768, 65535, 9.99e8, 1e10, 1e15}
-_CODES = sorted({sign * code for code in _NINES | _OTHER_CODES for sign in (-1, 1)})
-_SMALL_CODES = (-9.999, -9.99, -9.9, -9.0, -1.0)  # telling only where nothing is negative
-_FEW = 8  # distinct impossible values, up to which they are marks and not measurements
-_MOST_IMPOSSIBLE = 0.05  # of the values; with more, it is the units that are wrong
-_ENOUGH = 100_000  # values, to know that the units are wrong
-_CENSUS_VALUES = 1_000_000  # read at a time
 _MOST_VERDICTS = 4096
 
 
@@ -98,98 +86,20 @@ def _is_suspect(least: float, greatest: float, units: Units) -> bool:
     low, high = units.limits
     if least < low or greatest > high or _is_doubtful(greatest, units):
         return True
-    return _code(least, units) is not None or _code(greatest, units) is not None
+    return missing_code(least, units) is not None or missing_code(greatest, units) is not None
 
 
 def _is_doubtful(peak: float, units: Units) -> bool:
     return units.doubtful_peak[0] < peak <= units.doubtful_peak[1]
 
 
-def _code(value: float, units: Units) -> float | None:
-    """The usual mark for a missing value that this is, unless the quantity often has that value."""
-    quantity = units.quantity
-    codes = (*_CODES, *_SMALL_CODES) if quantity.bounds[0] > -math.inf else _CODES
-    code = next((code for code in codes if math.isclose(value, code, rel_tol=2e-6)), None)
-    if code is None or quantity.is_category or (code == -1 and quantity.support == "freezing"):
-        return None
-    if 0 < code <= units.limits[1]:
-        is_ordinary = quantity.support == "fraction" or quantity.key in ("psl", "ps", "zg")
-        is_gradual = quantity.family.endswith(("temperature", "wind")) or quantity.key == "sfcWind"
-        if is_ordinary or (code < 100 and not is_gradual):
-            return None
-    return code
-
-
-@dataclass
-class _Side:
-    """The impossible values below the range, or above it, that are not usual marks."""
-
-    count: int = 0
-    least: float = math.inf
-    greatest: float = -math.inf
-    distinct: set[float] = field(default_factory=set)
-
-    def add(self, values: NDArray[np.float64]) -> None:
-        """Count some more."""
-        if values.size:
-            self.count += values.size
-            self.least = min(self.least, float(values.min()))
-            self.greatest = max(self.greatest, float(values.max()))
-            if len(self.distinct) <= _FEW:
-                self.distinct.update(np.unique(values)[: _FEW + 1].tolist())
-
-
-@dataclass
-class _Census:
-    """A variable's values in its own units: marks, impossible values, and the ordinary rest."""
-
-    codes: Counter[float] = field(default_factory=Counter)
-    below: _Side = field(default_factory=_Side)
-    above: _Side = field(default_factory=_Side)
-    rest: _Side = field(default_factory=lambda: _Side(distinct=set(range(_FEW + 1))))
-
-    def add(self, values: NDArray[np.float64], units: Units) -> None:
-        """Count a block's values."""
-        low, high = units.limits
-        values = values[~np.isnan(values)]
-        self.below.add(self._without_codes(values[values < low], units))
-        self.above.add(self._without_codes(values[values > high], units))
-        self.rest.add(self._without_codes(values[(values >= low) & (values <= high)], units))
-
-    def _without_codes(self, values: NDArray[np.float64], units: Units) -> NDArray[np.float64]:
-        """Marks lie at the ends. One that other values pass is an ordinary value."""
-        for end in (np.min, np.max):
-            while values.size and (code := _code(extreme := float(end(values)), units)):
-                self.codes[code] += int((values == extreme).sum())
-                values = values[values != extreme]
-        return values
-
-    @property
-    def impossible(self) -> int:
-        """How many values are outside the range, and no usual marks."""
-        return self.below.count + self.above.count
-
-    def contradicts(self, units: Units) -> bool:
-        """Whether the values are measurements, but not in these units."""
-        if not self.rest.count:
-            return self.impossible > 0
-        if units.quantity.support == "fraction" and self.above.greatest == 100:
-            return True
-        many = sum(side.count for side in (self.below, self.above) if len(side.distinct) > _FEW)
-        return many > _MOST_IMPOSSIBLE * (self.impossible + self.rest.count)
-
-
 def _judge(variable: Variable, units: Units) -> Verdict:
-    census = _Census()
-    for box in chunk_boxes(variable):
-        census.add(variable.read(box, np.float64), units)
-        if census.impossible > _ENOUGH and census.contradicts(units):
-            break
+    census = take_census(variable, units)
     rest = census.rest
     is_doubtful = not census.impossible and _is_doubtful(rest.greatest, units)
     if census.contradicts(units) or is_doubtful:
         return Verdict(message=_contradiction(variable, units, census), has_wrong_units=True)
-    low, high = _ordinary_range(census, units)
+    low, high = ordinary_range(census, units)
     marks = {code: n for code, n in census.codes.items() if not low <= code <= high}
     count = sum(marks.values())
     shown = [f"{code:g}" for code in marks]
@@ -212,32 +122,7 @@ def _judge(variable: Variable, units: Units) -> Verdict:
     return Verdict((low - margin, high + margin), message)
 
 
-def _ordinary_range(census: _Census, units: Units) -> tuple[float, float]:
-    """From the least to the greatest value that is to be believed."""
-    low, high = census.rest.least, census.rest.greatest
-    if not census.rest.count:
-        ordinary = [code for code in census.codes if max(0, units.limits[0]) < code < 100]
-        return min(ordinary, default=math.inf), max(ordinary, default=-math.inf)
-    width = high - low
-    # A tail that runs on past the limit is a model's excess, or the ripple of an interpolation.
-    below, above = census.below, census.above
-    if len(below.distinct) > _FEW and low - below.greatest < width / 20:
-        low = max(below.least, low - width)
-    if len(above.distinct) > _FEW and above.least - high < width / 20:
-        high = min(above.greatest, high + width)
-    # Rain and the like have long tails, so a mark must stand further off.
-    is_even = bool(units.quantity.key) and units.quantity.support in ("real", "freezing")
-    gap = width / 5 if is_even else width
-    for code in sorted(census.codes, key=abs):
-        nearest = low if code < low else high
-        is_negative_amount = code < 0 <= units.quantity.bounds[0]
-        needed = -code / 2 if is_negative_amount else max(gap, abs(nearest) / 2)
-        if abs(code - nearest) <= needed and units.limits[0] <= code <= units.limits[1]:
-            low, high = min(low, code), max(high, code)
-    return low, high
-
-
-def _contradiction(variable: Variable, units: Units, census: _Census) -> str:
+def _contradiction(variable: Variable, units: Units, census: Census) -> str:
     """Why the units cannot be right; empty if that is no concern of the job's."""
     sides = (census.below, census.rest, census.above)
     least, greatest = min(side.least for side in sides), max(side.greatest for side in sides)
@@ -257,13 +142,3 @@ def _contradiction(variable: Variable, units: Units, census: _Census) -> str:
         f"{(least + greatest) / 2:.4g} (from {least:.4g} to {greatest:.4g}), which is not what "
         f"{what} would be. {remedy}"
     )
-
-
-def chunk_boxes(variable: Variable) -> Iterator[Box]:
-    """Boxes of whole chunks that cover the variable."""
-    shape = variable.shape
-    extent = list(map(min, variable.storage.unit, shape))
-    for axis in reversed(range(len(shape))):
-        times = max(1, _CENSUS_VALUES // math.prod(extent))
-        extent[axis] = min(shape[axis], extent[axis] * times)
-    return itertools.product(*map(spans, shape, extent))

@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 
 PLACES = 32
 _MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
+_FEW_VALUES = 1_000_000  # which are quicker to read at once than cell by cell
 _GOLDEN = 0.6180339887
 
 
@@ -159,6 +160,8 @@ def _series(member: Readable, cells: Cells, job: Job) -> NDArray[np.float32]:
             blocks, job.map(partial(_pick, member, cells), blocks), strict=True
         ):
             values[steps, places] = found
+    elif len(values) * member.grid.size <= _FEW_VALUES:
+        values[:, cells >= 0] = member.read()[:, cells[cells >= 0]]
     else:
         for place in np.flatnonzero(cells >= 0):
             values[:, place] = member.read(slice(None), slice(cells[place], cells[place] + 1))[:, 0]

@@ -13,8 +13,9 @@ from climens.cf.timeline import MONTH
 from climens.cf.units import Units
 from climens.cf.variables import Variable
 from climens.fields.breaks import LEAST_YEARS
+from climens.fields.census import chunk_boxes
 from climens.fields.field import Field
-from climens.fields.plausibility import chunk_boxes, read_plausible
+from climens.fields.plausibility import read_plausible
 from climens.fields.screening import alarms
 from climens.fields.sketches import sketches_of
 from climens.inspection.findings import Inspection

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
+from climens.cf.quantities import Quantity
 from climens.cf.timeline import Period, Timeline
 from climens.runtime.errors import InputError
 from climens.runtime.messages import captured, listing
@@ -98,6 +100,12 @@ class Inspection:
                 self.say("problem", str(error))
         for text, is_warning, _ in messages:
             self.say("warning" if is_warning else "notice", text)
+
+
+def quantity_summary(quantity: Quantity) -> dict[str, Any]:
+    """The field of a `Finding` that says what is measured."""
+    described = quantity.description + " anomaly" * quantity.is_difference
+    return {"quantity": described if quantity.key else None}
 
 
 def time_summary(timeline: Timeline) -> dict[str, str | int | None]:

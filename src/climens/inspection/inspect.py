@@ -18,9 +18,9 @@ from climens.inspection.findings import KINDS, Finding, Inspection, time_summary
 from climens.inspection.members import (
     read_any_level,
     report_members,
-    report_static,
     variables_to_show,
 )
+from climens.inspection.static import report_static
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice, progress

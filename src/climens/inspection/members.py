@@ -6,17 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from climens.cf.axes import find_time
-from climens.cf.quantities import Quantity
 from climens.cf.steps import step_length
-from climens.cf.units import as_stored
-from climens.cf.variables import Variable, data_variables, describe
+from climens.cf.variables import Variable
 from climens.fields.accumulation import refuse_running_totals
-from climens.fields.contents import grids_of
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join, with_units
@@ -29,10 +25,9 @@ from climens.inspection.contents import (
     MOST_UNASKED_VALUES,
     Extent,
     check_all,
-    sample_extremes,
     screen,
 )
-from climens.inspection.findings import Finding, Inspection, time_summary
+from climens.inspection.findings import Finding, Inspection, quantity_summary, time_summary
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -72,38 +67,6 @@ class _Run(NamedTuple):
     field: Field
     scenario: str
     has_units: bool
-
-
-def report_static(
-    path: Source, dataset: Dataset, reading: Reading, deep: bool, job: Job, found: Inspection
-) -> bool:
-    """Report the fields of a file that has nothing in time. False if it has none."""
-    wanted = reading.var.split(",") if reading.var else data_variables(dataset)
-    names = [name for name in data_variables(dataset) if name in wanted]
-    grids = grids_of(path, dataset, [n for n in names if find_time(dataset, n)[1] is None])
-    for name, grid in grids.items():
-        variable, extent = describe(path, dataset, name), Extent()
-        with found.attempt():
-            if deep:
-                extent = check_all(variable, as_stored(variable), job)
-            else:
-                believable_range(
-                    variable, as_stored(variable), *sample_extremes(variable, grid.dims)
-                )
-        about = _variable_summary(variable.quantity) | extent.summary()
-        found.findings.append(
-            Finding(
-                "static",
-                path.stem,
-                name,
-                variable.units or None,
-                grid=str(grid),
-                files=1,
-                path=str(path),
-                **about,
-            )
-        )
-    return bool(grids)
 
 
 def report_members(
@@ -178,15 +141,10 @@ def _joined(name: str, run: list[Part], reading: Reading, found: Inspection) -> 
     return None
 
 
-def _variable_summary(quantity: Quantity) -> dict[str, Any]:
-    described = quantity.description + " anomaly" * quantity.is_difference
-    return {"quantity": described if quantity.key else None}
-
-
 def _finding(member: _Run, extent: Extent) -> Finding:
     field = member.field
     quantity = field.units.quantity if member.has_units else field.variable.quantity
-    about = time_summary(field.timeline) | _variable_summary(quantity) | extent.summary()
+    about = time_summary(field.timeline) | quantity_summary(quantity) | extent.summary()
     scenarios = (identify(part).scenario for part in field.parts)
     experiments = dict.fromkeys(s or "historical" for s in scenarios if s is not None)
     return Finding(

@@ -1,0 +1,159 @@
+"""Two inputs are brought to one quantity, sign and period of accumulation, or refused."""
+
+import numpy as np
+import pytest
+from support.builders import assert_holds, climate, day_edges, edit, field, month_edges, write
+from support.messages import warned
+
+from climens import InputError
+from climens.scores.evaluate import evaluate
+
+X = climate(24)
+RAIN = X / 4
+DAYS = np.diff(month_edges(2000, 24))[:, :, None]
+DAILY, HOURLY = ({"edges": day_edges(2000, 24, per_day=n)} for n in (1, 24))
+SUM = {"cell_methods": "time: sum"}
+
+
+def pair(folder, *described):
+    """Files from (name, units, values, attributes)."""
+    return [
+        write(folder / f"{k}.nc", values, name=name, units=units, attrs=attrs)
+        for k, (name, units, values, attrs) in enumerate(described)
+    ]
+
+
+def standard(name):
+    return {"standard_name": name}
+
+
+UP, DOWN = (standard(f"surface_{way}ward_latent_heat_flux") for way in ("up", "down"))
+OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType": "avgad"}
+
+
+@pytest.mark.parametrize(
+    "described",
+    [
+        [("hfls", "W m-2", X, UP), ("slhf", "W m-2", -X, DOWN)],
+        [("a", "N m-2", X, {"positive": "up"}), ("b", "Pa", -X, {"positive": "down"})],
+        [("rlut", "W m-2", 200 + X, OLR), ("ttr", "W m-2", -200 - X, OLR)],
+        [("rlut", "W m-2", 200 + X, {}), ("ttr", "J m**-2", (-200 - X) * 86400, MONTHLY_PRODUCT)],
+        [("evspsbl", "kg m-2 s-1", RAIN / 86400, {}), ("e", "m", -RAIN / 1e3, MONTHLY_PRODUCT)],
+        [("sos", "0.001", X, standard("sea_surface_salinity")), ("sss", "psu", X, {})],
+        [("sos", "0.001", X, {}), ("s", "1", X, standard("sea_water_practical_salinity"))],
+        [("zg", "m", 5000 + X, {}), ("z", "m**2 s**-2", (5000 + X) * 9.80665, {})],
+        [("ts", "K", X + 273.15, {}), ("t2m", "degC", X, {})],
+        [("tasmax", "degC", X, {}), ("t2m", "degC", X, {"cell_methods": "time: maximum"})],
+    ],
+)
+def test_one_quantity_in_two_forms(tmp_path, described):
+    one, other = map(field, pair(tmp_path, *described))
+    with warned() as said:
+        for a, b in ((one, other), (other, one)):
+            np.testing.assert_allclose(a.in_units(b.units, "b").read(), b.read(), 1e-5)
+    assert not said
+
+
+@pytest.mark.parametrize(
+    ("described", "said"),
+    [
+        ([("tas", "K", X + 273, {}), ("tempanomaly", "K", X / 20, {})], "anomalies.*absolute"),
+        ([("clt", "%", X, {}), ("hurs", "%", X, {})], "cloud cover.*relative humidity"),
+        ([("tasmax", "degC", X, {}), ("tas", "degC", X, {})], "daily maximum"),
+        ([("rsds", "W m-2", X, {}), ("rlds", "W m-2", X, {})], "shortwave.*longwave"),
+        ([("uas", "m s-1", X, {}), ("vas", "m s-1", X, {})], "eastward.*northward"),
+        ([("rsds", "W m-2", X, {}), ("ssrd", "J m-2", X, {})], "over what time.*--obs-units"),
+        ([("wd", "degree", X, {}), ("wd", "degree", X, {})], "direction.*components"),
+    ],
+)
+def test_different_quantities_are_refused(tmp_path, described, said):
+    with pytest.raises(InputError, match=said):
+        evaluate(*pair(tmp_path, *described), metrics="bias")
+
+
+def test_what_a_file_does_not_say_can_be_stated(tmp_path):
+    paths = pair(tmp_path, ("tasmax", "degC", X, {}), ("t2m", "degC", X, {}))
+    assert evaluate(*paths, metrics="bias", obs_units="degC maximum").value("bias") == 0
+
+
+def test_other_standard_names_that_differ_are_questioned(tmp_path):
+    names = ("sea_surface_height_above_geoid", "sea_surface_wave_significant_height")
+    one, other = map(field, pair(tmp_path, *(("h", "m", X, standard(name)) for name in names)))
+    with warned() as said:
+        one.in_units(other.units, "the other")
+    assert all(name in said[0] for name in names)
+
+
+def test_the_observed_variable_is_the_members_quantity(tmp_path):
+    model, obs = pair(tmp_path, ("tasmax", "degC", X, {}), ("tg", "degC", X - 5, {}))
+    with edit(obs) as file:
+        file.createVariable("tx", "f4", file["tg"].dimensions)[:] = X
+        file["tx"].units = "degC"
+    assert_holds(field(obs, like=field(model).variable), X)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "values", "more"),
+    [
+        ("precip", "mm", RAIN * DAYS, {"attrs": SUM}),
+        ("pr", "kg m-2", RAIN * DAYS, {"attrs": {"cell_methods": "area: mean time: sum (x: y)"}}),
+        (
+            "pr",
+            "mm",
+            RAIN,
+            {"attrs": {"cell_methods": "time: sum within days time: mean over days"}},
+        ),
+        ("pr", "mm", RAIN * DAYS, {"attrs": {"long_name": "Monthly total of precipitation"}}),
+        ("rr", "mm", RAIN, DAILY),
+        ("prcp", "mm/day", RAIN, {"attrs": SUM, **DAILY}),
+        ("pr", "mm", RAIN / 4, {"attrs": SUM, "edges": day_edges(2000, 24, per_day=4)}),
+        ("tp", "m", RAIN / 24e3, HOURLY),
+        ("tp", "m", RAIN / 1e3, {"attrs": MONTHLY_PRODUCT}),
+        ("tp", "m", RAIN / 1e3, {"about": {"history": '{"stream": ["moda"]}'}}),
+        ("tp", "m", RAIN * DAYS / 1e3, {"attrs": SUM, "about": {"history": "cdo monsum a b"}}),
+    ],
+)
+def test_amounts_whose_period_the_file_shows(tmp_path, name, units, values, more):
+    with warned() as said:
+        assert_holds(field(write(tmp_path / "a.nc", values, name=name, units=units, **more)), RAIN)
+    assert not said
+
+
+def test_a_sum_of_daily_rates_is_a_total(tmp_path):
+    path = write(tmp_path / "a.nc", RAIN * DAYS, name="pr", units="mm/day", attrs=SUM)
+    with warned() as said:
+        assert_holds(field(path), RAIN)
+    assert "sum over time" in said[0]
+    assert_holds(field(path, units="mm/day"), RAIN * DAYS)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"attrs": {"GRIB_paramId": 228, "GRIB_stepType": "accum"}},
+        {"about": {"history": "cdo monmean a b\ngrib_to_netcdf"}, "dtype": "i2", "scale": 1e-7},
+        {"attrs": MONTHLY_PRODUCT | SUM},
+    ],
+)
+def test_metres_that_a_user_made_monthly_are_refused(tmp_path, more):
+    path = write(tmp_path / "a.nc", RAIN / 24e3, name="tp", units="m", **more)
+    with pytest.raises(InputError, match="'m/hour'"):
+        field(path)
+
+
+@pytest.mark.parametrize("units", [None, "m/hour"])
+def test_running_totals_are_refused_with_a_true_remedy(tmp_path, units):
+    hours = np.random.default_rng(0).gamma(0.3, 4e-4, (3, 24, *X.shape[1:]))
+    times = day_edges(2000, 72, per_day=24)[:, 1]
+    land = hours.cumsum(axis=1).reshape(72, *X.shape[1:])
+    tp = {"name": "tp", "units": "m"}
+    with pytest.raises(InputError, match=r"from 00 UTC.*-shifttime,-1day -selhour,0.*'m/day'"):
+        field(write(tmp_path / "land.nc", land, times=times, **tp), units=units)
+    remedied = write(tmp_path / "days.nc", land[23::24], times=times[23::24] - 1, **tp)
+    assert_holds(field(remedied, units="m/day"), 1e3 * hours.sum(axis=1), "2000-01-01:2000-01-03")
+    with pytest.raises(InputError, match="from the start of its run"):
+        field(
+            write(tmp_path / "run.nc", hours.reshape(land.shape).cumsum(0), times=times, **tp),
+            units=units,
+        )

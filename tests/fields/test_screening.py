@@ -1,0 +1,110 @@
+"""A member that would mislead an ensemble is named, and sound members are not."""
+
+import re
+
+import numpy as np
+import pytest
+from support.builders import write
+
+from climens.cf.quantities import QUANTITIES
+from climens.cf.timeline import MONTH, Timeline
+from climens.cf.units import Units
+from climens.fields.levels import level_alarm
+from climens.fields.screening import alarms
+from climens.fields.sketches import Sketch
+from climens.inspection.inspect import inspect
+
+STEPS = 60 * 12
+LINE = Timeline((1979 * 12 + np.arange(STEPS)) * MONTH)
+YEARS = (np.arange(STEPS) + 0.5)[:, None] / 12
+LAT = np.linspace(-1, 1, 20)
+CELSIUS = Units("degC", "degC", "temperature", quantity=QUANTITIES["tas"])
+RAIN = Units("mm day-1", "mm day-1", "precipitation", quantity=QUANTITIES["pr"])
+
+
+def ensemble(seed, count=6):
+    """Synthetic members (steps, 20) with their own bias, warming and red weather."""
+    rng = np.random.default_rng(seed)
+    slow = rng.normal(size=(count, STEPS + 11, 1))
+    slow = np.lib.stride_tricks.sliding_window_view(slow, 12, axis=1).mean(axis=-1)
+    warming = rng.uniform(0.02, 0.04, (count, 1, 1)) * YEARS
+    mean = 20 - 15 * LAT**2 + 4 * LAT + 8 * LAT * np.cos(2 * np.pi * YEARS)
+    return (
+        mean + warming + slow + rng.normal(size=(count, 1, 1)) + rng.normal(size=(count, STEPS, 20))
+    )
+
+
+def found(members, units=CELSIUS, observed=None):
+    sketches = [Sketch(f"M{k}", LINE, values) for k, values in enumerate(members)]
+    return list(alarms(sketches, units, observed and Sketch("obs", LINE, observed[0])))
+
+
+def after(values, changed, step=329):
+    return np.concatenate([values[:step], changed[step:]])
+
+
+FAULTS = {
+    "early": (lambda x, _: after(x, np.roll(x, -2, 0)), True, "breaks at 2006-0.*2 months earlier"),
+    "late": (
+        lambda x, _: after(x, np.roll(x, 1, 0), 324),
+        True,
+        "breaks at 200[56].*1 month later",
+    ),
+    "jump": (lambda x, _: after(x, x + 4), True, r"breaks at 2006-06: its mean jumps by \+[34]"),
+    "flipped": (lambda x, _: after(x, x[:, ::-1]), True, "breaks at 2006-06"),
+    "pattern": (lambda x, _: after(x, x + 6 * np.sign(LAT)), True, "2006-06: its pattern"),
+    "degF": (lambda x, _: 1.8 * x + 32, True, "degF"),
+    "copy": (lambda _, first: np.round(first, 3), True, "same values as M0"),
+    "near copy": (lambda x, first: 0.9 * first + 0.1 * x + 1, False, "near copy of M0"),
+    "drift": (lambda x, _: x + 0.15 * YEARS, False, "drifts"),
+    "outlier": (lambda x, _: x + 14, False, "outlier: its mean"),
+    "noisy": (lambda x, first: x + 5 * (x - np.roll(x, 12, 0)), False, "outlier: it varies"),
+    "out of step": (lambda x, _: np.roll(x, 2, 0), False, "seasons"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_faulty_member_is_named_and_no_other(fault, seed):
+    spoil, is_sure, words = FAULTS[fault]
+    members = ensemble(seed)
+    members[3] = spoil(members[3], members[0])
+    members[np.random.default_rng(seed).random(members.shape) < 0.02] = np.nan
+    (alarm,) = found(members)
+    assert alarm.is_sure == is_sure
+    assert re.match(f"M3 .*{words}", alarm.message)
+
+
+def test_sound_ensembles_raise_no_alarm():
+    for seed in range(12):
+        members = ensemble(seed, 2 + seed % 6)
+        rain = np.random.default_rng(seed).gamma(0.5, np.exp(members / 8) * (LAT > 0))
+        ice = np.clip(250 - 12 * members - 3 * YEARS, 0, 100)
+        assert not found(members) and not found(rain, RAIN)
+        assert not found(ice, Units("%", "%", quantity=QUANTITIES["siconc"]))
+    assert not found([np.full((STEPS, 3), 5.0)] * 3)
+
+
+@pytest.mark.parametrize("factor", [24, 30, 1 / 24])
+def test_rain_that_is_many_times_the_observed(factor):
+    rain = np.random.default_rng(0).gamma(2, 1.5, (4, STEPS, 20))
+    (alarm,) = found(rain[1:], RAIN, [rain[0] * factor])
+    assert not alarm.is_sure and f"factor of {max(factor, 1 / factor):g} " in alarm.message
+    assert level_alarm("a desert", 0.01, "a model", 0.24, RAIN) is None
+
+
+def test_inspect_reports_the_same_on_any_grids(tmp_path):
+    members = ensemble(0, 3)[:, :360].reshape(3, 360, 4, 5)
+    write(tmp_path / "tas_A.nc", members[0], 1979)
+    write(tmp_path / "tas_B.nc", after(members[1], members[1] + 4, 180), 1979)
+    finer = {"lat": np.arange(-17.5, 20, 5), "lon": np.arange(-22.5, 25, 5)}
+    write(
+        tmp_path / "tas_C.nc",
+        members[0].repeat(2, 1).repeat(2, 2) + members[2, 0, 0, 0] / 9,
+        1979,
+        coords=finer,
+    )
+    report = inspect(tmp_path)
+    assert [m[:22] for m in report.problems] == ["B breaks at 1994-01: i"]
+    assert [m[:22] for m in report.warnings] == ["C is a near copy of A:"]
+    assert len(inspect(tmp_path, strict=True).problems) == 2
