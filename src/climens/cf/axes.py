@@ -1,4 +1,4 @@
-"""Recognising a file's time, latitude, longitude and other coordinates."""
+"""Recognising a file's time, levels, members and labels."""
 
 import re
 from collections.abc import Mapping
@@ -14,11 +14,6 @@ from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers,
 from climens.storage.sources import Source
 
 _TIME_NAMES = ("time", "valid_time", "t", "time_counter", "date", "year")
-_NAMES = {
-    "latitude": ("lat", "latitude", "lats", "nav_lat", "clat", "xlat"),
-    "longitude": ("lon", "longitude", "lons", "long", "nav_lon", "clon", "xlong"),
-}
-_UNITS = {"latitude": r"degrees?[_ ]?n(orth)?", "longitude": r"degrees?[_ ]?e(ast)?"}
 _MEMBER_DIMS = (  # the last two are what ncecat and xarray make of a list of files
     r"(ensemble_)?members?(_id)?|reali[sz]ation|number|ens(emble)?|model|run|source_id|sample"
     r"|record|concat_dim"
@@ -96,29 +91,6 @@ def read_stamps(
         instants = to_minutes(instants, calendar)
         edges = None if edges is None else to_minutes(edges, calendar)
     return Stamps(instants, edges, calendar)
-
-
-def find_position(dataset: Dataset, name: str, which: str, dims: tuple[str, ...]) -> Any:
-    """The `latitude` or `longitude` of a variable whose space may lie along `dims`, or None."""
-    listed = text_attribute(dataset[name], "coordinates").split()
-    order = dict.fromkeys([*listed, *dims, *dataset.variables])
-    candidates = [
-        variable
-        for variable in map(dataset.variables.get, order)
-        if variable is not None
-        and variable.name != name
-        and not is_text(variable)
-        and set(variable.dims) <= set(dims)
-        and not text_attribute(variable, "standard_name").startswith(("grid_", "projection_"))
-    ]
-    for variable in candidates:
-        if (
-            text_attribute(variable, "standard_name") == which
-            or re.fullmatch(_UNITS[which], text_attribute(variable, "units").lower())
-            or variable.name.lower() in _NAMES[which]
-        ):
-            return variable
-    return None
 
 
 def by_preference(dataset: Dataset, entries: slice) -> tuple[int, ...]:

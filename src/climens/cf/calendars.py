@@ -13,6 +13,7 @@ from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline
 
 TIME_UNITS = "days since 1850-01-01 00:00:00"
 _LAST_YEAR = 100_000
+_PIECE = 100_000
 _ALIASES = {
     r"|gregorian|utc|tai": "standard",
     r"360_?(days?)?|thirty_day_months": "360_day",
@@ -71,10 +72,15 @@ def decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
         raise ValueError("some of its values are missing")
     if np.abs(values).max() > 9e18:
         raise ValueError("some of its values are too large")
-    keys = _decode(values, units.strip(), calendar)
+    keys = np.concatenate([_decode(piece, units.strip(), calendar) for piece in _pieces(values)])
     if keys.min() < 0 or keys.max() >= _LAST_YEAR * YEAR:
         raise ValueError(f"expected years from 0 to {_LAST_YEAR:,}")
     return keys
+
+
+def _pieces(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """The first axis in pieces, which keep the intermediate arrays of a long series small."""
+    return np.array_split(values, values.size // _PIECE + 1)
 
 
 def _decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
@@ -139,6 +145,8 @@ def _unit_seconds(unit: str) -> float:
 
 def day_numbers(keys: NDArray[Any], calendar: str) -> NDArray[np.float64]:
     """Keys as `TIME_UNITS` in a calendar. A day that the month lacks becomes the month's end."""
+    if keys.size >= 2 * _PIECE:
+        return np.concatenate([day_numbers(piece, calendar) for piece in _pieces(keys)])
     month, seconds = np.divmod(keys, MONTH)
     first = int(month.min()) // 12
     edges = _month_edges(first, int(month.max()) // 12 + 1, calendar)

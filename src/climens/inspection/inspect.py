@@ -20,7 +20,7 @@ from climens.inspection.members import (
     report_members,
     variables_to_show,
 )
-from climens.inspection.static import report_static
+from climens.inspection.static import StaticField, report_static, static_fields
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import notice, progress
@@ -31,7 +31,7 @@ from climens.storage.sources import Source
 from climens.storage.stored import check_format
 from climens.tables.files import read_series, series_files
 
-_FIELD_KINDS = ("", "regridded", "projection")
+_FIELD_KINDS = ("", "regridded", "projection", "daily")
 
 
 def inspect(
@@ -46,15 +46,15 @@ def inspect(
     """Read `files` as other commands would, and report instead of refusing.
 
     They may be fields, index tables or climens's own files. `var`, `select` and `units` are as for
-    other commands. Only a few values of each file are read, and only small members are
-    screened, unless `deep` asks for every value at every level. With `strict`, warnings are
-    problems.
+    other commands. Only a few values of each file are read, and only small members are screened,
+    unless `deep` asks for every value at every level. With `strict`, warnings are problems.
     """
     reading = Reading(var, select or {}, units, climatologies=True, directions=True)
     found = Inspection()
     parts: list[Part] = []
     grids: list[Grid] = []
     samples = {}
+    statics: list[StaticField] = []
     with Job(options) as job:
         paths = _paths(files, found)
         for done, path in enumerate(paths, 1):
@@ -63,13 +63,15 @@ def inspect(
                     _report_series(path, job, found)
                     continue
                 with open_file(path) as dataset:
-                    for name in _fields_of(path, dataset, reading, deep, job, found):
+                    for name in _fields_of(dataset, reading, statics, job, found):
                         with found.attempt():
                             own = read_any_level(path, dataset, name, reading)
                             variable, space = own[0].variable, own[0].grid.dims
                             samples[variable.token] = sample_extremes(variable, space)
                             parts += sharing_grids(own, grids)
             progress("inspecting", done, len(paths))
+        for field in statics:
+            report_static(field, deep, job, found)
         report_members(parts, samples, reading, deep, job, found)
     if all(finding.message for finding in found.findings) and not found.problems:
         found.say("problem", f"no file holds {var or 'a field'}")
@@ -95,10 +97,13 @@ def _paths(files: Inputs, found: Inspection) -> list[Source]:
 
 
 def _fields_of(
-    path: Source, dataset: Dataset, reading: Reading, deep: bool, job: Job, found: Inspection
+    dataset: Dataset, reading: Reading, statics: list[StaticField], job: Job, found: Inspection
 ) -> list[str]:
-    """Report a file that climens wrote. Returns the variables to show as members."""
-    kind = text_attribute(dataset, "climens_kind")
+    """Report a file that climens wrote. Returns the variables to show as members.
+
+    If the file has only fields without time, they are added to `statics`.
+    """
+    path, kind = dataset.source, text_attribute(dataset, "climens_kind")
     if kind:
         found.findings.append(_product(path, dataset, kind))
         check_format(path, dataset, kind)
@@ -107,7 +112,8 @@ def _fields_of(
     try:
         return variables_to_show(path, dataset, reading) if kind in _FIELD_KINDS else []
     except NoVariableError as error:
-        if not report_static(path, dataset, reading, deep, job, found):
+        statics += (own := static_fields(dataset, reading.var))
+        if not own:
             notice(f"left out: {error}")
         return []
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import find_position, find_time, labels_along, read_stamps
+from climens.cf.axes import find_time, labels_along, read_stamps
+from climens.cf.positions import find_position
 from climens.cf.variables import data_variables
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
