@@ -150,7 +150,8 @@ class Weather:
         weights = self.tiles.weights(self.layout.points[own])
         weights /= np.sqrt((weights**2).sum(axis=0))  # independent residuals keep their variance
         for tile in np.flatnonzero(weights.any(axis=1)):
-            add_residuals(fine, residuals, self.shelf["analogues", tile], weights[tile])
+            chosen = self.shelf["analogues", tile]
+            add_residuals(fine, residuals, self.training.follows, chosen, weights[tile])
         return fine
 
 

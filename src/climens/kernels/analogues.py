@@ -8,6 +8,8 @@ from climens.kernels.jit import kernel
 Values = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
+_LONGEST_MEMORY = 0.95
+
 
 @kernel(fast=True)
 def squared_distances(candidates: Values, pattern: Values, out: Values) -> None:
@@ -66,11 +68,29 @@ def keep_to_spells(
                 chosen[day] = before + 1
 
 
-@kernel
-def add_residuals(series: Values, residuals: Values, chosen: Indices, weights: Values) -> None:
-    """`series[c, t] += weights[c] * residuals[c, chosen[t]]`."""
+@kernel(fast=True)
+def add_residuals(
+    series: Values, residuals: Values, follows: NDArray[np.bool_], chosen: Indices, weights: Values
+) -> None:
+    """Add `weights[c] * residuals[c, chosen[t]]` to `series[c, t]`, but without breaks.
+
+    Each observed day lends what was new in its residual, and the rest lingers from the day before,
+    as it does in the observations. So consecutive days soon give the observed residuals themselves.
+    """
+    new = np.empty(residuals.shape[1], np.float32)
     for cell in range(len(series)):
         row, lent, weight = series[cell], residuals[cell], weights[cell]
-        if weight:
-            for day in range(row.size):
-                row[day] += weight * lent[np.uint64(chosen[day])]
+        if not weight:
+            continue
+        lagged = square = np.float32(0)
+        for day in range(np.uint64(1), np.uint64(lent.size)):
+            before = lent[day - np.uint64(1)] * np.float32(follows[day])
+            lagged, square = lagged + lent[day] * before, square + before * before
+        memory = np.float32(min(max(lagged / (square + 1e-30), 0.0), _LONGEST_MEMORY))
+        new[0] = lent[0]
+        for day in range(np.uint64(1), np.uint64(lent.size)):
+            new[day] = lent[day] - memory * lent[day - np.uint64(1)] * np.float32(follows[day])
+        residual = np.float32(0)
+        for day in range(np.uint64(row.size)):
+            residual = memory * residual + new[np.uint64(chosen[day])]
+            row[day] += weight * residual
