@@ -72,10 +72,12 @@ def inputs(
     return [daily_file(name, *one, compress) for one in rows]
 
 
-def ours(files: list[Path], method: str, *options: str, repeats: int = 2) -> Timing:
+def ours(
+    files: list[Path], method: str, period: str = "2071:", *options: str, repeats: int = 2
+) -> Timing:
     """The future years, as a whole process."""
     command = [*CLIMENS, "downscale", *files[1:], "--obs", files[0], "--step", "day", "-s"]
-    command += ["--method", method, "--period", "2015:" if options else "2071:", *options]
+    command += ["--method", method, "--period", period, *options]
     return measure([*command, "-o", OUTPUT], [OUTPUT], repeats)
 
 

@@ -4,6 +4,7 @@ Each method trains on one half of the years and is scored on the other, both way
 given what they need: the model interpolated to the observed cells, one calendar, and no gaps.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -12,7 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from harness import WORK, cached
+from harness import WORK, cached, header, row
+
+from climens.daily.downscale import downscale
+from climens.scores.evaluate import evaluate
 
 DATA = Path(os.environ.get("CLIMENS_TEST_DATA", ".")) / "daily"
 PEER = [
@@ -20,6 +24,10 @@ PEER = [
     Path(__file__).with_name("daily_peers.py"),
 ]
 PEERS = ("xsdba", "ibicus-QDM", "ibicus-ISIMIP", "cmethods")
+MARGINAL = {
+    "temperature": ("mean", "cycle", "sd", "p01", "p99"),
+    "rain": ("mean", "cycle", "sd", "p99", "wet_days", "dry_spell"),
+}
 
 
 class Case(NamedTuple):
@@ -104,3 +112,50 @@ def by_peer(peer: str, case: Case, name: str, train: str, test: str) -> Path:
         like.copy(data=values.reshape(like.shape)).rename(name).to_netcdf(path)
 
     return cached(f"daily/{case.place}_{name}_{test[:4]}_{peer}.nc", make)
+
+
+def errors(method: str, case: Case, name: str) -> dict[str, float]:
+    """Each climate metric, averaged over the two halves. Empty if the method gives no values."""
+    folder, found = DATA / case.place, []
+    obs = folder / f"{case.obs}.nc"
+    for train, test in (case.halves, case.halves[::-1]):
+        if method in PEERS:
+            path = by_peer(method, case, name, train, test)
+            if xr.load_dataset(path)[name].isnull().all():
+                return {}
+        else:
+            path = WORK / "daily" / "ours.nc"
+            given = {"var": name, "train": train, "period": test, "method": method}
+            downscale(
+                folder / f"{case.model}.nc", obs, output=path, step="day", overwrite=True, **given
+            )
+        scores = evaluate(path, obs, metrics="climate", var=name)
+        found.append({metric: scores.value(metric) for metric in scores.metrics})
+    return {
+        metric.removesuffix("_error"): np.mean([one[metric] for one in found])
+        for metric in found[0]
+    }
+
+
+def main() -> None:
+    (WORK / "daily").mkdir(parents=True, exist_ok=True)
+    logging.getLogger("climens").setLevel(logging.ERROR)
+    methods = ("nngp", "qdm", *PEERS)
+    table = {
+        (case.place, name): {method: errors(method, case, name) for method in methods}
+        for case in CASES
+        for name in case.variables
+    }
+    header("Error", *methods)
+    for (place, name), found in table.items():
+        for metric in ("spatial", "roughness", "lag1"):
+            if metric in found["nngp"]:
+                values = (found[method].get(metric, np.nan) for method in methods)
+                row(f"{place} {name}, {metric}", *(f"{value:.3f}" for value in values))
+    header("Error, averaged over the places", *methods, "nngp over the best peer")
+    for label, metrics in MARGINAL.items():
+        sets = [found for (_, name), found in table.items() if (name == "pr") == (label == "rain")]
+        for metric in metrics:
+            means = [np.mean([one[m].get(metric, np.nan) for one in sets]) for m in methods]
+            ratio = means[0] / np.nanmin(means[2:])
+            row(f"{label}, {metric}", *(f"{mean:.3f}" for mean in means), f"{ratio:.2f}")

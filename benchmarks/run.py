@@ -8,6 +8,7 @@ BENCHMARKS = (
     "evaluate",
     "regrid",
     "regrid_grids",
+    "daily",
     "dbn",
     "indices",
     "outputs",
