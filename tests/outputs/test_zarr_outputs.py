@@ -28,7 +28,8 @@ def test_every_kind_of_variable_reads_as_from_netcdf(tmp_path, version, compress
     smooth = np.where(rng.random((5, 70, 9)) < 0.2, np.nan, np.arange(9.0))
 
     def written(name):
-        with Job({"compress": compress, "zarr_format": version}, tmp_path / name) as job:
+        options = {"compress": compress, "zarr_format": version if "zarr" in name else None}
+        with Job(options, tmp_path / name) as job:
             destination = plan_output(tmp_path / name, job, "test", {}, {})
             with destination.create("scores", "Ünïcode") as out:
                 out.add("label", ("a",), ["x", "", "é", "a b", "=1"], long_name="label")
