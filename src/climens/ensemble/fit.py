@@ -30,7 +30,9 @@ from climens.runtime.messages import notice
 from climens.runtime.options import Options
 from climens.scores.bounds import distribution_of
 from climens.scores.conditions import parse_conditions
+from climens.storage.dataset import read_labels
 from climens.storage.sources import Source
+from climens.storage.stored import open_stored
 from climens.training import opening
 from climens.training.cycle import Cycle
 from climens.training.gaps import GapCounts, count_gaps
@@ -162,11 +164,10 @@ def fit_nngp(
         if not destination.is_current:
             fields = open_fields(inputs["models"], inputs["obs"], settings)
             make_fit(fields, settings, destination, job)
-    fit = fit_file.read_fit(destination.path)
-    unmet = held_out.unmet(conditions, fit.parameters)
-    return FitReport(
-        destination.path, fit.header.method_name, fit.member_names, fit.parameters, unmet
-    )
+    with open_stored(destination.path, "fit") as dataset:
+        members, parameters = read_labels(dataset["member_name"]), fit_file.read_parameters(dataset)
+    unmet = held_out.unmet(conditions, parameters)
+    return FitReport(destination.path, method, members, parameters, unmet)
 
 
 def open_fields(

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.distributions import Distribution
-from climens.cf.grids import Region, parse_region
+from climens.cf.grids import Grid, Region, parse_region
 from climens.cf.recognition import recognise
 from climens.ensemble.methods import METHODS, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored
 from climens.fields.field import Field
 from climens.fields.joining import join
+from climens.fields.members import sharing_grids
 from climens.fields.parts import Reading, parts_of
 from climens.fields.staging import BlockArray, stage
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
@@ -167,7 +168,11 @@ def _fields(path: Source, dataset: Dataset) -> list[Field]:
     named = {_OBSERVED: ("the observations", "")} | {
         f"member_{k}": pair for k, pair in enumerate(labels) if f"member_{k}" in dataset.variables
     }
-    return [join(parts_of(path, dataset, name, {}), reading, *pair) for name, pair in named.items()]
+    grids: list[Grid] = []
+    return [
+        join(sharing_grids(parts_of(path, dataset, name, {}), grids), reading, *pair)
+        for name, pair in named.items()
+    ]
 
 
 def _header(path: Source, dataset: Dataset, obs: Field) -> FitHeader:

@@ -13,7 +13,7 @@ from climens.runtime.job import Job
 from climens.runtime.messages import warning
 from climens.training.staged import gather
 
-_RUNS, _RUN_CELLS = 4, 256  # a larger grid is judged on runs of neighbouring cells
+_RUNS, _RUN_CELLS = 4, 64  # a larger grid is judged on runs of neighbouring cells
 _MARGIN = 0.1  # of the largest change, beside twice the standard error of the period's mean
 
 
@@ -62,7 +62,7 @@ def _mean_changes(
     if changes := forecast.changes():
         bounds = inputs.training.distribution
         # A model cannot melt more ice here than was observed.
-        tables = changes.changes(cells, observed).clip(
+        tables = changes.changes(changes.ensemble.block(cells), observed).clip(
             bounds.lower - observed, bounds.upper - observed
         )
         means += [changes.at_steps(table)[last].mean(axis=0) for table in tables]

@@ -73,7 +73,7 @@ def _weather_and_change(
     sd = forecast.sd if forecast.gaussian_sd is None else forecast.gaussian_sd
     if changes is None:
         return (draw.weather(anomalies, cycle, steps) * sd for draw in draws), sd
-    departures = changes.deviations(cells, climatology)
+    departures = changes.deviations(changes.ensemble.block(cells), climatology)
     forced, stated = changes.variance(departures), np.square(sd)
     weather = np.sqrt(np.maximum(stated - forced, np.float32(LEAST_WEATHER) * stated))
 

@@ -5,6 +5,20 @@ from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
 
+_TILE = 16  # values in a cache line
+
+
+@kernel
+def transpose(values: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """From (steps, cells) to (cells, steps), a few steps at a time so that both stay in cache."""
+    steps, cells = values.shape
+    for start in range(0, steps, _TILE):
+        tile = values[start : start + _TILE]
+        for cell in range(cells):
+            series = out[cell, start:]
+            for t in range(len(tile)):
+                series[t] = tile[t, cell]
+
 
 @kernel(fast=True)
 def interpolate_series(

@@ -67,3 +67,17 @@ def scale_by_phase(
         row, factor = values[t], factors[phase[t]]
         for cell in range(row.size):
             row[cell] *= factor[cell]
+
+
+@kernel(fast=True)
+def add_by_phase(
+    values: NDArray[np.float32],
+    phase: NDArray[np.intp],
+    terms: NDArray[np.float32],
+    factors: NDArray[np.float32],
+) -> None:
+    """Add in place to each step its phase's row of `terms`, times the step's own factor."""
+    for t in range(len(values)):
+        row, term, factor = values[t], terms[phase[t]], factors[t]
+        for cell in range(row.size):
+            row[cell] += factor * term[cell]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Cells
+from climens.cf.grids import Cells, Grid
 from climens.fields.staging import BlockArray
-from climens.kernels.members import interpolate_series
-from climens.regridding.interpolator import Interpolator, interpolate
+from climens.kernels.members import interpolate_series, transpose
+from climens.regridding.interpolator import Interpolator, interpolate, make_interpolator
 from climens.regridding.sparse import Sparse
 from climens.runtime.job import spans
 from climens.training.cycle import Cycle
@@ -37,6 +37,22 @@ def source_cells(
     weights, used = interpolator.weights(cells).renumbered()
     blocks = [gather(panel, used) for panel in panels]
     return SourceCells(weights, np.concatenate(blocks) if blocks[1:] else blocks[0])
+
+
+def shared_interpolators(
+    grids: Sequence[Grid],
+    valid: Iterable[NDArray[np.bool_]],
+    target: Grid,
+    methods: Sequence[str | None],
+) -> list[Interpolator]:
+    """One for each member. Those with the same grid, valid cells and method share it."""
+    made: dict[tuple[Grid, bytes, str | None], Interpolator] = {}
+    found = []
+    for grid, cells, method in zip(grids, valid, methods, strict=True):
+        if (key := (grid, cells.tobytes(), method)) not in made:
+            made[key] = make_interpolator(grid, cells, target, method)
+        found.append(made[key])
+    return found
 
 
 def sources_per_cell(interpolators: Sequence[Interpolator]) -> float:
@@ -68,7 +84,8 @@ class InterpolatedMembers:
 
     def block(self, cells: Cells) -> "MemberBlock":
         """The members at some cells of the observed grid. Their values are read when needed."""
-        own = [one.weights(cells).renumbered() for one in self.interpolators]
+        distinct = {one: one.weights(cells).renumbered() for one in set(self.interpolators)}
+        own = [distinct[one] for one in self.interpolators]
         links = np.cumsum([0, *(weights.links for weights, _ in own)])
         starts = np.cumsum([0, *(used.size for _, used in own)])
         indptr = np.concatenate(
@@ -109,20 +126,25 @@ class MemberBlock:
         members, cycle = self.ensemble.members, self.ensemble.cycle
         pairs = zip(members, self.used, strict=True)
         sources = self._sources(gather(member.projected, used) for member, used in pairs)
-        if not np.isnan(sources.sum()):
+        if not np.isnan(sources.max()):
             yield from self._parts(sources)
             return
-        climatologies = self._sources(map(cycle.climatology, self._cleaned()))
+        climatologies = self.interpolated(map(cycle.climatology, self._cleaned()))
         phases = cycle.phases_of(members[0].projected.timeline)
         for first, values in self._parts(sources):
-            usual = np.empty((*values.shape[:2], cycle.size), np.float32)
-            interpolate_series(*self.weights, climatologies, first, usual)
-            usual, gaps = usual[..., phases], np.isnan(values)
+            usual, gaps = climatologies[first : first + len(values), :, phases], np.isnan(values)
             known = self.covered[first : first + len(values), :, None] & ~gaps
             anomaly = np.sum(values - usual, axis=1, where=known, keepdims=True)
             count = known.sum(axis=1, keepdims=True)
             np.copyto(values, usual + anomaly / np.where(count, count, np.nan), where=gaps)
             yield first, values
+
+    def interpolated(self, tables: Iterable[Values]) -> Values:
+        """From a few rows (rows, used cells) of each member to (cells, members, rows)."""
+        sources = self._sources(tables)
+        found = np.empty((*self.covered.shape, sources.shape[1]), np.float32)
+        interpolate_series(*self.weights, sources, 0, found)
+        return found
 
     def _cleaned(self) -> Iterator[Values]:
         for member, used in zip(self.ensemble.members, self.used, strict=True):
@@ -134,7 +156,7 @@ class MemberBlock:
         for block in blocks:
             if not start:
                 sources = np.empty((sum(map(len, self.used)), len(block)), np.float32)
-            sources[start : start + block.shape[1]] = block.T
+            transpose(block, sources[start : start + block.shape[1]])
             start += block.shape[1]
         return sources
 

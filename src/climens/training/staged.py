@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, Self, TypeVar
 
@@ -72,13 +73,22 @@ class StagedField:
 
     def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> Values:
         """A new (steps, cells) array."""
+        stretches = self._all_stretches if steps == slice(None) else self._stretches(steps)
+        blocks = [self.panels[panel].read(rows, cells) for panel, rows in stretches]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    @cached_property
+    def _all_stretches(self) -> list[tuple[int, slice]]:
+        return self._stretches(slice(None))
+
+    def _stretches(self, steps: slice) -> list[tuple[int, slice]]:
+        """The panel and the rows of each unbroken stretch of the steps."""
         source, rows = self.source[steps], self.rows[steps]
         starts = np.r_[0, np.flatnonzero((np.diff(source) != 0) | (np.diff(rows) != 1)) + 1]
-        blocks = [
-            self.panels[source[start]].read(slice(int(rows[start]), int(rows[stop - 1]) + 1), cells)
+        return [
+            (int(source[start]), slice(int(rows[start]), int(rows[stop - 1]) + 1))
             for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True)
         ]
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
 
 class StagedMember(NamedTuple):
@@ -122,6 +132,8 @@ def gather(panel: BlockArray, cells: Cells) -> Values:
     width = cover.stop - cover.start
     if width == cells.size and (np.diff(cells) == 1).all():
         return panel.read(slice(None), cover)
+    if panel.shape[0] * width <= _GATHER_VALUES:
+        return panel.read(slice(None), cover).take(cells - cover.start, axis=1)
     found = np.empty((panel.shape[0], cells.size), np.float32)
     for steps in spans(len(found), _GATHER_VALUES // width):
         found[steps] = panel.read(steps, cover).take(cells - cover.start, axis=1)

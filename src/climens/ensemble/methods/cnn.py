@@ -145,7 +145,7 @@ class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
         members = InterpolatedMembers(inputs.members, interpolators, training.cycle)
         layers = [parameters[f"cnn_layer_{k}"].astype(np.float32) for k in range(2 * len(FILTERS))]
         changes, scale = (
-            inputs.member_changes(inputs.members, interpolators),
+            inputs.member_changes(members),
             float(parameters["cnn_scale"]),
         )
         return _NetworkPredictor(members, training, changes, layers, scale)

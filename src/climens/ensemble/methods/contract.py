@@ -20,6 +20,7 @@ from climens.regridding.interpolator import Interpolator, make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.training.cycle import Cycle
+from climens.training.interpolation import InterpolatedMembers, shared_interpolators
 from climens.training.staged import StagedField, StagedMember, Values
 
 Parameters: TypeAlias = dict[str, Any]
@@ -53,10 +54,8 @@ class Training:
 
     def interpolators(self, valid: Iterable[NDArray[np.bool_]]) -> list[Interpolator]:
         """From the `valid` cells of each member to the observed grid."""
-        return [
-            make_interpolator(member.grid, cells, self.obs.grid, how)
-            for member, cells, how in zip(self.members, valid, self.interpolation, strict=True)
-        ]
+        grids = [member.grid for member in self.members]
+        return shared_interpolators(grids, valid, self.obs.grid, self.interpolation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +67,9 @@ class ProjectionInputs:
     members: Sequence[StagedMember]
     steps: Timeline
 
-    def member_changes(
-        self, members: Sequence[StagedMember], interpolators: Sequence[Interpolator]
-    ) -> MemberChanges:
-        """The slow changes of members that reach the observed grid in these ways."""
-        cycle, distribution = self.training.cycle, self.training.distribution
-        return MemberChanges(
-            members, interpolators, cycle, self.steps, distribution.is_proportional
-        )
+    def member_changes(self, members: InterpolatedMembers) -> MemberChanges:
+        """The slow changes of members on the observed grid."""
+        return MemberChanges(members, self.steps, self.training.distribution.is_proportional)
 
     @cached_property
     def nearby_changes(self) -> MemberChanges | None:
@@ -86,7 +80,8 @@ class ProjectionInputs:
             with suppress(InputError):
                 interpolators.append(make_interpolator(member.past.grid, valid, grid))
                 members.append(member)
-        return self.member_changes(members, interpolators) if members else None
+        nearby = InterpolatedMembers(members, interpolators, self.training.cycle)
+        return self.member_changes(nearby) if members else None
 
 
 class Forecast(NamedTuple):

@@ -20,7 +20,7 @@ from climens.ensemble.methods.contract import (
     Training,
 )
 from climens.kernels.members import inner_products, regression_moments, weighted_moments
-from climens.kernels.seasonal import scale_by_phase
+from climens.kernels.seasonal import add_by_phase, scale_by_phase
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.training.cycle import Cycle
@@ -75,9 +75,7 @@ class Pointwise(Method[None, NDArray[np.bool_]]):
     ) -> "_PointwisePredictor":
         interpolators = inputs.training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, inputs.training.cycle)
-        return _PointwisePredictor(
-            self, inputs, members, inputs.member_changes(inputs.members, interpolators)
-        )
+        return _PointwisePredictor(self, inputs, members, inputs.member_changes(members))
 
     @abstractmethod
     def combine(self, block: CellBlock) -> Forecast:
@@ -212,7 +210,8 @@ class DeltaChange(Pointwise):
         phases, gaps = cycle.phases_of(block.inputs.steps), np.isnan(obs)
         past, _ = _moments(block.members.past(), weights)
         mean, _ = _moments(block.members.projected(), weights)
-        np.copyto(past, np.nan, where=gaps)
+        if gaps.any():
+            past[gaps] = np.nan
         observed, modelled = cycle.climatology(obs), cycle.climatology(past)
         if training.distribution.is_proportional:
             factor = proportion(observed, modelled)
@@ -220,11 +219,10 @@ class DeltaChange(Pointwise):
             scale_by_phase(mean, phases, factor)
             modelled *= factor
         bias = observed - modelled
-        mean += bias[phases]
+        add_by_phase(mean, phases, bias, np.ones(len(mean), np.float32))
         obs -= past
-        obs -= bias[cycle.phase]
-        variance = np.square(cycle.spread(obs, None))[phases]
-        variance *= changes.weather_share()
-        variance += changes.variance(changes.deviations(block.cells, observed))
+        add_by_phase(obs, cycle.phase, bias, np.full(len(obs), -1, np.float32))
+        variance = changes.variance(changes.deviations(block.members, observed))
+        add_by_phase(variance, phases, np.square(cycle.spread(obs, None)), changes.weather_share())
         sd = np.sqrt(variance, out=variance)
         return Forecast(mean, sd, changes=lambda: changes).within(training.distribution)
