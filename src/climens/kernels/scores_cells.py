@@ -34,7 +34,11 @@ def error_terms(
     truth: NDArray[np.float32], mean: NDArray[np.float32], terms: NDArray[np.float64]
 ) -> None:
     """The error of the mean, its size and its square."""
-    error, absolute, squared = terms[Row.ERROR], terms[Row.ABSOLUTE], terms[Row.SQUARED]
+    error, absolute, squared = (
+        terms[Row.ERROR.value],
+        terms[Row.ABSOLUTE.value],
+        terms[Row.SQUARED.value],
+    )
     for i in range(truth.size):
         e = np.float64(mean[i]) - np.float64(truth[i])
         error[i], absolute[i], squared[i] = e, abs(e), e * e
@@ -43,8 +47,8 @@ def error_terms(
 @kernel(fast=True)
 def normal_terms(sd: NDArray[np.float32], reach: float, terms: NDArray[np.float64]) -> None:
     """Follows `error_terms`. The interval is `reach` standard deviations either side."""
-    error, crps, covered = terms[Row.ERROR], terms[Row.CRPS], terms[Row.COVERED]
-    low, high = terms[Row.PIT_LOW], terms[Row.PIT_HIGH]
+    error, crps, covered = terms[Row.ERROR.value], terms[Row.CRPS.value], terms[Row.COVERED.value]
+    low, high = terms[Row.PIT_LOW.value], terms[Row.PIT_HIGH.value]
     for i in range(sd.size):
         e, s = -error[i], np.float64(sd[i])
         z = e / (s + 1e-100)
@@ -67,10 +71,10 @@ def rain_terms(
 ) -> None:
     """A negative observation, which packing leaves behind, is dry and adds its size to the CRPS."""
     crps, covered, low, high = (
-        terms[Row.CRPS],
-        terms[Row.COVERED],
-        terms[Row.PIT_LOW],
-        terms[Row.PIT_HIGH],
+        terms[Row.CRPS.value],
+        terms[Row.COVERED.value],
+        terms[Row.PIT_LOW.value],
+        terms[Row.PIT_HIGH.value],
     )
     fill_parameters(mean, sd, table, low, high)  # held there until the PIT replaces them
     for i in range(truth.size):
@@ -97,7 +101,7 @@ def censored_terms(
     terms: NDArray[np.float64],
 ) -> None:
     """An observation past a bound, or within rounding of it, is at it, and adds its distance."""
-    (lower, upper), low, high = bounds, terms[Row.PIT_LOW], terms[Row.PIT_HIGH]
+    (lower, upper), low, high = bounds, terms[Row.PIT_LOW.value], terms[Row.PIT_HIGH.value]
     slack = _ROUNDING * (upper - lower if upper - lower < np.inf else 10.0)
     fill_censored_parameters(mean, sd, lower, upper, low, high)  # until the PIT replaces them
     for i in range(truth.size):
@@ -108,9 +112,9 @@ def censored_terms(
         p = below(z, height)
         crps = z * (2.0 * p - 1.0) + 2.0 * height - INVERSE_ROOT_PI
         crps -= clipped_tail((lower - mu) / sigma) + clipped_tail((mu - upper) / sigma)
-        terms[Row.CRPS, i] = sigma * max(crps, 0.0) + abs(y - inside)
+        terms[Row.CRPS.value, i] = sigma * max(crps, 0.0) + abs(y - inside)
         first, last = min(mu - reach * sigma, upper), max(mu + reach * sigma, lower)
-        terms[Row.COVERED, i] = 1.0 if first - slack <= inside <= last + slack else 0.0
+        terms[Row.COVERED.value, i] = 1.0 if first - slack <= inside <= last + slack else 0.0
         exact = high[i] == 0.0 and abs(inside - mu) <= slack
         low[i] = 0.0 if exact or y <= lower + slack else p
         high[i] = 1.0 if exact or y >= upper - slack else p
@@ -145,11 +149,13 @@ def ensemble_terms(
             pairs += (2 * m + 1 - count) * e  # the sum of |x_m - x_k| over k < m, rearranged
             under += e < 0.0
             up_to += e <= 0.0
-        terms[Row.CRPS, i] = (distance - pairs / (max(count - 1, 1) if fair else count)) / count
+        terms[Row.CRPS.value, i] = (
+            distance - pairs / (max(count - 1, 1) if fair else count)
+        ) / count
         lower = _quantile(ranked, count, 0.5 - interval / 2)
         upper = _quantile(ranked, count, 0.5 + interval / 2)
-        terms[Row.COVERED, i] = 1.0 if lower <= y <= upper else 0.0
-        terms[Row.PIT_LOW, i], terms[Row.PIT_HIGH, i] = (
+        terms[Row.COVERED.value, i] = 1.0 if lower <= y <= upper else 0.0
+        terms[Row.PIT_LOW.value, i], terms[Row.PIT_HIGH.value, i] = (
             under / (count + 1),
             (up_to + 1) / (count + 1),
         )

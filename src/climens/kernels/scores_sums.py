@@ -72,7 +72,10 @@ def _add_to_histogram(
     """Spread each cell's weight evenly over its range of the PIT."""
     for i in range(truth.size):
         if truth[i] == truth[i]:
-            low, high = terms[Row.PIT_LOW, i] * bins.size, terms[Row.PIT_HIGH, i] * bins.size
+            low, high = (
+                terms[Row.PIT_LOW.value, i] * bins.size,
+                terms[Row.PIT_HIGH.value, i] * bins.size,
+            )
             first, last = min(int(low), bins.size - 1), min(int(high), bins.size - 1)
             if first == last:
                 bins[first] += weights[i]
@@ -120,7 +123,10 @@ def add_scores(
                 ensemble_terms(y, members[step, piece], interval, fair, terms)
             elif sd is None:
                 for i in range(y.size):
-                    terms[Row.CRPS, i], terms[Row.COVERED, i] = terms[Row.ABSOLUTE, i], np.nan
+                    terms[Row.CRPS.value, i], terms[Row.COVERED.value, i] = (
+                        terms[Row.ABSOLUTE.value, i],
+                        np.nan,
+                    )
             elif bounds is not None:
                 censored_terms(y, mean[step, piece], sd[step, piece], bounds, reach, terms)
             elif rain_table is None:
