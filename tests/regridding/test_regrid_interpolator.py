@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.regrid_cases import LAT, LON, axes, harmonic, noise, rotated
+from support.regrid_cases import LAT, LON, add, axes, edit, harmonic, noise, rotated, write
 
 from climens.cf.grids import Grid
+from climens.ensemble.downscale import downscale
+from climens.regridding import interpolator
 from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.regridding.weights import make_weights, remap
 from climens.runtime.errors import InputError
@@ -76,3 +78,22 @@ def test_members_on_one_curvilinear_grid_share_their_weights():
     one, same, other = (make_interpolator(g, np.ones(g.size, bool), target) for g in grids)
     assert one.stored is same.stored
     assert one.stored is not other.stored
+
+
+def test_downscaling_makes_a_curvilinear_members_weights_once(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        interpolator, "make_weights", lambda *args: made.append(args[2]) or make_weights(*args)
+    )
+    grid, lat, lon = rotated(2.0), np.r_[45.0:50], np.r_[5.0:10]
+    observed = write(tmp_path / "obs.nc", noise(120, 5, 5).astype("f4"), lat, lon)
+    for seed, name in enumerate("ab", 1):
+        with edit(write(tmp_path / f"{name}.nc", noise(144, 1, 1), [0], [0])) as file:
+            file.renameVariable("tas", "unused")
+            add(file, "la", ("y", "x"), grid.lat, units="degrees_north")
+            add(file, "lo", ("y", "x"), grid.lon, units="degrees_east")
+            values = noise(144, *grid.shape, seed=seed).astype("f4")
+            add(file, "tas", ("time", "y", "x"), values, units="K", coordinates="la lo")
+    models = [tmp_path / "a.nc", tmp_path / "b.nc"]
+    downscale(models, obs=observed, var="tas", method="delta", output=tmp_path / "out.nc")
+    assert made == ["bilinear"]

@@ -31,19 +31,30 @@ def _gather(matrix: Matrix, row: int, values: Floats) -> tuple[float, float]:
 
 @kernel
 def sparse_mean(matrix: Matrix, values: Floats, least: float, out: Floats) -> None:
-    """From (slices, source cells) to (slices, rows); NaN where valid weights sum below `least`."""
+    """From (slices, source cells) to (slices, rows); NaN where valid weights sum below `least`.
+
+    Two slices share each load of an index and a weight.
+    """
     indptr, indices, weights = matrix
-    for s in range(len(values)):
-        source, target = values[s], out[s]
-        for row in range(target.size):
-            first = np.uint64(indptr[row])
-            if indptr[row + 1] - indptr[row] == 1:
-                target[row] = (
-                    source[np.uint32(indices[first])] if weights[first] >= least else np.nan
-                )
-            else:
-                total, cover = _gather(matrix, row, source)
-                target[row] = total / cover if cover >= least else np.nan
+    for s in range(0, len(values), 2):
+        other = min(s + 1, len(values) - 1)
+        source0, source1, target0, target1 = values[s], values[other], out[s], out[other]
+        for row in range(target0.size):
+            start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+            if stop - start == 1 and weights[start] >= least:
+                cell = np.uint32(indices[start])
+                target0[row], target1[row] = source0[cell], source1[cell]
+                continue
+            total0 = total1 = cover0 = cover1 = 0.0
+            for k in range(start, stop):
+                cell, weight = np.uint32(indices[k]), weights[k]
+                x0, x1 = source0[cell], source1[cell]
+                if x0 == x0:
+                    total0, cover0 = total0 + weight * x0, cover0 + weight
+                if x1 == x1:
+                    total1, cover1 = total1 + weight * x1, cover1 + weight
+            target0[row] = total0 / cover0 if cover0 >= least else np.nan
+            target1[row] = total1 / cover1 if cover1 >= least else np.nan
 
 
 @kernel

@@ -44,7 +44,7 @@ def sin_cos(degrees: float) -> tuple[float, float]:
     return (-y if quadrant >= 2 else y), (-x if quadrant >= 2 else x)
 
 
-@kernel(inline=True)
+@kernel(fast=True, inline=True)
 def sin(x: float) -> float:
     """The sine of an angle in radians."""
     z = x * x
@@ -53,7 +53,7 @@ def sin(x: float) -> float:
     return x * (1 - z * (1 / 6 - z * (1 / 120 - z * (1 / 5040))))
 
 
-@kernel(inline=True)
+@kernel(fast=True, inline=True)
 def tan(x: float) -> float:
     """The tangent of an angle in radians."""
     z = x * x
@@ -62,7 +62,7 @@ def tan(x: float) -> float:
     return x * (1 + z * (1 / 3 + z * (2 / 15 + z * (17 / 315 + z * (62 / 2835)))))
 
 
-@kernel(inline=True)
+@kernel(fast=True, inline=True)
 def atan2(y: float, x: float) -> float:
     """The angle of the point (x, y), in radians."""
     if not abs(y) < 0.03 * x:
@@ -73,16 +73,14 @@ def atan2(y: float, x: float) -> float:
 
 
 @kernel
-def to_vectors(lat: Floats, lon: Floats) -> Floats:
-    """Unit vectors, (n, 3), of flat positions in degrees; NaN where either is undefined."""
-    out = np.empty(3 * lat.size)
+def to_vectors(lat: Floats, lon: Floats, out: Floats) -> None:
+    """Fill in x, y and z of each position in degrees, all flat; NaN where it is undefined."""
     for i in range(lat.size):
         sin_lat, cos_lat = sin_cos(lat[i])
         sin_lon, cos_lon = sin_cos(lon[i])
         out[3 * i] = cos_lat * cos_lon
         out[3 * i + 1] = cos_lat * sin_lon
         out[3 * i + 2] = sin_lat + 0 * sin_lon
-    return out.reshape(lat.size, 3)
 
 
 @kernel(inline=True)

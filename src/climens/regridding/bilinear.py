@@ -29,7 +29,7 @@ _NEGLIGIBLE = 1e-9
 
 def bilinear(source: Grid, lat: Degrees, lon: Degrees, threads: int = 1) -> Sparse:
     """A row for each point, summing to 1; empty outside the source's centres."""
-    centres = vectors_of(*source.centres())
+    centres = vectors_of(*source.centres(), threads)
     if source.has_rows:
         polygons, rim = _quadrilaterals(source, centres, threads)
     else:

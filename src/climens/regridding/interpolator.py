@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Cells, Grid, are_identical, by_label, match
+from climens.cf.geometry import corners, lat_edges, lon_edges
+from climens.cf.grids import Cells, Degrees, Grid, are_identical, by_label, match
 from climens.kernels.regrid import keep_valid, sparse_product
 from climens.regridding.nearest import spacing
 from climens.regridding.search import CellSearch
@@ -97,28 +98,39 @@ def _choose(source: Grid, target: Grid) -> str:
     return "conservative" if is_finer else "bilinear"
 
 
-def _weights_once(source: Grid, target: Grid, method: str, threads: int) -> Weights:
+def _are_alike(one: Grid, other: Grid) -> bool:
+    """Whether the cells are exactly the same. A fit states the bounds that its inputs implied."""
+    if (one.kind, one.shape, one.has_cells) != (other.kind, other.shape, other.has_cells):
+        return False
+    if are_identical(one, other):
+        return True
+
+    def geometry(grid: Grid) -> tuple[Degrees, ...]:
+        edges = (lat_edges(grid), lon_edges(grid)) if grid.is_separable else corners(grid) or ()
+        return *grid.positions(), *edges
+
+    pairs = zip(geometry(one), geometry(other), strict=True)
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+
+
+def _weights_once(source: Grid, target: Grid, method: str) -> Weights:
     """Members on one grid, a fit and its projection, and all folds of a test share weights."""
     with _MAKING:
         for grid, made in list(_MADE.items()):
             if (
                 made.method == method
-                and are_identical(made.target, target)
-                and are_identical(grid, source)
+                and _are_alike(made.target, target)
+                and _are_alike(grid, source)
             ):
                 break
         else:
-            made = _Made(target, method, make_weights(source, target, method, threads))
+            made = _Made(target, method, make_weights(source, target, method))
         _MADE[source] = made
         return made.weights
 
 
 def make_interpolator(
-    source: Grid,
-    valid: NDArray[np.bool_],
-    target: Grid,
-    method: str | None = None,
-    threads: int = 1,
+    source: Grid, valid: NDArray[np.bool_], target: Grid, method: str | None = None
 ) -> Interpolator:
     """Interpolates from the `valid` cells of `source` (flat) to `target`.
 
@@ -136,7 +148,7 @@ def make_interpolator(
     method = method or _choose(source, target)
     is_cheap = method == "bilinear" and source.is_separable and not target.is_separable
     if method != "nearest" and not is_cheap:
-        stored = _weights_once(source, target, method, threads)
+        stored = _weights_once(source, target, method)
     return Interpolator(method, source, valid, target, stored)
 
 

@@ -33,9 +33,11 @@ def plain(values: Degrees) -> Degrees:
     return np.require(np.ravel(values), np.float64, ["C", "W"])
 
 
-def vectors_of(lat: Degrees, lon: Degrees) -> Floats:
+def vectors_of(lat: Degrees, lon: Degrees, threads: int = 1) -> Floats:
     """Points on the unit sphere, with a new last axis of three."""
-    return to_vectors(plain(lat), plain(lon)).reshape(*lat.shape, 3)
+    y, x, vectors = plain(lat), plain(lon), np.empty((lat.size, 3))
+    in_blocks(lambda at: to_vectors(y[at], x[at], vectors[at].ravel()), lat.size, threads)
+    return vectors.reshape(*lat.shape, 3)
 
 
 def outlines(grid: Grid, cells: slice | Cells) -> tuple[Degrees, Degrees]:
@@ -90,7 +92,7 @@ class CellSearch:
 
     def __init__(self, grid: Grid, among: Cells | None = None, threads: int = 1) -> None:
         self._among, self._threads = among, threads
-        self._vectors = vectors_of(*grid.centres(among))
+        self._vectors = vectors_of(*grid.centres(among), threads)
         each = np.arange(len(self._vectors) + 1)
         self._tree = tree_of(boxes_around(self._vectors, each, each.astype(np.int32), threads))
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.fields.parts import Part
+from climens.regridding.sparse import Sparse
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.storage.chunks import Encoded, Encoder
@@ -93,6 +94,8 @@ def with_block_size(transfer: Transfer, job: Job) -> Transfer:
     single = (1,) * len(transfer.unit)
     unit = transfer.unit if transfer.bytes_for(transfer.unit) <= job.block_bytes else single
     count = min(job.block_bytes, _BLOCK_BYTES) // transfer.bytes_for(single)
+    if isinstance(transfer.weights, Sparse) and count == 1:  # its kernel takes slices in pairs
+        count = min(2, job.block_bytes // transfer.bytes_for(single))
     return replace(transfer, block=_extent(transfer.field.shape, unit, count))
 
 
