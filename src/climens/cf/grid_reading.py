@@ -16,7 +16,6 @@ from climens.cf.polygons import read_geometries
 from climens.cf.positions import (
     area_variable,
     arrays_grid,
-    axes_grid,
     find_position,
     is_named,
     is_position,
@@ -26,9 +25,9 @@ from climens.cf.positions import (
     read_bounds,
     read_degrees,
 )
-from climens.cf.sphere import lengths, unit_vectors
+from climens.cf.true_positions import farthest_apart, from_arrays, from_axes
 from climens.runtime.errors import InputError
-from climens.runtime.messages import notice, warning
+from climens.runtime.messages import warning
 from climens.storage.dataset import Array, Dataset, text_attribute
 from climens.storage.sources import Source
 
@@ -36,7 +35,6 @@ Reader: TypeAlias = "partial[Grid]"
 """Reads a grid when it is called. Equal functions and arguments mean the same grid."""
 
 _POSITIONS = ("latitude", "longitude")
-_BIPOLAR_FROM = 66.0  # degrees north, beyond which a tripolar grid leaves its nominal axes
 
 
 def read_grid(path: Source, dataset: Dataset, name: str, ignore: tuple[str, ...] = ()) -> Grid:
@@ -168,74 +166,13 @@ def _by_positions(
     dataset: Dataset, lat: Array, lon: Array, mapping: Array | None, dims: tuple[str, ...]
 ) -> Reader:
     if lat.ndim <= 1 and lon.ndim <= 1 and (lat.dims != lon.dims or not lat.ndim):
-        return partial(_from_axes, dataset, lat, lon, mapping)
+        return partial(from_axes, dataset, lat, lon, mapping)
     own = tuple(dim for dim in lat.dims if dim in dims)
     if len(own) > 2:  # joining members with xarray repeats the positions for each
         own = tuple(dim for dim in own if not is_member_dim(dataset, dim))
     if len(own) == 1:
         return partial(_points, dataset, lat, lon, own[0])
-    return partial(_from_arrays, dataset, lat, lon, mapping, own)
-
-
-def _from_arrays(
-    dataset: Dataset, lat: Array, lon: Array, mapping: Array | None, dims: tuple[str, ...]
-) -> Grid:
-    return arrays_grid(dataset, lat, lon, dims, projections.auxiliaries(dataset, mapping, dims))
-
-
-def _from_axes(dataset: Dataset, lat: Array, lon: Array, mapping: Array | None) -> Grid:
-    """The grid of two axes, unless the file shows that they are not true positions."""
-    dims = (*lat.dims, *lon.dims)
-    arrays = [v for v in dataset.variables.values() if v.ndim == 2 and set(v.dims) == set(dims)]
-    true_lat, true_lon = (
-        next((v for v in arrays if is_named(v, which) and is_position(v, which)), None)
-        for which in _POSITIONS
-    )
-    if true_lat is not None and true_lon is not None:
-        true = _from_arrays(dataset, true_lat, true_lon, mapping, dims)
-        axes = np.meshgrid(read_degrees(lat, lat), read_degrees(lon, lon), indexing="ij")
-        if _farthest(true, axes[0].ravel(), axes[1].ravel()) > 5 * SAME_PLACE:
-            return true
-    elif mapping is not None and len(dims) == 2 and _are_rotated(dataset, lat, mapping):
-        return projections.mapped_grid(dataset, mapping, lat, lon)
-    grid = axes_grid(dataset, lat, lon)
-    is_nominal = true_lat is None and "nominal" in text_attribute(lat, "long_name").lower()
-    if is_nominal and grid.positions()[0].max() > _BIPOLAR_FROM:
-        warning(
-            f"{dataset.source}: {lat.name} is called nominal, and is not the true latitude in the "
-            "Arctic of a tripolar grid. If this is one, add geolat and geolon from the model's "
-            "static file, or to regrid give that file as --source-grid"
-        )
-    return grid
-
-
-def _are_rotated(dataset: Dataset, lat: Array, mapping: Array) -> bool:
-    """Whether an axis that passes for latitude is that of the variable's rotated pole."""
-    if not projections.is_rotated(mapping):
-        return False
-    if text_attribute(lat, "standard_name") != "latitude":
-        notice(f"{dataset.source}: {lat.name} is a rotated latitude, as {mapping.name} shows")
-        return True
-    values = read_degrees(lat, lat)
-    is_untilted = float(mapping.attrs["grid_north_pole_latitude"]) == 90
-    # A rotated domain lies on its own equator, and a global grid needs no rotation.
-    if is_untilted or values.min() > 0 or values.max() < 0 or np.ptp(values) > 150:
-        warning(
-            f"{dataset.source}: {lat.name} is read as true latitude, as its standard name says, "
-            f"and the rotated pole in {mapping.name} as left over from an earlier grid"
-        )
-        return False
-    raise InputError(
-        f"{dataset.source}: {lat.name} is called true latitude, but {mapping.name} gives a rotated "
-        "pole. If the axes are rotated, set their standard names to grid_latitude and "
-        "grid_longitude; if not, delete the grid_mapping attribute"
-    )
-
-
-def _farthest(grid: Grid, lat: Any, lon: Any) -> float:
-    """About the most degrees by which a grid's centres lie from these."""
-    apart = lengths(unit_vectors(*grid.centres()) - unit_vectors(lat, lon))
-    return float(np.degrees(np.nan_to_num(apart).max()))
+    return partial(from_arrays, dataset, lat, lon, mapping, own)
 
 
 def _points(dataset: Dataset, lat: Array, lon: Array, dim: str) -> Grid:
@@ -319,7 +256,7 @@ def _given(dataset: Dataset, grid: Grid, dims: tuple[str, ...], own: "Reader | N
     stated = own() if own and own.func is not meshes.read_ugrid else None
     if stated is not None and stated.size == grid.size:
         width = math.degrees(math.sqrt(area_weights(grid).max())) if grid.has_cells else 0
-        if (apart := _farthest(grid, *stated.centres())) > width + 5 * SAME_PLACE:
+        if (apart := farthest_apart(grid, *stated.centres())) > width + 5 * SAME_PLACE:
             raise InputError(
                 f"{dataset.source}: its cells lie up to {apart:.3g} degrees from those of "
                 "--source-grid. Give the mesh that the data were made on"
