@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.builders import edit
 from support.planted import LAYOUTS, Layout, correlation, heights, read, signals
 
 from climens import indices
@@ -136,6 +137,9 @@ def test_rmm_turns_anticlockwise_as_convection_travels_east(layout, is_era5, tmp
         variables = {"rlut": (olr, "W m-2"), "ua": (winds, "m s-1")}
         levels = ("plev", [85000, 50000, 25000], "Pa")
     file = layout.write(tmp_path / "a.nc", variables, levels)
+    if is_era5:
+        with edit(file) as opened:  # as ecCodes names it, although it counts downward
+            opened["ttr"].standard_name = "toa_outgoing_longwave_flux"
     indices(file, output=tmp_path / "out.nc")
     found = read(tmp_path / "out.nc")
     assert np.isnan(found["rmm1"]).tolist() == (days < 120).tolist()

@@ -6,6 +6,7 @@ from support.builders import assert_holds, climate, day_edges, edit, field, mont
 from support.messages import warned
 
 from climens import InputError
+from climens.regridding.regrid import regrid
 from climens.scores.evaluate import evaluate
 
 X = climate(24)
@@ -157,3 +158,31 @@ def test_running_totals_are_refused_with_a_true_remedy(tmp_path, units):
             write(tmp_path / "run.nc", hours.reshape(land.shape).cumsum(0), times=times, **tp),
             units=units,
         )
+
+
+def test_running_totals_are_found_across_files_of_one_step(tmp_path):
+    totals, times = RAIN.cumsum(axis=0) / 24e3, day_edges(2000, 24, per_day=24)[:, 1]
+    paths = [
+        write(tmp_path / f"{k}.nc", totals[k : k + 1], times=times[k : k + 1], name="tp", units="m")
+        for k in range(14)
+    ]
+    with pytest.raises(InputError, match="from 00 UTC"):
+        field(*paths)
+    with warned() as said:
+        field(*paths[:3])
+    assert "wrong for ERA5-Land" in said[0]
+
+
+def test_a_lone_sum_does_not_show_its_period(tmp_path):
+    lone = {"name": "pr", "units": "mm", "attrs": SUM}
+    with pytest.raises(InputError, match="over what time"):
+        field(write(tmp_path / "a.nc", RAIN[:1] * 31, **lone))
+    assert_holds(field(write(tmp_path / "b.nc", RAIN[:1] * 31, bounds=True, **lone)), RAIN[:1])
+
+
+def test_regrid_joins_files_in_one_sign(tmp_path):
+    flux = {"name": "flux", "units": "W m-2"}
+    up = write(tmp_path / "flux_2000.nc", X[:12], attrs=UP, **flux)
+    down = write(tmp_path / "flux_2001.nc", -X[12:], 2001, attrs=DOWN, **flux)
+    regrid([up, down], grid=up, method="nearest", output=tmp_path / "out.nc")
+    assert_holds(field(tmp_path / "out.nc"), X)

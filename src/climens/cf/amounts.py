@@ -44,13 +44,18 @@ def amount_and_period(
         return None if is_stated or not is_total else _summed_rate(variable, units, step, option)
     if over_time[:1] == [("sum", " within days")] and not is_total:
         return units, "day"
-    if re.fullmatch(_ECMWF_NAMES, variable.name) and units not in ("mm", "kg m-2"):
+    if is_ecmwf_amount(variable, units):
         if step >= MONTH and _is_monthly_product(variable, file_attrs, is_total):
             return None if is_total else (units, "day")  # a sum of daily means is no total
         return (units, WHOLE_STEP) if is_total or step == HOUR else None
     if is_total or step == DAY or 0 < step <= HOUR or _is_called_total(variable, step):
         return units, WHOLE_STEP
     return None
+
+
+def is_ecmwf_amount(variable: Variable, units: str) -> bool:
+    """Whether it has ECMWF's name and units, whose period depends on the product."""
+    return bool(re.fullmatch(_ECMWF_NAMES, variable.name)) and units not in ("mm", "kg m-2")
 
 
 def _summed_rate(variable: Variable, units: str, step: int, option: str) -> tuple[str, str] | None:
@@ -90,18 +95,15 @@ def _is_monthly_product(variable: Variable, file_attrs: Mapping[str, Any], is_to
     return "grib_to_netcdf" in history and bool(re.search(r"\b(cdo|nc\w+|climens)[ .]", history))
 
 
-def refuse_unknown_period(
-    where: object, units: str, step: int, option: str, rate: str = MM_PER_DAY
-) -> None:
+def refuse_unknown_period(where: object, what: str, units: str, rate: str, option: str) -> None:
     """Refuse units that lack only a period to be those of `rate`."""
     if not conversion_as_water(f"({units}) day-1", rate):
         return
-    what = "precipitation" if step else "an amount"
     hint = ""
-    if step >= MONTH and units == "m":
+    if units == "m":
         hint = (
-            ". ERA5's monthly product is 'm/day', a monthly mean of its hourly values 'm/hour', "
-            "and their monthly sum 'm/month'"
+            ". ERA5's monthly product is in 'm/day'. A mean of its hourly values is in 'm/hour', "
+            "and their sum in 'm/day' or 'm/month'"
         )
     day, hour, month = (f"{units}/{period}" for period in ("day", "hour", "month"))
     raise InputError(

@@ -21,8 +21,9 @@ from climens.cf.spelling import spelled
 
 _DIFFERENCES = (
     r"anomal|\bssta\b|(\b|_)anom\b|difference|standard.(error|deviation)|\bspread\b|_spread\b"
-    r"|_change\b|\bchange (in|of)\b|\bchange$|\bminus\b"
+    r"|_change\b|\bchange (in|of)\b|\bchange$|\bminus\b|standardi[sz]ed|_bias\b"
 )
+_ANGLES = r"(deg(rees?)?|°)([ _]?(true|t|n|north|from north))?|rad(ians?)?"
 _COMPONENTS: dict[Component, str] = {
     "x": r"(.*_)?(x|grid_eastward)(_.*)?",
     "y": r"(.*_)?(y|grid_northward)(_.*)?",
@@ -104,11 +105,11 @@ def _row(labels: _Labels) -> Quantity:
 
 
 def _can_be_in(row: Quantity, units: str) -> bool:
-    """False only if the units are surely those of something else."""
+    """False if the units are surely those of something else. A direction needs those of one."""
+    if row.is_circular:  # to UDUNITS, an angle is a plain number
+        return bool(re.fullmatch(_ANGLES, units, re.IGNORECASE))
     if not row.units or not is_known(units):
         return True
-    if row.is_circular:  # to UDUNITS, an angle is a plain number
-        return units.lower().startswith(("deg", "rad"))
     forms = [units, f"({units}) s-1"] if row.accumulates else [units]
     if row.key == "zg":
         forms.append(f"({units}) m-1 s2")

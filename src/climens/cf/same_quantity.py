@@ -21,6 +21,11 @@ def are_same_quantity(one: Quantity, other: Quantity) -> bool:
     return (one.family or one.key) == (other.family or other.key)
 
 
+def are_opposed(one: Quantity, other: Quantity) -> bool:
+    """Whether one counts upward and the other downward."""
+    return {one.direction, other.direction} == {"up", "down"}
+
+
 def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: object) -> None:
     """Refuse quantities that are known to differ, and warn of those that seem to."""
     if one.is_difference != other.is_difference:
@@ -28,14 +33,14 @@ def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: 
         raise InputError(
             f"{anomaly} holds anomalies or differences, but {absolute} holds absolute values. "
             "Subtract a climatology of the same base period from those. If they are anomalies "
-            "already, say so after their units, as in --units 'K anomaly' or --obs-units"
+            "already, say so with --units or --obs-units, as in 'K anomaly'"
         )
     if not are_same_quantity(one, other):
         remedy = _CHOOSE
         if extreme := next((q.key for q in (one, other) if q.key in _EXTREMES), None):
             remedy += (
-                f". If both are the daily {extreme[3:]}imum, say so after the units, as in "
-                f"--obs-units 'K {extreme[3:]}imum' or --units"
+                f". If both are the daily {extreme[3:]}imum, say so with --units or "
+                f"--obs-units, as in 'K {extreme[3:]}imum'"
             )
         raise InputError(
             f"{where} is {one.description}, but {whose} is {other.description}. {remedy}"

@@ -10,7 +10,7 @@ from climens.cf.amounts import WHOLE_STEP, amount_and_period, refuse_unknown_per
 from climens.cf.conversion import conversion, conversion_as_water
 from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
 from climens.cf.recognition import directed, recognise
-from climens.cf.same_quantity import require_same_quantity
+from climens.cf.same_quantity import are_opposed, require_same_quantity
 from climens.cf.spelling import spelled
 from climens.cf.timeline import DAY, MONTH
 from climens.cf.variables import Variable
@@ -133,7 +133,7 @@ def understand(
     elif text and quantity.accumulates:
         units = _as_rate(units, variable, step, file_attrs or {}, is_stated=bool(words))
         if quantity.is_precipitation and needs_units and units.kind == "other":
-            refuse_unknown_period(variable, text, step, option)
+            refuse_unknown_period(variable, quantity.description, text, MM_PER_DAY, option)
     return _with_limits(units, variable, step)
 
 
@@ -189,7 +189,7 @@ def in_terms_of(units: Units, reference: Units, where: object, other: object) ->
     scale, offset = _working_conversion(units, reference, where, other)
     quantity = units.quantity
     require_same_quantity(quantity, reference.quantity, where, other)
-    if {quantity.direction, reference.quantity.direction} == {"up", "down"}:
+    if are_opposed(quantity, reference.quantity):
         scale, quantity = -scale, directed(quantity, reference.quantity.direction)
     elif units.working == reference.working:
         return units
@@ -222,7 +222,9 @@ def _working_conversion(
         return found
     for named, one, known in ((where, units, reference), (other, reference, units)):
         if one.quantity.accumulates and known.quantity.accumulates:
-            refuse_unknown_period(named, one.working, 0, one.option, known.working)
+            refuse_unknown_period(
+                named, one.quantity.description, one.working, known.working, one.option
+            )
     raise InputError(
         f"{where} is in {units.original!r}, which cannot be converted to the "
         f"{reference.original!r} of {other}. Choose matching variables with --var and "

@@ -70,7 +70,7 @@ def _show(found: "Inspection") -> None:
         if finding.message:
             print(f"{finding.kind}: {printable(finding.message)}")
     if not found.problems:
-        print("no problem found")
+        print("no problem found" + (", but check the warnings" if found.warnings else ""))
 
 
 def _show_block(title: object, lines: list[tuple[str, object]]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.conversion import conversion_as_water
+from climens.cf.same_quantity import are_opposed, require_same_quantity
 from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH, Timeline
 from climens.fields.contents import Contents, Copy
@@ -115,10 +116,14 @@ def _conversion(have: dict[str, Any], want: dict[str, Any], what: object) -> tup
 
 
 def _joined_field(name: str, pieces: Sequence[tuple[Contents, slice]]) -> list[Part]:
-    attrs, joined = pieces[0][0].fields[name][0].variable.attrs, []
+    first, joined = pieces[0][0].fields[name][0].variable, []
     for contents, steps in pieces:
         (piece,) = contents.fields[name]
-        scale, offset = _conversion(piece.variable.attrs, attrs, piece.variable)
+        scale, offset = _conversion(piece.variable.attrs, first.attrs, piece.variable)
+        quantity, wanted = piece.variable.quantity, first.quantity
+        require_same_quantity(quantity, wanted, piece.variable, first)
+        scale *= -1 if are_opposed(quantity, wanted) else 1
+        offset *= not wanted.is_difference
         units = replace(piece.units, scale=scale, offset=offset)
         joined.append(
             replace(piece, kept=piece.kept | {str(contents.time_dim): steps}, units=units)

@@ -9,7 +9,7 @@ from climens.cf.calendars import step_days
 from climens.cf.grids import match
 from climens.cf.steps import step_keys, step_length
 from climens.cf.timeline import MONTH, YEAR, Keys, Period, Timeline
-from climens.cf.units import in_terms_of, understand
+from climens.cf.units import understand
 from climens.fields.accumulation import refuse_running_totals
 from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field, StoredSteps
@@ -27,12 +27,20 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
     line = stored.timeline
     if all(part.stamps.bounds is None for part in parts):
         _question_stamps(np.concatenate([part.stamps.instants for part in parts]), line, name)
-    if reading.needs_units or reading.units or parts[0].variable.quantity.is_precipitation:
-        refuse_running_totals(parts[0], line.step)
-    parts = [with_units(part, line.span, reading) for part in parts]
-    parts = [_conformed(part, parts[0]) for part in parts]
-    ranges = np.arange(len(stored.timeline))[:, None] + np.array([0, 1])
-    return Field(name, model, parts[0].grid, stored.timeline, tuple(parts), stored, ranges)
+    parts = [on_cells_of(part, parts[0]) for part in parts]
+    ranges = np.arange(len(line))[:, None] + np.array([0, 1])
+    field = Field(name, model, parts[0].grid, line, tuple(parts), stored, ranges)
+    refuse_running_totals(field)
+    span = line.span if _shows_step(parts) else 0
+    parts = [with_units(part, span, reading) for part in parts]
+    return replace(field, parts=tuple(parts)).in_units(parts[0].units, parts[0].variable)
+
+
+def _shows_step(parts: Sequence[Part]) -> bool:
+    """A lone stamp is taken for a month, but that is too unsure to divide a sum by."""
+    stamps, methods = parts[0].stamps, str(parts[0].variable.attrs.get("cell_methods"))
+    is_lone = len(parts) == 1 and stamps.instants.size == 1 and stamps.bounds is None
+    return not (is_lone and "time: sum" in methods)
 
 
 def with_units(part: Part, span: int, reading: Reading) -> Part:
@@ -49,9 +57,10 @@ def _refuse_unusable(parts: Sequence[Part], reading: Reading) -> None:
     for years, variable in periods.items():
         if years is not None and (not reading.climatologies or len(periods) > 1):
             averaged = "many years" if years == Period() else years
+            remedy = "Pass one climatology" if reading.climatologies else "Pass a series of years"
             raise InputError(
-                f"{variable} is a climatology, the mean year of {averaged}; expected a series of "
-                "years, or only files of that one climatology for `climens evaluate`"
+                f"{variable} is a climatology, the mean year of {averaged}, and cannot stand for "
+                f"the year on its stamps. {remedy}"
             )
     if parts[0].variable.quantity.is_circular and not reading.directions:
         raise InputError(
@@ -93,11 +102,6 @@ def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
                 f"{name} has one stamp a year, in month {int(month) + 1}, and is read as means of "
                 "calendar years. If it holds one month or season, give it time bounds"
             )
-
-
-def _conformed(part: Part, first: Part) -> Part:
-    part = replace(part, units=in_terms_of(part.units, first.units, part.variable, first.variable))
-    return on_cells_of(part, first)
 
 
 def on_cells_of(part: Part, first: Part) -> Part:

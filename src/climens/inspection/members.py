@@ -12,7 +12,6 @@ import numpy as np
 
 from climens.cf.steps import step_length
 from climens.cf.variables import Variable
-from climens.fields.accumulation import refuse_running_totals
 from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.joining import join, with_units
@@ -93,10 +92,11 @@ def report_members(
         extents: dict[Variable, Extent | None] = {}
         runs = []
         for name, run in by_member(same):
+            step = step_length([part.stamps for part in run])
             for part in run:
                 if part.variable not in extents:
                     sample = None if deep else samples[part.variable.token]
-                    extents[part.variable] = _checked(part, own_reading, sample, job, found)
+                    extents[part.variable] = _checked(part, step, own_reading, sample, job, found)
             has_units = all(extents[part.variable] is not None for part in run)
             for scenario, branch in by_scenario(run).items():
                 # Joining with no units at all still finds what is wrong with time and grids.
@@ -112,12 +112,15 @@ def report_members(
 
 
 def _checked(
-    part: Part, reading: Reading, sample: tuple[float, float] | None, job: Job, found: Inspection
+    part: Part,
+    step: int,
+    reading: Reading,
+    sample: tuple[float, float] | None,
+    job: Job,
+    found: Inspection,
 ) -> Extent | None:
     """Check the extremes of a `sample`, or else all values. None if the file is refused."""
     with found.attempt():
-        step = step_length([part.stamps])
-        refuse_running_totals(part, step)
         units = replace(with_units(part, step, reading).units, scale=1.0, offset=0.0)
         if sample is None:
             return check_all(part.variable, units, job)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from climens.runtime.errors import InputError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, warning
 from climens.tables.dates import looks_like_date, month_number
 from climens.tables.numbers import is_blank, looks_like_number
 
@@ -76,7 +76,7 @@ def find_table(lines: Sequence[str], source: str) -> TextTable:
     if not rows:
         raise _no_table(source)
     if inside := [number for number in skipped if number < numbers[-1]]:
-        notice(f"{source}: passed over lines that are not rows of data: {listing(inside)}")
+        warning(f"{source}: passed over lines that are not rows of data: {listing(inside)}")
     return TextTable(header, list(zip(*rows, strict=True)), numbers, delimiter)
 
 
