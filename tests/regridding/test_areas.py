@@ -128,6 +128,7 @@ def test_areas_outside_and_partly_outside(tmp_path, caplog):
         ('{"type": "Point", "coordinates": [1, 2]}', "only points"),
         ('{"type": "Polygon", "coordinates": [[[0, 0], [5e5, 0], [0, 9e5]]]}', "not places"),
         ('{"type": "Polygon", "coordinates": [[[0, 0], [1, 1], [2, 2]]]}', "encloses nothing"),
+        ('{"type": "polygon", "coordinates": [[[0, 0], [1, 0], [0, 1]]]}', "no type of geometry"),
         ("PK\x03\x04", "cannot be read"),
     ],
 )

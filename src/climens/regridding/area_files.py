@@ -17,6 +17,7 @@ from climens.runtime.messages import listing, notice, warning
 
 _SIGNATURES = {b"\x00\x00\x27\x0a": "shapefile", b"PK\x03\x04": "zip", b"SQLite format 3": "gpkg"}
 _FORMATS = "GeoJSON, a shapefile or its zip, or a GeoPackage"
+_NOT_AREAS = ("Point", "MultiPoint", "LineString", "MultiLineString")
 _SHAPE = object()  # a key that no file can have
 _LONGITUDE_LATITUDE = ("CRS84", ":4326")
 
@@ -101,6 +102,8 @@ def _with_shape(node: dict[Any, Any]) -> dict[Any, Any]:
         rings = ([shapely.linearrings(np.array(ring, float)) for ring in part] for part in parts)
         polygons = [shapely.Polygon(part[0], part[1:]) for part in rings if part]
         node[_SHAPE] = shapely.MultiPolygon(polygons)
+    elif isinstance(node.get("coordinates"), list) and kind and kind not in _NOT_AREAS:
+        raise ValueError(f"{kind!r} is no type of geometry")
     elif kind == "GeometryCollection" and "geometries" in node:
         shapes = [part[_SHAPE] for part in node["geometries"] if _SHAPE in part]
         node[_SHAPE] = shapely.multipolygons(shapely.get_parts(shapes)) if shapes else None

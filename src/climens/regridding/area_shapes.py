@@ -38,7 +38,7 @@ def on_the_globe(shapes: Shapes, crs: str | None, names: Sequence[str], path: Pa
         shapes[k] = _across_date_line(shapes[k], is_projected, f"{path}: {names[k]}")
     is_invalid = ~shapely.is_valid(shapes)
     shapes[is_invalid] = _mended(shapes[is_invalid])
-    for k in np.flatnonzero((west < -180) | (east > 180) | (south < -90) | (north > 90)):
+    for k in np.flatnonzero((west < -180) | (east > 180) | (south < -90) | (north > 90)).tolist():
         shapes[k] = _wrapped(shapes[k])
     if flat := [names[k] for k in np.flatnonzero(shapely.area(shapes) == 0).tolist()]:
         raise InputError(f"{path}: the outline of {listing(flat)} encloses nothing. Redraw it")
