@@ -56,3 +56,12 @@ def test_scores_are_a_dataset_that_answers_for_its_report():
     assert scores.value("bias") == scores.records()[0]["value"] == scores.bias.item()
     assert not hasattr(scores.isel(prediction=0), "records")
     assert climens.inspect(OBSERVED).kind.item() == "member"
+
+
+def test_messages_and_errors_name_no_scratch_file(caplog):
+    good = xr.load_dataset(OBSERVED).isel(time=[0])
+    good["zonal"] = good.tos.mean("lon")
+    with pytest.raises(climens.InputError, match="1 of 2 data sets failed") as caught:
+        climens.regrid({"good": good, "bad": xr.Dataset({"x": ("n", [1.0])})}, grid=10)
+    assert "left out zonal" in caplog.text
+    assert ".climens-" not in caplog.text + str(caught.value)

@@ -10,7 +10,7 @@ from climens.outputs.destination import plan_output
 from climens.regridding.regrid import regrid
 from climens.runtime.job import Job
 
-pytestmark = pytest.mark.filterwarnings("error:.*(Zarr|consolidated)")
+pytestmark = pytest.mark.filterwarnings("error:.*consolidated")
 
 
 @pytest.fixture

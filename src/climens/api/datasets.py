@@ -9,6 +9,7 @@ import xarray as xr
 
 from climens.api.functions import call_command
 from climens.runtime.errors import ClimensError
+from climens.runtime.messages import without_scratch
 from climens.runtime.workspace import private_directory
 
 
@@ -44,7 +45,7 @@ def in_memory(name: str, arguments: dict[str, Any], has_output: bool) -> Any:
         try:
             report = call_command(name, **arguments | {"output": output, "zarr_format": None})
         except ClimensError as error:
-            error.args = (str(error).replace(str(output), "the result"),)
+            error.args = (without_scratch(str(error)),)
             raise
         found = {path.stem: _load(path) for path in sorted(folder.iterdir())}
     if one_each or len(found) > 1:
@@ -62,6 +63,6 @@ def _with_report(dataset: xr.Dataset, report: object) -> Result:
 def _load(path: Path) -> xr.Dataset:
     dates = xr.coders.CFDatetimeCoder(time_unit="s")  # nanoseconds end in 2262
     dataset = xr.load_dataset(path, engine="netcdf4", decode_times=dates, decode_timedelta=False)
-    for holder in (dataset, *dataset.variables.values()):
-        holder.encoding.pop("source", None)
+    for encoding in (dataset.encoding, *(one.encoding for one in dataset.variables.values())):
+        encoding.pop("source", None)
     return dataset

@@ -71,7 +71,8 @@ class Destination:
             raise UsageError(f"--zarr-format is given, but {self.path} does not end in .zarr")
         kept = {k: v for k, v in (inherited or {}).items() if not _is_of_old_file(k)}
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        attrs = {"title": title, **kept, "Conventions": "CF-1.11, ACDD-1.3", **self.provenance}
+        attrs: dict[str, Any] = {"title": title, **kept, "Conventions": "CF-1.11, ACDD-1.3"}
+        attrs |= self.provenance
         attrs["history"] = f"{now}: {self.history}\n{attrs.get('history', '')}".strip()
         attrs |= {"date_created": now, "climens_kind": kind, "climens_format": FORMATS[kind]}
         current_log().check()

@@ -6,6 +6,7 @@ that those of the form `SUBJECT: TEXT` that share their text are given once.
 """
 
 import logging
+import re
 import sys
 import time
 import warnings
@@ -41,7 +42,7 @@ class Log:
 
     def add(self, message: Message) -> None:
         """Keep a message, unless it is here already."""
-        message = message._replace(output=self.output)
+        message = message._replace(text=without_scratch(message.text), output=self.output)
         if message.is_warning and message not in self.messages:
             self._warnings.append(message)
         self.messages[message] = None
@@ -122,7 +123,7 @@ def captured() -> Iterator[Iterable[Message]]:
 def about(output: str) -> Iterator[None]:
     """Tie the messages that are given inside to one of a command's outputs."""
     log = current_log()
-    log.output = output
+    log.output = without_scratch(output)
     try:
         yield
     finally:
@@ -179,6 +180,11 @@ def _give(message: Message) -> None:
     while frame.f_back and frame.f_globals["__name__"].startswith(("climens.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message.text, ClimensWarning, stacklevel=level)
+
+
+def without_scratch(text: str) -> str:
+    """Cut scratch files down to their names, since they are gone when the text is read."""
+    return re.sub(r"\S*/\.climens-[^/\s]+/", "", text)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

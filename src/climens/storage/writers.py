@@ -1,5 +1,6 @@
 """What a format must do to be written, and which format an output's name asks for."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -32,6 +33,13 @@ class Writer(Protocol):
         """Leave all that was given readable. Any other method may still be called."""
 
 
+WRITERS: dict[str, Callable[[Path, int, int], Writer]] = {
+    ".nc": lambda path, level, _: NetCDFWriter(path, level),
+    zarr_writer.SUFFIX: zarr_writer.ZarrWriter,
+}
+"""By an output's suffix. Each is given a path, a deflate level and `--zarr-format`."""
+
+
 def is_zarr(path: Path) -> bool:
     """Whether an output's name asks for Zarr."""
     return path.suffix.lower() == zarr_writer.SUFFIX
@@ -39,6 +47,4 @@ def is_zarr(path: Path) -> bool:
 
 def open_writer(draft: Path, final: Path, level: int, zarr_format: int) -> Writer:
     """Start a new data set at `draft`, in the format that the name `final` asks for."""
-    if is_zarr(final):
-        return zarr_writer.ZarrWriter(draft, level, zarr_format)
-    return NetCDFWriter(draft, level)
+    return WRITERS.get(final.suffix.lower(), WRITERS[".nc"])(draft, level, zarr_format)

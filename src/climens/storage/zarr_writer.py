@@ -62,6 +62,7 @@ class ZarrWriter:
             level = self._level if values.size > 1000 and not is_text else 0
             self._add(name, _Array(dims, values.shape, chunk, dtype, fill, level))
         array = self._arrays[name]
+        content: Any
         if is_text:
             texts = [str(text).encode() for text in values.ravel()]
             lengths_and_texts = (struct.pack("<I", len(text)) + text for text in texts)
