@@ -62,8 +62,9 @@ def test_blocks_do_not_change_the_spread(to, tmp_path, monkeypatch):
 
 
 def test_rain_keeps_one_distribution_in_all_its_variables(to, tmp_path):
-    output = to(projection(tmp_path / "p.nc", 7, 1.0, RAIN), **COARSER)
+    output = to(projection(tmp_path / "p.nc", 7, 1.0, RAIN), "2", region="0,12,0,6")
     mean, sd = (read(output, name).astype("f4") for name in ("tas", "tas_sd"))
+    assert np.isnan(sd[..., -1]).all() and (sd[..., :-1] > 0).all()
     location, scale = Distribution(RAIN, 0).parameters(mean, sd)
     assert_allclose([read(output, "tas_location"), read(output, "tas_scale")], [location, scale])
     expected = [np.maximum(location + z * scale, 0) ** 2 for z in (-1.644854, 1.644854)]

@@ -107,7 +107,7 @@ class Distribution:
         above, below = mean - np.float32(self.lower), np.float32(self.upper) - mean
         if math.isfinite(self.upper - self.lower):
             return mean, np.minimum(sd, np.sqrt(MOST_SHARE * above * below))
-        return mean, np.where(np.minimum(above, below) > 0, sd, np.float32(0))
+        return mean, np.where(np.minimum(above, below) <= 0, np.float32(0), sd)
 
 
 GAUSSIAN = Distribution()

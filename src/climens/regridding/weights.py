@@ -84,16 +84,25 @@ def making_bytes(source: Grid, target: Grid, method: str) -> int:
     if source.is_separable and target.is_separable and method != "nearest":
         return 0
     if method != "conservative":
-        searched = (
-            0 if source.is_separable else 130 if source.has_rows else 150 + 30 * _corners(source)
+        return (
+            held
+            + _search_bytes(source, method)
+            + (90 if method == "nearest" else 170) * target.size
         )
-        return held + searched * source.size + (90 if method == "nearest" else 170) * target.size
     # Two grids of square cells cut each other into this many pieces, which are held twice.
     links = int((source.size**0.5 + target.size**0.5) ** 2)
     smaller = min(source, target, key=lambda grid: grid.size)
     is_clipped = not (source.is_separable or target.is_separable)
     tree = (80 + 28 * _corners(smaller)) * smaller.size if is_clipped else 0
     return held + tree + 28 * links + 30 * target.size + 10 * source.size
+
+
+def _search_bytes(source: Grid, method: str) -> int:
+    """Of the tree in which target points are looked up."""
+    if source.is_separable:
+        return 0
+    needs_dual_mesh = method == "bilinear" and not source.has_rows
+    return (80 + 25 * _corners(source) if needs_dual_mesh else 110) * source.size
 
 
 def _corners(grid: Grid) -> int:
