@@ -166,8 +166,9 @@ def test_cells_that_share_no_corners_are_interpolated():
 
 
 @pytest.mark.parametrize("method", ["bilinear", "nearest"])
-def test_nothing_is_interpolated_across_dropped_rows(method):
-    lat, lon = np.meshgrid(np.r_[0.0:10, 30:40], np.r_[0.0:20], indexing="ij")
+@pytest.mark.parametrize("dropped", [1, 20])
+def test_nothing_is_interpolated_across_dropped_rows(method, dropped):
+    lat, lon = np.meshgrid(np.r_[0.0:10, 10 + dropped : 40], np.r_[0.0:20], indexing="ij")
     whole = [
         np.stack([a + d for d in offsets], -1)
         for a, offsets in ((lat, [-0.5, -0.5, 0.5, 0.5]), (lon, [-0.5, 0.5, 0.5, -0.5]))
@@ -175,7 +176,7 @@ def test_nothing_is_interpolated_across_dropped_rows(method):
     source = Grid("curvilinear", ("y", "x"), lat.shape, lat, lon, *whole)
     target = axes(np.r_[0.2:39:2], [5.3, 8.1])
     is_filled = make_weights(source, target, method).sums().reshape(target.shape) > 0
-    assert_array_equal(is_filled[:, 0], (target.lat < 10) | (target.lat > 30))
+    assert_array_equal(is_filled[:, 0], (target.lat < 10) | (target.lat > 10 + dropped))
 
 
 @pytest.mark.parametrize("make", GLOBES)

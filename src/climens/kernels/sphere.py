@@ -142,3 +142,20 @@ def polygon_area(vectors: Floats, start: int, stop: int) -> float:
     for k in range(start + 1, stop - 1):
         area += triangle_area(at(vectors, start), at(vectors, k), at(vectors, k + 1))
     return area
+
+
+@kernel
+def squared_steps(
+    vectors: Floats, cells: NDArray[np.int32]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The squared chords from each of `cells`, 2-D, to the next column and to the next row."""
+    rows, columns = cells.shape
+    along, up = np.empty((rows, columns - 1), np.float32), np.empty((rows - 1, columns), np.float32)
+    for j in range(rows):
+        for i in range(columns):
+            here = at(vectors, cells[j, i])
+            if i + 1 < columns:
+                along[j, i] = squared_chord(here, at(vectors, cells[j, i + 1]))
+            if j + 1 < rows:
+                up[j, i] = squared_chord(here, at(vectors, cells[j + 1, i]))
+    return along, up

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.curvilinear import JUMP
 from climens.cf.geometry import originals
 from climens.cf.grids import SAME_PLACE, Cells, Degrees, Grid
 from climens.cf.sphere import to_degrees
-from climens.kernels.box_tree import Boxes
 from climens.kernels.interpolation import around_nodes, in_polygons, in_triangles
-from climens.kernels.sphere import Floats
+from climens.kernels.sphere import Floats, squared_steps
 from climens.regridding.nearest import nearest_inside
 from climens.regridding.search import (
     CellSearch,
@@ -21,7 +21,6 @@ from climens.regridding.search import (
 )
 from climens.regridding.sparse import Sparse, picking, stacked
 
-_JUMP = 5  # times the size of its neighbours
 _NEIGHBOURS = 8
 _NODES_IN_A_DEGREE = 100_000  # corners about a metre apart are one node
 _NEGLIGIBLE = 1e-9
@@ -59,7 +58,8 @@ def is_closed(grid: Grid) -> bool:
     """Whether the last column of a curvilinear grid lies beside its first."""
     if not grid.has_rows or grid.row < 4:
         return False
-    first, second, last = (vectors_of(*(a[:, k] for a in grid.positions())) for k in (0, 1, -1))
+    lat, lon = grid.positions()
+    first, second, last = (vectors_of(lat[:, k], lon[:, k]) for k in (0, 1, -1))
     gap, step = (np.linalg.norm(other - first, axis=1) for other in (last, second))
     known = np.isfinite(gap + step)
     return bool(known.any() and (gap[known] <= 1.5 * step[known]).mean() > 0.8)
@@ -75,7 +75,7 @@ def _quadrilaterals(source: Grid, centres: Floats, threads: int) -> tuple[Polygo
     vertices = quadrilaterals.ravel()
     starts = np.arange(0, vertices.size + 1, 4)
     boxes = boxes_around(centres, starts, vertices, threads)
-    is_sound = _are_sound(boxes.reshape(*quadrilaterals.shape[:2], 6))
+    is_sound = _are_sound(centres, cells)
     boxes[~is_sound.ravel()] = np.nan
     is_inner = is_sound
     for margin in (1, 0, 1):  # to the cells between those, and then one cell further in
@@ -85,13 +85,18 @@ def _quadrilaterals(source: Grid, centres: Floats, threads: int) -> tuple[Polygo
     return PolygonTree(centres, starts, vertices, boxes, tree_of(boxes)), rim
 
 
-def _are_sound(boxes: Boxes) -> NDArray[np.bool_]:
-    """Which quadrilaterals are defined, and do not leap across a gap or between two tiles."""
-    sizes = sum(boxes[..., axis + 3] - boxes[..., axis] for axis in range(3))
-    allowed = _JUMP * np.pad(sizes, 1, constant_values=np.nan)
-    leaps = sizes > np.fmax(allowed[:-2, 1:-1], allowed[2:, 1:-1])
-    leaps |= sizes > np.fmax(allowed[1:-1, :-2], allowed[1:-1, 2:])
-    return np.isfinite(sizes) & ~leaps
+def _are_sound(centres: Floats, cells: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Which quadrilaterals are defined, and do not leap across dropped rows or between tiles."""
+    along, up = squared_steps(centres, cells)
+
+    def are_usual(steps: NDArray[np.float32]) -> NDArray[np.bool_]:
+        """Of the two sides of each quadrilateral that run along the first axis."""
+        beside = np.pad(steps, ((1, 1), (0, 0)), constant_values=np.nan)
+        usual = np.fmax(beside[:-2], beside[2:])
+        is_usual = np.isfinite(steps) & ~((steps > JUMP**2 * usual) & (usual > 0))
+        return is_usual[:, :-1] & is_usual[:, 1:]
+
+    return are_usual(up) & are_usual(along.T).T
 
 
 def _dual_mesh(source: Grid, centres: Floats, threads: int) -> PolygonTree:

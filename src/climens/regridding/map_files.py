@@ -16,6 +16,7 @@ from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.storage.dataset import Dataset, read_numbers, text_attribute
 from climens.storage.files import open_file
+from climens.storage.sources import Source
 
 TITLE = "Weights from climens, in the layout of the ESMF Offline Regridding Weight Generator"
 """NCO tells the layout of a map by its title."""
@@ -75,7 +76,8 @@ def read_map(path: Path, job: Job) -> MapFile:
                 f"{path} lacks {', '.join(absent)}; expected a SCRIP or ESMF map file with the "
                 "coordinates of both grids. Name a file that does not exist yet, and it is made"
             )
-        matrix, source_cells, target_cells, fraction, mask = map(dataset.variables.get, names)
+        matrix, source_cells, target_cells = (dataset[name] for name in names[:3])
+        fraction, mask = map(dataset.variables.get, names[3:])
         title = text_attribute(dataset, "ESMF_regrid_method") or text_attribute(
             dataset, "map_method"
         )
@@ -98,22 +100,21 @@ def read_map(path: Path, job: Job) -> MapFile:
         method = next(
             (m for word, m in _METHODS.items() if word in title.lower()), title or "unknown"
         )
-        has_areas = (
-            method == "conservative" and fraction is not None and fraction.size == target.size
-        )
-        coverage = np.nan_to_num(read_numbers(fraction)).ravel() if has_areas else None
+        coverage = None
+        if method == "conservative" and fraction is not None and fraction.size == target.size:
+            coverage = np.nan_to_num(read_numbers(fraction)).ravel()
         masked = 0 if mask is None else int((mask[...] == 0).sum())
         return MapFile(path, source, target, method, links[0], links[1], weights, coverage, masked)
 
 
-def scrip_grid(path: Path, dataset: Dataset) -> Grid | None:
+def scrip_grid(path: Source, dataset: Dataset) -> Grid | None:
     """The grid of a SCRIP grid file; None for any other file."""
     names = [name.format("") for name in _SCRIP_GRID]
     is_scrip = all(name in dataset.variables for name in names[:2])
     return flat_grid(path, dataset, names, "grid_dims") if is_scrip else None
 
 
-def flat_grid(path: Path, dataset: Dataset, names: list[str], dims: str) -> Grid:
+def flat_grid(path: Source, dataset: Dataset, names: list[str], dims: str) -> Grid:
     """A grid stored cell by cell: `names` are its latitudes, longitudes and their corners."""
     size = dataset[names[0]].size
     check_size((size,), path)

@@ -11,7 +11,7 @@ from climens.regridding.sparse import Sparse, from_entries
 from climens.regridding.weights import Weights, weighting
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
-from climens.runtime.messages import notice
+from climens.runtime.messages import warning
 
 
 def _matched(grid: Grid, stored: Grid) -> Cells | None:
@@ -31,7 +31,10 @@ def stored_method(stored: MapFile, method: str | None) -> str:
             "Leave out --method, or name a map that does not exist yet"
         )
     if stored.masked:
-        notice(f"{stored.path} masks {stored.masked:,} source cells; they count as missing")
+        warning(
+            f"the map {stored.path} leaves out {stored.masked:,} source cells, which count as "
+            "missing in every slice. If the data have values there, let climens make the map"
+        )
     return method or stored.method
 
 

@@ -58,7 +58,8 @@ def nearest_inside(
     source: Grid, search: CellSearch, lat: Degrees, lon: Degrees, threads: int
 ) -> Cells:
     """The closest of the cells that `search` has; -1 for a point that lies in none of them."""
-    found, distance = (column[:, 0] for column in search.nearest(lat, lon))
+    closest, distances = search.nearest(lat, lon)
+    found, distance = closest[:, 0], distances[:, 0]
     if not source.has_cells:
         return np.where(distance <= _neighbourhood(search, *source.centres(found)), found, -1)
     inside, widest = _holding(source, found, lat, lon, threads)

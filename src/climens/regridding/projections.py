@@ -117,7 +117,8 @@ def with_true_spread(
             "larger area is narrower. Get that from `climens change --areas`"
         )
     spreads = [name for name in mixed if name.endswith(_SPREADS)]
-    probabilities = contents.copies["quantile"].values if "quantile" in contents.copies else []
+    quantiles = contents.copies.get("quantile")
+    probabilities = np.ravel(quantiles.values if quantiles else [])
     transfers, sampled = dict(transfers), []
     with ExitStack() as stack:
         for name in sorted({spread.rpartition("_")[0] for spread in spreads} & transfers.keys()):
@@ -125,9 +126,7 @@ def with_true_spread(
             for suffix in _SPREADS:
                 if pieces and (spread := name + suffix) in spreads:
                     transfers[spread] = [
-                        replace(
-                            transfer, derive=partial(piece.field, suffix, np.ravel(probabilities))
-                        )
+                        replace(transfer, derive=partial(piece.field, suffix, probabilities))
                         for transfer, piece in zip(transfers[spread], pieces, strict=True)
                     ]
                     sampled += [spread] if f"{name}_sample" in transfers else []
