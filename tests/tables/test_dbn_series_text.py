@@ -164,6 +164,9 @@ def test_the_enso_tables_of_cpc():
     (found,) = parse("\n".join([" SEAS  YR   TOTAL   ANOM", *oni]))
     assert (found.name, str(found.timeline)) == ("ao", "1990-01:1992-12")
     np.testing.assert_array_equal(found.values, VALUES[:, 0])
+    commas = "\n".join(",".join(line.split()) for line in ["SEAS YR TOTAL ANOM", *oni])
+    (found,) = parse(commas.replace("-", "\N{MINUS SIGN}"))
+    np.testing.assert_array_equal(found.values, VALUES[:, 0])
     (found,) = parse("\n".join(["SEAS YR TOTAL ANOM", *oni[::3]]))
     assert (found.timeline.frequency, str(found.timeline)) == ("seasonal", "1990-01:1992-10")
     nino = [f"{d.year} {d.month} {25 + a:.3f} {a} {28 + b:.3f} {b}" for d, a, b in rows]

@@ -27,8 +27,9 @@ _LEVEL_TOLERANCE, _NUMBER_TOLERANCE = 1e-3, 1e-7
 def coordinate(dataset: Dataset, dim: str) -> Any:
     """The variable named after a dimension, if it has that dimension's length."""
     variable = dataset.variables.get(dim)
-    fits = variable is not None and variable.shape[:1] == (dataset.sizes[dim],)
-    return variable if fits and (variable.ndim == 1 or is_text(variable)) else None
+    if variable is None or variable.shape[:1] != (dataset.sizes[dim],):
+        return None
+    return variable if variable.ndim == 1 or is_text(variable) else None
 
 
 def bounds_of(dataset: Dataset, variable: Any) -> Any:
@@ -40,7 +41,7 @@ def bounds_of(dataset: Dataset, variable: Any) -> Any:
 def find_time(dataset: Dataset, name: str) -> tuple[str | None, Any]:
     """A variable's time dimension and time coordinate. One step may have only the coordinate."""
     dims = dataset[name].dims
-    candidates = [(dim, coordinate(dataset, dim)) for dim in dims]
+    candidates: list[tuple[str | None, Any]] = [(dim, coordinate(dataset, dim)) for dim in dims]
     for other in [*text_attribute(dataset[name], "coordinates").split(), *_TIME_NAMES]:
         variable = dataset.variables.get(other)
         if variable is not None and variable.ndim <= 1 and set(variable.dims) <= set(dims):

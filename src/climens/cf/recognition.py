@@ -23,6 +23,7 @@ _DIFFERENCES = (
     r"anomal|\bssta\b|(\b|_)anom\b|difference|standard.(error|deviation)|\bspread\b|_spread\b"
     r"|_change\b|\bchange (in|of)\b|\bchange$|\bminus\b|standardi[sz]ed|_bias\b"
 )
+_TEXT_ATTRIBUTES = ("standard_name", "long_name", "cell_methods", "positive", "units_metadata")
 _ANGLES = r"(deg(rees?)?|°)([ _]?(true|t|n|north|from north))?|rad(ians?)?"
 _COMPONENTS: dict[Component, str] = {
     "x": r"(.*_)?(x|grid_eastward)(_.*)?",
@@ -51,11 +52,11 @@ class _Labels(NamedTuple):
 
 def recognise(name: str, attrs: Mapping[str, Any]) -> Quantity:
     """What a variable measures: its row of the table, adapted to what its attributes add."""
-    texts = (str(attrs.get(key) or "").strip().lower() for key in _Labels._fields[2:-1])
+    texts = {key: str(attrs.get(key, "")).strip().lower() for key in _TEXT_ATTRIBUTES}
     units = spelled(str(attrs.get("units", "")))
     is_measured = units not in ("", "1") or "scale_factor" in attrs
     has_flags = bool(attrs.keys() & {"flag_values", "flag_masks"}) and not is_measured
-    return _recognise(_Labels(name.lower(), units, *texts, has_flags))  # type: ignore[call-arg]
+    return _recognise(_Labels(name=name.lower(), units=units, has_flags=has_flags, **texts))
 
 
 @cache

@@ -59,7 +59,7 @@ def _growth(
     """How amounts (steps, cells) were gathered; None if they do not show it."""
     change = np.diff(values, axis=0)
     noise = 1e-3 * np.nanmax(values, initial=0)  # of packing
-    falls, rises = (change < -noise).any(axis=1), (change > noise).any(axis=1)
+    falls, rises = (np.asarray(moves.any(axis=1)) for moves in (change < -noise, change > noise))
     is_short = line.step < DAY
     if noise and not (falls | rises).any():
         return "own" if len(line) * line.step > DAY else None

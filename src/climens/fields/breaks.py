@@ -65,6 +65,8 @@ def _slip(sketch: Sketch, years: _Years) -> Break | None:
         return None
     turns = np.angle(agreement)
     months = np.where(turns < -0.75 * np.pi, turns + 2 * np.pi, turns) * 6 / np.pi
+    if np.ptp(months) < _LEAST_SLIP:
+        return None
     size, score = _steps(months[:, None], years.numbers, with_trend=False)
     year = int(np.where(np.abs(size[:, 0]) >= _LEAST_SLIP, score[:, 0], 0).argmax())
     slip = float(size[year, 0])
@@ -88,13 +90,15 @@ def _jump(sketch: Sketch, years: _Years, units: Units) -> Break | None:
     if not kept.any() or is_seen.sum() < 2 * LEAST_YEARS + 1:
         return None
     annual = annual[is_seen][:, kept]
-    size, score = _steps(
-        np.c_[annual.mean(axis=1), annual], years.numbers[is_seen], with_trend=True
-    )
     # A series with no noise at all would make much of a kink in its trend.
     weather = np.sqrt(mean_of(np.diff(sketch.anomalies[:, kept], axis=0) ** 2) / 2)
     least = max(weather, 0.02 * np.ptp(annual), 1e-4 * abs(mean_of(sketch.values)))
     least = max(least, _LEAST_JUMP) if units.kind == "temperature" else least
+    series = np.c_[annual.mean(axis=1), annual]
+    across = np.abs(series[2:] - series[:-2])
+    if across[:, 0].max() < least / 2 and (across[:, 1:] > least).mean(axis=1).max() < 0.5:
+        return None  # as nearly always; it spares the fits
+    size, score = _steps(series, years.numbers[is_seen], with_trend=True)
     overall = np.where(np.abs(size[:, 0]) > least, score[:, 0], 0)
     local = np.median(np.where(np.abs(size[:, 1:]) > 2 * least, score[:, 1:], 0), axis=1)
     strength = np.maximum(overall, local * _LIKELY / _MOST_PLACES_JUMP * (kept.sum() >= 8))

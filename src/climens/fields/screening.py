@@ -148,7 +148,7 @@ def _outliers(members: Sequence[Sketch], units: Units) -> Iterator[Alarm]:
         own, others = _Traits(*traits[index]), np.delete(traits, index, axis=0)
         if np.isnan(others[:, 0]).all() or np.isnan(own.level):
             continue
-        usual = _Traits(*(_median(column) for column in others.T))
+        usual = _Traits(*_medians(others))
         # Of two members, either could be the odd one, so only the second is named.
         if len(members) > 2 or index:
             whose = "the other members" if len(members) > 2 else members[0].name
@@ -156,16 +156,18 @@ def _outliers(members: Sequence[Sketch], units: Units) -> Iterator[Alarm]:
                 yield alarm
                 continue
         if len(members) >= _LEAST_MEMBERS:
-            spread = _Traits(*(_MAD_TO_SD * _median(np.abs(c - _median(c))) for c in others.T))
+            spread = _Traits(*_MAD_TO_SD * _medians(np.abs(others - usual)))
             fault = _oddity(own, usual, spread, units, len(others))
             fault = fault or _out_of_season(cycles[index], np.delete(cycles, index, axis=0), usual)
             if fault:
                 yield Alarm(f"{member.name} {fault}. {_LEAVE_OUT}", False)
 
 
-def _median(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known)) if known.size else np.nan
+def _medians(values: Floats) -> Floats:
+    """Of each column, skipping NaN, which sorts last. numpy's takes several times as long."""
+    ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    columns = np.arange(values.shape[1])
+    return (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
 
 
 def _oddity(own: _Traits, usual: _Traits, spread: _Traits, units: Units, count: int) -> str:
@@ -200,13 +202,12 @@ def _oddity(own: _Traits, usual: _Traits, spread: _Traits, units: Units, count: 
 
 def _out_of_season(own: Floats, others: Floats, usual: _Traits) -> str:
     """Whether a seasonal cycle is unlike a clear one on which the other members agree."""
-    typical = np.median(others, axis=0)
+    typical = _medians(others)
     if not np.sqrt(np.mean(typical**2)) > usual.weather or not own.any():
         return ""
-    likeness = [
-        cycle @ typical / (np.linalg.norm(cycle) * np.linalg.norm(typical) or 1)
-        for cycle in (own, *others)
-    ]
-    if 1 - likeness[0] > max(0.1 if len(others) >= 4 else 0.4, 10 * (1 - min(likeness[1:]))):
+    cycles = np.vstack([own, others])
+    sizes = np.linalg.norm(cycles, axis=1) * np.linalg.norm(typical)
+    likeness = cycles @ typical / np.where(sizes, sizes, 1)
+    if 1 - likeness[0] > max(0.1 if len(others) >= 4 else 0.4, 10 * (1 - likeness[1:].min())):
         return "is an outlier: its seasons are out of step with the others', or in other places"
     return ""

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ class Extent(NamedTuple):
     least: float = math.inf
     greatest: float = -math.inf
     missing: int = 0
-    count: int = 0
+    total: int = 0
 
     def merged(self, other: "Extent") -> "Extent":
         """Of both sets of values."""
@@ -40,16 +40,16 @@ class Extent(NamedTuple):
             min(self.least, other.least),
             max(self.greatest, other.greatest),
             self.missing + other.missing,
-            self.count + other.count,
+            self.total + other.total,
         )
 
-    def summary(self) -> dict[str, float | None]:
+    def summary(self) -> dict[str, Any]:
         """The fields of a `Finding` that describe values."""
-        has_values = self.missing < self.count
+        has_values = self.missing < self.total
         return {
             "minimum": self.least if has_values else None,
             "maximum": self.greatest if has_values else None,
-            "missing": self.missing / self.count if self.count else None,
+            "missing": self.missing / self.total if self.total else None,
         }
 
 
@@ -69,10 +69,10 @@ def sample_extremes(variable: Variable, space: Sequence[str]) -> tuple[float, fl
 
 def check_all(variable: Variable, units: Units, job: Job) -> Extent:
     """Check every value, at every level."""
-    total = Extent()
+    whole = Extent()
     for extent in job.map(partial(_extent, variable, units), chunk_boxes(variable)):
-        total = total.merged(extent)
-    return total
+        whole = whole.merged(extent)
+    return whole
 
 
 def _extent(variable: Variable, units: Units, box: Box) -> Extent:

@@ -108,7 +108,7 @@ def quantity_summary(quantity: Quantity) -> dict[str, Any]:
     return {"quantity": described if quantity.key else None}
 
 
-def time_summary(timeline: Timeline) -> dict[str, str | int | None]:
+def time_summary(timeline: Timeline) -> dict[str, Any]:
     """The fields of a `Finding` that describe time. A gap is named by the steps around it."""
     if not len(timeline):
         return {"steps": 0}
@@ -123,5 +123,5 @@ def time_summary(timeline: Timeline) -> dict[str, str | int | None]:
         "period": f"{timeline.label(0)}:{timeline.label(-1)}",
         "steps": len(timeline),
         "gaps": listing(gaps, 3) or None,
-        "climatology": years and (str(years) if years != Period() else "unstated years"),
+        "climatology": "unstated years" if years == Period() else years and str(years),
     }

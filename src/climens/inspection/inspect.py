@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def _paths(files: Inputs, found: Inspection) -> list[Source]:
             try:
                 paths += resolve(item)
             except InputError:
-                if not os.path.isdir(item):
+                if not isinstance(item, str | os.PathLike) or not os.path.isdir(item):
                     raise
                 paths += series_files(Path(item))
     return list({path.resolve(): path for path in paths}.values())
@@ -146,5 +146,5 @@ def _report_series(path: Source, job: Job, found: Inspection) -> None:
         is_known = ~np.isnan(series.values)
         if is_known.any() and not np.ptp(series.values[is_known]):
             notice(f"{path}: {series.name} is constant, so dbn-sample cannot use it")
-        summary: Any = time_summary(series.timeline[is_known])
+        summary = time_summary(series.timeline[is_known])
         found.findings.append(Finding("series", series.name, files=1, path=str(path), **summary))

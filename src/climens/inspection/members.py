@@ -160,7 +160,7 @@ def _finding(member: _Run, extent: Extent) -> Finding:
         grid=str(field.grid),
         files=len(field.parts),
         path=str(field.variable.path),
-        **about,  # type: ignore[arg-type]
+        **about,
     )
 
 

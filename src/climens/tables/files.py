@@ -14,6 +14,7 @@ from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 from climens.storage.dataset import Dataset, read_numbers, text_attribute
 from climens.storage.files import first_bytes, is_dataset, is_store, open_file
+from climens.storage.sources import Source, file_of
 from climens.storage.stored import check_format
 from climens.tables.layout import time_role
 from climens.tables.series import MOST_COLUMNS, MOST_ROWS, IndexSeries, dated_series
@@ -24,18 +25,23 @@ _WEB_PAGES = (b"<!", b"<h", b"<H", b"<?xml", b"version https")
 _NOT_TEXT = (b"PK\x03\x04", b"GRIB", b"\x1f\x8b", b"BZh", *_WEB_PAGES)
 
 
-def read_series(path: Path, job: Job, date_order: str | None = None) -> list[IndexSeries]:
+def read_series(path: Source, job: Job, date_order: str | None = None) -> list[IndexSeries]:
     """Every index series in a file, with NaN for missing values."""
-    start = first_bytes(path).lstrip()
+    file, start = file_of(path), first_bytes(path).lstrip()
     if start.startswith(b"PK") and path.suffix.lower() in (".xlsx", ".ods"):
         raise InputError(f"{path}: this is a spreadsheet; save it as CSV")
-    if is_dataset(path) or path.suffix in (".nc", ".nc4") or start.startswith(_NOT_TEXT):
+    if (
+        file is None
+        or is_dataset(path)
+        or path.suffix in (".nc", ".nc4")
+        or start.startswith(_NOT_TEXT)
+    ):
         with open_file(path) as dataset:
             return _netcdf_series(path, dataset, job)
-    if not path.stat().st_size:
+    if not file.stat().st_size:
         raise InputError(f"{path}: the file is empty; expected index series. Fetch it again")
-    job.require(_BYTES_PER_TEXT_BYTE * path.stat().st_size, f"reading {path}")
-    return parse_series(decode(path.read_bytes(), str(path)), str(path), date_order)
+    job.require(_BYTES_PER_TEXT_BYTE * file.stat().st_size, f"reading {path}")
+    return parse_series(decode(file.read_bytes(), str(path)), str(path), date_order)
 
 
 def series_files(directory: Path) -> list[Path]:
@@ -51,7 +57,7 @@ def series_files(directory: Path) -> list[Path]:
     return files
 
 
-def _netcdf_series(path: Path, dataset: Dataset, job: Job) -> list[IndexSeries]:
+def _netcdf_series(path: Source, dataset: Dataset, job: Job) -> list[IndexSeries]:
     kind = text_attribute(dataset, "climens_kind")
     if kind in ("posterior", "ranking", "fit", "scores"):
         raise InputError(f"{path}: this is a climens {kind} file; expected index series")

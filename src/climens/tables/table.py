@@ -153,18 +153,18 @@ def _stamps(
     if roles.keys() & {"year", "season", "month", "date"} == {"year", "season"}:
         return _season_stamps(table, source, roles["year"], roles["season"]), roles["year"]
     column = _date_column(table, roles)
-    if (stamps := serial_dates(table.columns[column])) is not None:
-        return _checked_serials(table, source, column, stamps, column == roles.get("date")), column
+    if (serials := serial_dates(table.columns[column])) is not None:
+        return _checked_serials(table, source, column, serials, column == roles.get("date")), column
     with _located(table, source, column):
         return parse_dates(table.columns[column], date_order), column
 
 
 def _season_stamps(table: TextTable, source: str, year: int, season: int) -> NDArray[np.int64]:
     """A season such as `DJF` is stamped in its middle month, to which the year belongs."""
-    months = [middle_month(cell) for cell in table.columns[season]]
-    if None in months:
+    months = [middle_month(cell) or 0 for cell in table.columns[season]]
+    if 0 in months:
         with _located(table, source, season):
-            raise BadCell(months.index(None), "is not a season of three months, such as DJF")
+            raise BadCell(months.index(0), "is not a season of three months, such as DJF")
     years = _whole(table, source, year, "year")
     return np.column_stack([years, months, np.full_like(years, 15), np.zeros_like(years)])
 

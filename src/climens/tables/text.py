@@ -21,7 +21,9 @@ def decode(content: bytes, source: str) -> str:
     from charset_normalizer import from_bytes
 
     # The threshold of 1 keeps a table of digits and punctuation from being rejected as noise.
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Text that is valid as UTF-8 is that, however likely it looks as something else.
+    text = min(found, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise InputError(
             f"{source} holds binary data or NUL characters; expected text or NetCDF. Save it as CSV"
