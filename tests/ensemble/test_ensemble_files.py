@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from support.worlds import FUTURE, METHODS, TRAIN
+from support.worlds import FUTURE, TRAIN
 
 import climens
 
@@ -35,7 +35,7 @@ def test_files_follow_cf(files, assert_cf):
         assert_cf(path)
 
 
-@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("method", ["nngp-published", "gpse", "climatology"])
 def test_fits_of_the_baselines_follow_cf(world, assert_cf, method):
     assert_cf(replace(world, models=world.models[:1]).fit(method, "2006:2009").path)
 

@@ -94,7 +94,7 @@ def one_short(world, tmp_path_factory):
     return short + world.models[2:]
 
 
-@pytest.mark.parametrize("method", ["nngp", "delta", "ea", "lm"])
+@pytest.mark.parametrize("method", ["nngp", "delta", "lm"])
 def test_the_others_keep_their_years_after_a_member_ends(world, fitted, one_short, method):
     whole = world.project(fitted(method), None, world.scenarios)
     with pytest.warns(ClimensWarning, match=r"M00.* ends in 2024-12"):

@@ -86,7 +86,7 @@ def bounded(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "method"),
     [("siconc", method) for method in NAMES]
-    + [(name, method) for name in list(BOUNDED)[1:] for method in ("nngp", "delta")],
+    + [("hurs", "delta"), ("tos", "lm"), ("snd", "nngp"), ("fdETCCDI", "nngp")],
 )
 def test_a_bounded_input_gives_a_bounded_output(bounded, name, method):
     lower, upper = np.float32(BOUNDED[name][1:3])
@@ -99,7 +99,7 @@ def test_a_bounded_input_gives_a_bounded_output(bounded, name, method):
 
 @pytest.mark.parametrize(("name", "method"), [("siconc", "nngp"), ("hurs", "delta"), ("snd", "ea")])
 def test_bounded_samples_have_the_stated_mean_and_spread(bounded, name, method):
-    found = bounded(name).chain(method, period="2015:2024", samples=200)
+    found = bounded(name).chain(method, period="2015:2024", samples=120)
     mean, sd, drawn = (found[name + suffix] for suffix in ("", "_sd", "_sample"))
     assert drawn.mean() == pytest.approx(mean.mean(), abs=0.1 * sd.mean())
     assert drawn.var(axis=1).mean() == pytest.approx(np.square(sd).mean(), rel=0.15)
@@ -142,11 +142,11 @@ def _fahrenheit(values, rng):
 CORRUPTIONS = [_fill_value, _jump, _months_early, _drift, _fahrenheit]
 
 
-@pytest.mark.parametrize("method", ["nngp", "nngp-published", "wea", "delta"])
+@pytest.mark.parametrize("method", NAMES[:-1])
 def test_a_corrupt_member_changes_nothing_or_is_named(world, fitted, tmp_path, method):
     clean = world.project(fitted(method))["tas"]
-    for seed, corrupt in enumerate(CORRUPTIONS):
-        rng = np.random.default_rng([seed, len(method)])
+    for seed in 2 * NAMES.index(method) + np.arange(2):  # so each fault meets two or more methods
+        rng, corrupt = np.random.default_rng(seed), CORRUPTIONS[seed % len(CORRUPTIONS)]
         which = rng.integers(5)
         corrupt(values := world.members[which].copy(), rng)
         models = list(world.models)

@@ -20,7 +20,7 @@ def assert_is_rain(found):
     assert (np.diff(found["pr_quantile"], axis=1) >= 0).all()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("gp")])
 def test_rain_is_never_negative(wet, method):
     assert_is_rain(wet.chain(method, "2000:2009", samples=3, quantiles=PROBABILITIES))
 

@@ -5,9 +5,12 @@ They come from a few cells of the synthetic sample.
 
 from pathlib import Path
 
+import numpy as np
+import pytest
 import xarray as xr
 
 import climens
+from climens.ensemble.fit_file import read_fit
 
 FORMAT1 = Path(__file__).with_name("format1")
 
@@ -17,7 +20,33 @@ def assert_same(path, expected):
         xr.testing.assert_allclose(found, old, atol=1e-3)
 
 
-def test_a_fit_gives_the_projection_that_it_gave(tmp_path):
+@pytest.mark.parametrize(
+    "path",
+    sorted(FORMAT1.parent.glob("format*/fit-*.nc")),
+    ids=lambda p: f"{p.parent.name}/{p.stem}",
+)
+def test_a_fit_opens_whole(path):
+    """What a method makes of a fit may change, but nothing in the file may be lost."""
+    fit = read_fit(path)
+    with xr.open_dataset(path) as stored:
+        fields = {"observed": fit.obs} | {f"member_{k}": one for k, one in enumerate(fit.members)}
+        assert f"member_{len(fit.members)}" not in stored
+        for name, field in fields.items():
+            np.testing.assert_array_equal(field.read().ravel(), stored[name].values.ravel())
+        for name in stored.filter_by_attrs(climens_role="parameter"):
+            np.testing.assert_array_equal(fit.parameters[name], stored[name].values)
+        assert (fit.header.method_name, *fit.member_names) == (
+            stored.method,
+            *stored.member_name.values,
+        )
+        np.testing.assert_array_equal(fit.observed, stored.is_observed.values.ravel())
+    assert (fit.header.variable.quantity, fit.distribution.lower) == ("tos", -1.9)
+    found = climens.project(path, [FORMAT1 / "alder.nc", FORMAT1 / "birch.nc"], period="2019")
+    with xr.open_dataset(FORMAT1 / "projection-nngp.nc") as before:
+        assert abs(found.tos - before.tos).mean() < 1
+
+
+def test_the_published_method_gives_the_projection_that_it_gave(tmp_path):
     members, output = [FORMAT1 / "alder.nc", FORMAT1 / "birch.nc"], tmp_path / "out.nc"
     climens.project(FORMAT1 / "fit-nngp-published.nc", members, period="2019", output=output)
     assert_same(output, "projection-nngp-published.nc")

@@ -30,7 +30,7 @@ def command(
         Option(
             "--method",
             metavar="NAME",
-            help=f"One of {ensemble.METHOD_NAMES}. With --step day, nngp or qdm.",
+            help=f"{ensemble.METHOD_HELP} With --step day, nngp or qdm.",
         ),
     ] = None,
     constrain: Annotated[

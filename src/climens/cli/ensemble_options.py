@@ -6,11 +6,16 @@ from typing import Annotated
 from typer import Option
 
 from climens.cli.options import period_option
-from climens.ensemble.methods import METHODS
+from climens.ensemble.methods import DEFAULT_METHOD, METHODS
 
 METHOD_NAMES = ", ".join(METHODS)
 
-_METHOD = Option("--method", metavar="NAME", help=f"One of {METHOD_NAMES}.")
+METHOD_HELP = (
+    f"Project with {DEFAULT_METHOD}. The rest are rivals to compare it with, and some give little "
+    f"or no warming: {', '.join(name for name in METHODS if name != DEFAULT_METHOD)}."
+)
+
+_METHOD = Option("--method", metavar="NAME", help=METHOD_HELP)
 Method = Annotated[str, _METHOD]
 OptionalMethod = Annotated[str | None, _METHOD]
 _TRAIN = period_option("--train", "Steps to train on:")

@@ -24,6 +24,7 @@ from climens.training.variable import ObservedVariable
 
 _CHUNK_VALUES = 65536
 _SAMPLES_A_TASK = 8
+_CHANGE_BYTES = 900  # for a member's slow change in one cell, from which samples are drawn
 
 
 class OutputCells(NamedTuple):
@@ -58,7 +59,8 @@ def write_projection(out: Output, projection: Projection, job: Job) -> None:
     together = min(len(projection.draws), _SAMPLES_A_TASK)
     parameters = 2 * (projection.distribution.name == RAIN or bool(projection.quantiles))
     fields = len(projection.quantiles) + parameters + (together and together + 8)
-    row_bytes = grid.row * (projection.predictor.cell_bytes + 4 * steps * (fields + 1))
+    changes = _CHANGE_BYTES * len(projection.inputs.members) * bool(together)
+    row_bytes = grid.row * (projection.predictor.cell_bytes + changes + 4 * steps * (fields + 1))
     rows = -(-grid.shape[0] // -(-grid.shape[0] * row_bytes // job.block_bytes))
     chunk_steps = min(steps, max(1, _CHUNK_VALUES // (rows * grid.row)))
     chunk_steps = -(-steps // -(-steps // chunk_steps))  # evenly, to spare padding

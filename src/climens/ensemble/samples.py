@@ -32,7 +32,8 @@ def samples(
         deviations = forecast.deviations(draws)
     else:
         deviations, wider = _weather_and_change(forecast, draws, training, cells, steps)
-        sd, gaussian_sd = sd * (wider / np.maximum(gaussian_sd, 1e-30)), wider
+        sd = np.multiply(sd, wider / np.maximum(gaussian_sd, 1e-30), dtype=np.float32)
+        gaussian_sd = wider
     if not distribution.is_bounded:
         yield from (np.add(deviation, mean, out=deviation) for deviation in deviations)
         return

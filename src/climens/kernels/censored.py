@@ -60,7 +60,7 @@ def fill_censored_parameters(
     A mean at or past a bound puts all mass there. An sd that the bounds do not allow is reduced.
     """
     for i in range(mean.size):
-        m, s = np.float64(mean[i]), np.float64(sd[i])
+        m, s = float(np.float64(mean[i])), float(np.float64(sd[i]))
         distance = min(m - lower, upper - m)
         if distance <= 0.0 and s == s:
             m, s = min(max(m, lower), upper), 0.0
@@ -87,7 +87,7 @@ def keep_inside(
 ) -> None:
     """Move flat means and sds in place to pairs that are well within what the bounds allow."""
     for i in range(mean.size):
-        m, s = np.float64(mean[i]), np.float64(sd[i])
+        m, s = float(np.float64(mean[i])), float(np.float64(sd[i]))
         if s > 0.0 and min(m - lower, upper - m) < s:
             inside, half = min(m - lower, upper - m), (upper - lower) / 2
             inside = max(inside, min(_least_distance(inside, s), half))

@@ -1,11 +1,18 @@
 """The observed mean and spread of each time of year: the rival that projects no change."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from climens.cf.grids import Cells
-from climens.ensemble.methods.contract import Forecast, Method, Predictor, ProjectionInputs
+from climens.ensemble.methods.contract import (
+    Forecast,
+    Method,
+    Parameters,
+    Predictor,
+    ProjectionInputs,
+)
 from climens.runtime.job import Job
+from climens.runtime.messages import notice
 from climens.training.staged import gather
 
 
@@ -15,6 +22,9 @@ class Climatology(Method[None, None]):
     member_steps = "none"
     interpolates = False
     needs_every_member = False
+
+    def review(self, parameters: Parameters, members: Sequence[str]) -> None:
+        notice("climatology ignores the members, and projects no change at all")
 
     def predictor(self, inputs: ProjectionInputs, prepared: Iterable[None], job: Job) -> Predictor:
         return _ClimatologyPredictor(inputs)

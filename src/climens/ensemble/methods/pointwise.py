@@ -183,7 +183,7 @@ class LinearModel(Pointwise):
         floor = _RIDGE * diagonal[:, -1] + 1e-60
         diagonal[:, :-1] += ridge[:, None]
         diagonal[:, -1] += floor
-        factors = np.linalg.cholesky(products)
+        factors = np.asarray(np.linalg.cholesky(products), np.float64)
         residual_squares = np.maximum(np.square(factors[:, -1, -1]) - floor, 0)
         freedom = len(obs) - np.isnan(obs).sum(axis=0) - block.members.covered.sum(axis=1)
         variance = residual_squares / np.maximum(freedom, 1)
