@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench generated clean
 
-demo: $(VENV)/has-climens
+demo: $(VENV)/has-geo
 	$(BIN)/climens demo demo
 
 test: $(VENV)/has-test

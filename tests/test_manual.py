@@ -62,7 +62,7 @@ def test_the_demo_ends_with_figures_and_replaces_nothing_of_the_users(cli, tmp_p
     assert (tmp_path / "fit.nc").read_text() == "mine"
     assert "$ climens dbn-compare" in cli("demo", tmp_path / "new").stdout
     figures = list(tmp_path.glob("new/*.png"))
-    assert len(figures) == 4
+    assert len(figures) == 6
     assert all(figure.read_bytes().startswith(b"\x89PNG") for figure in figures)
 
 

@@ -39,7 +39,7 @@ def test_the_band_is_the_interval_of_the_samples_area_means(folder):
     drawing, file = figure(folder / "delta.nc"), xr.load_dataset(folder / "delta.nc")
     (axes,) = panels(drawing, "Annual mean")
     centre = annual(file.tas) - 273.15
-    half = 1.96 * annual(file.tas_sample.astype(float)).std("realization", ddof=1)
+    half = 2.201 * annual(file.tas_sample.astype(float)).std("realization", ddof=1)
     np.testing.assert_allclose(axes.lines[0].get_xydata().T, [centre.year, centre], atol=1e-3)
     np.testing.assert_allclose(band(axes), [centre - half, centre + half], atol=2e-3)
     assert "95% interval of this mean, from 12 samples" in keys(drawing)
@@ -124,7 +124,7 @@ def test_places_without_positions_are_listed_by_name(tmp_path):
 def test_small_blocks_give_the_same_figure(tmp_path, chunks):
     values = climate(240, shape=(90, 180))
     values[np.random.default_rng(0).random(values.shape) < 0.02] = np.nan
-    coords = {"lat": np.arange(-89.0, 90, 2), "lon": np.arange(0.0, 360, 2)}
+    coords = {"lat": np.arange(90) / 10, "lon": np.arange(180) / 10}
     path = write(tmp_path / "p.nc", values, coords=coords, about=PROJECTION, chunksizes=chunks)
     drawing = figure(path, memory="300MB")
     expected = np.nanmean(values[120:], axis=0) - np.nanmean(values[:120], axis=0)

@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from climens.plots.plot import figure_of
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import house_style
 from climens.runtime.job import Job
 
@@ -18,7 +18,7 @@ AWKWARD = ("$a_b$", "_x", "[red]x", r"$\frac$ & <b>")
 def figure(path, memory="2GB", **request):
     """The figure of a file."""
     with Job({"memory": memory}) as job:
-        return figure_of(Request(Path(path), **request), job)
+        return figure_of(FigureRequest(Path(path), **request), job)
 
 
 def panels(drawing, title):

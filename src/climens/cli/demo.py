@@ -27,8 +27,11 @@ STEPS = (
     "plot ranking.nc -o ranking.png",
     "downscale sample_data/daily/Birch_*.nc --obs sample_data/daily/observed.nc --step day "
     "--var tasmax,tasmin,pr -o daily.nc",
+    "plot daily.nc --obs sample_data/daily/observed.nc --models 'sample_data/daily/Birch_*.nc' "
+    "-o daily.png",
     f"change {_MODELS} --fit fit.nc --baseline 1991:2010 --period 2041:2060 --period 2080:2099 "
     "--season DJF,JJA -o change.nc",
+    "plot change.nc -o change.png",
 )
 
 

@@ -23,11 +23,30 @@ def command(
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="Members to draw beside a projection: a file or a quoted glob; may be repeated.",
+            help="Members to draw beside the result: a file or a quoted glob; may be repeated.",
         ),
     ] = None,
     compare: Annotated[
         str | None, Option(metavar="A,B", help="The predictions of a scores file to map.")
+    ] = None,
+    areas: shared.AreasFile = None,
+    area_name: shared.AreaName = None,
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help="The heading; an empty one leaves it out.")
+    ] = None,
+    colour_range: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="The ends of the main maps' colour scale.")
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="START:END", help="Draw a projection as the change from these years."),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="P", help="The probability of a projection's band; 0.95 by default."),
+    ] = None,
+    day: Annotated[
+        str | None, Option(metavar="YYYY-MM-DD", help="The day of a daily file to map.")
     ] = None,
     var: shared.Var = None,
     obs_var: shared.ObsVar = None,

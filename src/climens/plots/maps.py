@@ -1,25 +1,29 @@
 """Values by cell: maps where cells have positions, and dots by name where they have none."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Circle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.collections import PathCollection
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 from numpy.typing import NDArray
 
-from climens.cf.geometry import eastward
 from climens.cf.grids import Grid
 from climens.plots.bars import BAR_ROOM, colour_bar
+from climens.plots.geography import Polyline, coasts_and_borders, draw_graticule, outlines
 from climens.plots.page import Page, panel_width
-from climens.plots.rasters import Raster, searched, zoomed
-from climens.plots.style import COLOURS, GREY, MISSING, Scale
+from climens.plots.rasters import Raster, raster_of
+from climens.plots.style import COLOURS, GREY, HATCHING, MISSING, Scale
+from climens.plots.views import MapView, view_of
 from climens.runtime.job import spans
 
 _LEFT, _GAP, _TICK_ROOM = 0.45, 0.55, 0.3
-_TALLEST = {1: 4.5, 2: 3.8, 3: 3.0}
+_TALLEST = {1: 4.5, 2: 3.6, 3: 3.0, 4: 2.4}
+_COAST = {"color": "#222222", "linewidth": 0.55}
+_BORDER = {"color": "#333333", "linewidth": 0.4}
+_AREA = {"color": "black", "linewidth": 0.7}
 
 
 class Layer(NamedTuple):
@@ -29,19 +33,39 @@ class Layer(NamedTuple):
     values: NDArray[np.floating]
     scale: Scale
     label: str
+    hatched: NDArray[np.bool_] | None = None
 
 
-def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer]) -> None:
-    """Rows of up to three maps."""
-    columns = 2 if len(layers) == 4 else min(3, len(layers))
-    raster = searched(grid) if not grid.is_separable and grid.has_cells else None
-    for span in spans(len(layers), columns):
-        if grid.is_separable:
-            raster = zoomed(grid, np.any([np.isfinite(one.values) for one in layers[span]], axis=0))
-        if grid.lat is None or grid.size == 1:
+def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer], columns: int = 0) -> None:
+    """Rows of maps. Those that all have one scale and one label share a colour bar."""
+    columns = columns or (2 if len(layers) == 4 else min(3, len(layers)))
+    if grid.lat is None or (grid.size == 1 and grid.polygons is None):
+        for span in spans(len(layers), columns):
             _by_name(page, grid, layers[span], columns)
-        else:
-            _by_position(page, grid, raster, layers[span], columns)
+        return
+    valid = np.any([np.isfinite(one.values) for one in layers], axis=0)
+    raster = raster_of(grid, valid) if grid.has_cells and grid.polygons is None else None
+    view = raster.view if raster else _view_of_places(grid)
+    lines = _lines(page, grid, view, raster)
+    height = min(panel_width(columns, _LEFT, _GAP) * view.aspect, _TALLEST[columns])
+    width = height / view.aspect
+    shares_bar = len({(id(layer.scale), layer.label) for layer in layers}) == 1
+    for span in spans(len(layers), columns):
+        titles = [layer.title for layer in layers[span]]
+        below = _TICK_ROOM + BAR_ROOM * (not shares_bar or span.stop == len(layers))
+        row = page.row(titles, height, columns=columns, left=_LEFT, gap=_GAP, below=below)
+        for axes, layer in zip(row, layers[span], strict=True):
+            page.narrow(axes, width)
+            _fill(axes, grid, view, raster, layer)
+            axes.set(xlim=view.xlim, ylim=view.ylim, facecolor=MISSING)
+            axes.spines[:].set_visible(True)
+            for line, style in lines:
+                axes.plot(*line, scalex=False, scaley=False, **style)
+            draw_graticule(axes, view, width, height)
+            if not shares_bar:
+                colour_bar(page, [axes], _TICK_ROOM, layer.scale, layer.label)
+    if shares_bar:
+        colour_bar(page, row, _TICK_ROOM, layers[0].scale, layers[0].label)
 
 
 def _by_name(page: Page, grid: Grid, layers: Sequence[Layer], columns: int) -> None:
@@ -57,59 +81,72 @@ def _by_name(page: Page, grid: Grid, layers: Sequence[Layer], columns: int) -> N
             axes.axvline(0, color=GREY, linewidth=0.8)
 
 
-def _by_position(
-    page: Page, grid: Grid, raster: Raster | None, layers: Sequence[Layer], columns: int
-) -> None:
-    if raster is None:
-        y, lon = grid.centres()
-        west = lon[np.isfinite(lon)][eastward(lon[np.isfinite(lon)])[0][0]]
-        x = west + (lon - west + 1e-3) % 360 - 1e-3
-        pad = 0.05 * max(np.nanmax(x) - west, np.nanmax(y) - np.nanmin(y), 1)
-        xlim, ylim = ((np.nanmin(a) - pad, np.nanmax(a) + pad) for a in (x, y))
+def _view_of_places(grid: Grid) -> MapView:
+    """Of stations or polygons."""
+    lat, lon = grid.centres()
+    if grid.polygons is not None:
+        import shapely
+
+        lon, lat = shapely.get_coordinates(shapely.segmentize(grid.polygons, 2)).T
+    lat, lon = (values[np.isfinite(lat + lon)] for values in (lat, lon))
+    tight = view_of(lat, lon, 0.0)
+    share = 0.15 if grid.polygons is None else 0.03
+    extent = max(np.ptp(tight.xlim), np.ptp(tight.ylim), 2)
+    return view_of(lat, lon, min(5.0, share * extent))
+
+
+def _lines(
+    page: Page, grid: Grid, view: MapView, raster: Raster | None
+) -> list[tuple[Polyline, dict[str, Any]]]:
+    """Coastlines, borders and the user's areas, each with its style."""
+    lines: list[tuple[Polyline, dict[str, Any]]] = []
+    if page.coastlines:
+        lines += zip(coasts_and_borders(page.coastlines, view), (_COAST, _BORDER), strict=True)
+    if page.areas is not None and page.areas.shapes is not None:
+        lines.append((outlines(view, page.areas.shapes), _AREA))
+    elif page.areas is not None and raster:
+        lines.append((Polyline(*raster.boundaries(page.areas.labels_on(grid))), _AREA))
+    return lines
+
+
+def _fill(axes: Axes, grid: Grid, view: MapView, raster: Raster | None, layer: Layer) -> None:
+    """The values, as cells, polygons or dots."""
+    colours = layer.scale.keywords
+    hatched = np.zeros(grid.size, bool) if layer.hatched is None else layer.hatched
+    if raster:
+        shown = np.ma.masked_invalid(raster.picture(layer.values))
+        axes.pcolorfast(raster.x, raster.y, shown, **colours)
+        if hatched.any():
+            axes.add_artist(PathPatch(raster.covering(hatched), **HATCHING))
+    elif grid.polygons is not None:
+        paths = [_path(view, shape) for shape in grid.polygons]
+        shapes = PathCollection(paths, array=layer.values, cmap=colours["cmap"], ec=GREY, lw=0.3)
+        shapes.set_clim(layer.scale.low, layer.scale.high)
+        axes.add_collection(shapes, autolim=False)
+        for k in np.flatnonzero(hatched).tolist():
+            axes.add_artist(PathPatch(paths[k], **HATCHING))
     else:
-        xlim, ylim = ((a[0], a[-1]) for a in (raster.x, raster.y))
-    pole = raster.pole if raster else 0
-    stretch = 1 if pole else 1 / max(0.3, np.cos(np.radians(sum(ylim) / 2)))
-    shape = np.clip(stretch * (ylim[1] - ylim[0]) / (xlim[1] - xlim[0]), 0.15, 3)
-    width = panel_width(columns, _LEFT, _GAP)
-    height = min(width * shape, _TALLEST[columns])
-    titles, below = [layer.title for layer in layers], _TICK_ROOM + BAR_ROOM
-    row = page.row(titles, height, columns=columns, left=_LEFT, gap=_GAP, below=below)
-    for axes, layer in zip(row, layers, strict=True):
-        page.narrow(axes, height / shape)
-        if raster is None:
-            size = np.clip(6000 / grid.size, 2, 40)
-            axes.scatter(x, y, size, layer.values, linewidths=0, **layer.scale.keywords)
-        else:
-            shown = np.where(raster.cells < 0, np.nan, layer.values[raster.cells])
-            axes.pcolorfast(raster.x, raster.y, shown.astype(np.float32), **layer.scale.keywords)
-        axes.set(xlim=xlim, ylim=ylim, facecolor=MISSING)
-        axes.spines[:].set_visible(True)
-        if pole:
-            _polar_lines(axes, pole)
-        else:
-            _degree_ticks(axes, height / shape, height)
-        colour_bar(page, axes, _TICK_ROOM, layer.scale, layer.label)
+        x, y = view.to_plane(*grid.centres())
+        size = np.clip(8000 / grid.size, 2, 90)
+        axes.scatter(
+            x, y, size, layer.values, ec="black", lw=0.4 * (size > 10), zorder=3, **colours
+        )
+        if hatched.any():
+            axes.scatter(
+                x[hatched], y[hatched], size, "none", hatch="//////", ec="black", lw=0, zorder=3
+            )
 
 
-def _degrees(sides: str, angle: float, _: object = None) -> str:
-    angle = round((angle + 180) % 360 - 180, 6)
-    return f"{abs(angle):g}°{'' if angle % 180 == 0 else sides[int(angle > 0)]}"
+def _path(view: MapView, shape: Any) -> Path:
+    """A polygon with its holes, cut where it crosses the map's seam."""
+    import shapely
 
-
-def _degree_ticks(axes: Axes, width: float, height: float) -> None:
-    for axis, count, sides in ((axes.xaxis, width / 0.5, "WE"), (axes.yaxis, height / 0.25, "SN")):
-        is_wide = np.ptp(axis.get_view_interval()) > 90
-        steps = [1, 3, 6, 9, 10] if is_wide else [1, 2, 5, 10]
-        axis.set_major_locator(MaxNLocator(int(np.clip(count, 2, 7)), steps=steps))
-        axis.set_major_formatter(partial(_degrees, sides))
-
-
-def _polar_lines(axes: Axes, pole: int) -> None:
-    axes.set(xticks=[], yticks=[], xlabel=f"0° longitude is {'down' if pole > 0 else 'up'}")
-    for distance in range(15, 90, 15):
-        axes.add_artist(Circle((0, 0), distance, fill=False, color=GREY, linewidth=0.6))
-        if axes.get_ylim()[1] > 1.1 * distance:
-            backing = {"color": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
-            label = _degrees("SN", pole * (90 - distance))
-            axes.text(0, distance, label, ha="center", va="center", bbox=backing)
+    seam = (view.lon % 360) - 180
+    halves = shapely.box([-180, seam + 1e-6], -90, [seam - 1e-6, 180], 90)
+    parts = shapely.get_parts(shapely.intersection(shape, halves))
+    rings = shapely.get_rings(shapely.orient_polygons(shapely.segmentize(parts, 1)))
+    points = (shapely.get_coordinates(ring).T for ring in rings)
+    planar = (
+        np.column_stack(view.to_plane(lat, lon.clip(-179.9999, 179.9999))) for lon, lat in points
+    )
+    return Path.make_compound_path(*(Path(ring, closed=True) for ring in planar))

@@ -17,7 +17,7 @@ _COLUMNS = 3
 _LABEL_ROOM, _LABEL_SIZE = 0.4, 7
 
 
-class Metric(NamedTuple):
+class MetricChart(NamedTuple):
     """`values` are (names, periods), and `bounds` (2, names, periods). `aim` is the ideal value."""
 
     label: str
@@ -38,7 +38,7 @@ def aim_of(metric: str, interval: float) -> float | None:
 
 
 def draw_metrics(
-    page: Page, names: Sequence[str], periods: Sequence[str], metrics: Sequence[Metric]
+    page: Page, names: Sequence[str], periods: Sequence[str], metrics: Sequence[MetricChart]
 ) -> None:
     """Lines over the periods; a heat map if names are too many; dots if there is one period.
 
@@ -70,7 +70,7 @@ def draw_metrics(
         page.legend([(line, shortened(names[int(k)])) for k, line in sorted(handles.items())])
 
 
-def _lines(axes: Axes, metric: Metric) -> None:
+def _lines(axes: Axes, metric: MetricChart) -> None:
     count, periods = metric.values.shape
     if metric.aim is not None:
         axes.axhline(metric.aim, color=GREY, linewidth=0.8, linestyle="--")
@@ -85,7 +85,7 @@ def _lines(axes: Axes, metric: Metric) -> None:
         axes.plot(*apart, color=COLOURS[k], marker=MARKERS[k], markersize=size, gid=str(k))
 
 
-def _dots(axes: Axes, metric: Metric) -> None:
+def _dots(axes: Axes, metric: MetricChart) -> None:
     rows = np.arange(len(metric.values))
     if metric.aim is not None:
         axes.axvline(metric.aim, color=GREY, linewidth=0.8, linestyle="--")
@@ -94,14 +94,14 @@ def _dots(axes: Axes, metric: Metric) -> None:
     axes.plot(metric.values[:, -1], rows, "o", color=COLOURS[0], markersize=4.5)
 
 
-def _heat_map(page: Page, axes: Axes, metric: Metric) -> None:
+def _heat_map(page: Page, axes: Axes, metric: MetricChart) -> None:
     scale = scale_of(metric.values)
     if metric.aim is not None:
         scale = change_scale(metric.values - metric.aim)
         scale = scale._replace(low=scale.low + metric.aim, high=scale.high + metric.aim)
     axes.imshow(metric.values, aspect="auto", interpolation="nearest", **scale.keywords)
     axes.axvline(metric.values.shape[1] - 1.5, color="white", linewidth=2)
-    colour_bar(page, axes, _LABEL_ROOM, scale, metric.label)
+    colour_bar(page, [axes], _LABEL_ROOM, scale, metric.label)
 
 
 def _label_periods(axes: Axes, periods: Sequence[str], width: float) -> None:

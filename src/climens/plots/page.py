@@ -5,6 +5,8 @@ matplotlib's layout engines would draw everything several times over.
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
+from climens.plots.geography import coastline_folder
+from climens.plots.request import AreaOutlines
 from climens.plots.style import TEXT_SIZE, note_missing_glyphs
 
 WIDTH, MARGIN = 11.0, 0.25
@@ -25,7 +29,7 @@ _LONGEST_NAME = 64
 _MOST_NAMES = 120
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     """Inches from the page's top left corner."""
 
     left: float
@@ -49,6 +53,8 @@ def shortened(name: str) -> str:
 
 def wrapped(text: str, inches: float, size: float = TEXT_SIZE) -> str:
     """Text broken into lines that fit a width."""
+    if "\n" in text:
+        return "\n".join(wrapped(line, inches, size) for line in text.split("\n"))
     needed = text_width([text], size)
     if needed <= inches:
         return text
@@ -60,13 +66,20 @@ def wrapped(text: str, inches: float, size: float = TEXT_SIZE) -> str:
 class Page:
     """Each call adds something below all that is there."""
 
-    def __init__(self) -> None:
+    def __init__(self, heading: str | None = None, areas: AreaOutlines | None = None) -> None:
+        """The user's `heading` replaces the figure's own, and their `areas` go on every map."""
+        self._heading, self.areas = heading, areas
         self.figure = Figure()
         self.top = MARGIN
-        self._boxes: dict[Axes, Box] = {}
+        self._boxes: dict[Axes, Rectangle] = {}
         self._anchored: list[tuple[Any, float]] = []
 
-    def axes(self, box: Box) -> Axes:
+    @cached_property
+    def coastlines(self) -> Path | None:
+        """The folder of the coastlines, if they are installed. It is looked for once."""
+        return coastline_folder()
+
+    def axes(self, box: Rectangle) -> Axes:
         """Axes at a given place."""
         axes = self.figure.add_axes((0, 0, 1, 1))
         for axis, inches in ((axes.xaxis, box.width / 0.45), (axes.yaxis, box.height / 0.25)):
@@ -74,7 +87,7 @@ class Page:
         self._boxes[axes] = box
         return axes
 
-    def box(self, axes: Axes) -> Box:
+    def box(self, axes: Axes) -> Rectangle:
         """Where some axes are."""
         return self._boxes[axes]
 
@@ -85,7 +98,9 @@ class Page:
 
     def title(self, text: str, remark: str = "") -> None:
         """The heading of the page."""
-        self._write(text, 13, weight="bold")
+        if self._heading == "":
+            return
+        self._write(self._heading or text, 13, weight="bold")
         if remark:
             self._write(remark, 9, color="#444444")
 
@@ -116,7 +131,9 @@ class Page:
         self.top += 0.1 + 1.1 * LINE * max(bool(title) + title.count("\n") for title in titles)
         found = []
         for k, title in enumerate(titles):
-            found.append(self.axes(Box(MARGIN + left + k * (width + gap), self.top, width, height)))
+            found.append(
+                self.axes(Rectangle(MARGIN + left + k * (width + gap), self.top, width, height))
+            )
             found[-1].set_title(title, pad=4)
         self.top += height + below
         return found
@@ -128,11 +145,15 @@ class Page:
         *,
         columns: int = 0,
         below: float = 0.5,
+        each: float = 0.0,
     ) -> list[Axes]:
-        """Axes in which name `k` is at `y = k`, from the top. The names stand once, at the left."""
+        """Axes in which name `k` is at `y = k`, from the top. The names stand once, at the left.
+
+        A name has at least `each` inches.
+        """
         every = -(-len(names) // _MOST_NAMES)
         shown = [shortened(name) for name in names[::every]]
-        height = len(shown) * (0.135 if len(shown) > 20 else 0.2)
+        height = len(shown) * max(each, 0.135 if len(shown) > 20 else 0.2)
         left = text_width(shown) + 0.1
         found = self.row(titles, max(height, 0.5), columns=columns, left=left, gap=0.4, below=below)
         for axes in found:

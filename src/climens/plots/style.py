@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import Colormap, ListedColormap
 from numpy.typing import ArrayLike
 
+from climens.cf.timeline import Timeline
 from climens.runtime.messages import notice
+
+Limits = tuple[float, float] | None
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 """They stay distinct under colour blindness."""
 MARKERS = "os^DvP<X"
-GREY, MISSING = "#8c8c8c", "#bdbdbd"
+GREY, MISSING = "#8c8c8c", "#d4d4d4"
+HATCHING: dict[str, Any] = {"hatch": "////", "fill": False, "edgecolor": "#333333", "linewidth": 0}
 TEXT_SIZE = 8.0
 _CLIPPED_PERCENT, _FEW_VALUES = 1, 200
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -35,6 +40,7 @@ _SETTINGS: dict[str, Any] = {
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
     "image.interpolation_stage": "data",  # colouring before shrinking takes far more memory
+    "hatch.linewidth": 0.5,
     "legend.frameon": False,
     "svg.hashsalt": "climens",
 }
@@ -75,10 +81,26 @@ def with_units(name: str, units: str) -> str:
     return f"{name} ({text})" if (text := units_text(units)) else name
 
 
+def period_text(period: str) -> str:
+    """`2041:2060` with a dash for its colon."""
+    return period.replace(":", " to " if "-" in period else "\N{EN DASH}")
+
+
+def years_text(timeline: Timeline) -> str:
+    """The first and the last year of some steps, or their one year."""
+    return "\N{EN DASH}".join(dict.fromkeys(map(str, timeline.years[[0, -1]])))
+
+
+def scenario_text(scenario: str) -> str:
+    """`ssp245` as `SSP2-4.5`, and `rcp85` as `RCP8.5`; empty if it has no name."""
+    spelled = re.sub(r"^ssp(\d)(\d)(\d)$", r"SSP\1-\2.\3", scenario)
+    return "" if scenario == "unnamed" else re.sub(r"^rcp(\d)(\d)$", r"RCP\1.\2", spelled)
+
+
 class Scale(NamedTuple):
     """A colour map and its limits. `extend` says at which ends values lie beyond them."""
 
-    colours: str
+    colours: str | Colormap
     low: float
     high: float
     extend: str = "neither"
@@ -89,8 +111,13 @@ class Scale(NamedTuple):
         return {"cmap": self.colours, "vmin": self.low, "vmax": self.high}
 
 
-def scale_of(values: ArrayLike, colours: str = "viridis", *, is_centred: bool = False) -> Scale:
-    """Limits that a few extreme cells do not stretch. A centred scale has zero in its middle."""
+def scale_of(
+    values: ArrayLike, colours: str = "viridis", limits: Limits = None, *, is_centred: bool = False
+) -> Scale:
+    """The user's `limits`, or else ones that a few extreme cells do not stretch.
+
+    A centred scale has its middle colour at zero, whatever its limits.
+    """
     flat = np.ravel(values)
     finite = flat[np.isfinite(flat)]
     if not finite.size:
@@ -107,15 +134,22 @@ def scale_of(values: ArrayLike, colours: str = "viridis", *, is_centred: bool = 
     elif np.isclose(low, high, rtol=1e-5, atol=0):  # so that rounding does not become a pattern
         margin = abs(high) / 10 or 1.0
         low, high = low - margin, high + margin
+    low, high = limits or (low, high)
+    if is_centred and low != -high:
+        reach = max(-low, high)
+        part = np.linspace(0.5 + low / reach / 2, 0.5 + high / reach / 2, 256)
+        colour_map: Colormap = ListedColormap(matplotlib.colormaps[colours](part))
+    else:
+        colour_map = matplotlib.colormaps[colours]
     beyond = ("neither", "min", "max", "both")[(least < low) + 2 * (most > high)]
-    return Scale(colours, low, high, beyond)
+    return Scale(colour_map, low, high, beyond)
 
 
-def level_scale(values: ArrayLike, is_rain: bool) -> Scale:
+def level_scale(values: ArrayLike, is_rain: bool, limits: Limits = None) -> Scale:
     """For the values of a field."""
-    return scale_of(values, "viridis_r" if is_rain else "magma")
+    return scale_of(values, "viridis_r" if is_rain else "plasma", limits)
 
 
-def change_scale(values: ArrayLike, is_rain: bool = False) -> Scale:
+def change_scale(values: ArrayLike, is_rain: bool = False, limits: Limits = None) -> Scale:
     """For a difference: warmer is red, and wetter is green."""
-    return scale_of(values, "BrBG" if is_rain else "RdBu_r", is_centred=True)
+    return scale_of(values, "BrBG" if is_rain else "RdBu_r", limits, is_centred=True)

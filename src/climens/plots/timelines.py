@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from climens.cf.grids import Grid
-from climens.cf.timeline import MONTH, YEAR, Keys, Timeline
+from climens.cf.timeline import MONTH, YEAR, Keys, Period, Timeline
 from climens.fields.field import Field
-from climens.plots.averages import Floats, means, weights_over
+from climens.plots.averages import Floats, mean_of, means, weights_over
 from climens.plots.page import Page
 from climens.plots.style import GREY
 from climens.runtime.job import Job
@@ -52,6 +52,23 @@ def curve(timeline: Timeline, values: Floats, is_annual: bool = False) -> tuple[
     return np.insert(x.astype(float), gaps, np.nan), np.insert(values, gaps, np.nan, axis=-1)
 
 
+def steps_in(timeline: Timeline, period: Period) -> slice | None:
+    """The steps of a period with two ends; None unless the timeline has all of them."""
+    found = np.flatnonzero(period.holds(timeline))
+    months = (period.last or 0) - (period.first or 0) + 1
+    if not found.size or found.size < months * MONTH // max(timeline.step, MONTH):
+        return None
+    return slice(int(found[0]), int(found[-1]) + 1)
+
+
+def anomalies(timeline: Timeline, values: Floats, baseline: Period | None) -> Floats:
+    """`values` (..., steps) less their mean over the baseline, if the timeline has that."""
+    if not (steps := baseline and steps_in(timeline, baseline)):
+        return values
+    valid = np.isfinite(within := values[..., steps])
+    return values - mean_of(np.nansum(within, axis=-1), valid.sum(axis=-1))[..., None]
+
+
 def label_years(axes: Axes) -> None:
     """Mark the horizontal axis in years, or in months if it is short."""
     axes.margins(x=0.01)
@@ -64,9 +81,21 @@ def label_years(axes: Axes) -> None:
 
 
 def draw_members(
-    axes: Axes, members: Sequence[Field], grid: Grid, areas: Floats, is_annual: bool, job: Job
+    axes: Axes,
+    members: Sequence[Field],
+    grid: Grid,
+    areas: Floats,
+    is_annual: bool,
+    job: Job,
+    baseline: Period | None = None,
 ) -> list[Entry]:
-    """Their means over the `areas` of a grid, in one colour: a key could not tell dozens apart."""
+    """Their means over the `areas` of a grid, in one colour: a key could not tell dozens apart.
+
+    With a `baseline`, each is drawn as the change from its own mean over those years.
+    """
+    if baseline and (short := [m.name for m in members if not steps_in(m.timeline, baseline)]):
+        notice(f"not drawn, since they lack part of the baseline: {listing(short)}")
+        members = [member for member in members if member.name not in short]
     on_grid = {member.grid: member for member in members}
     weights = {own: weights_over(member, grid, areas) for own, member in on_grid.items()}
     if absent := [member.name for member in members if weights[member.grid] is None]:
@@ -75,14 +104,15 @@ def draw_members(
     if not pairs:
         return []
     curves = [
-        curve(member.timeline, found.series, is_annual)
+        curve(member.timeline, anomalies(member.timeline, found.series, baseline), is_annual)
         for (member, _), found in zip(pairs, means(pairs, job), strict=True)
     ]
     points = [np.column_stack(one) for one in curves]
     lines = LineCollection(points, colors=GREY, linewidths=0.6, alpha=0.6, zorder=1)
     axes.add_collection(lines)
     axes.autoscale_view()
-    return [(lines, f"{len(curves)} member{'s' * (len(curves) > 1)}, uncorrected")]
+    how = "each from its own baseline" if baseline else "uncorrected"
+    return [(lines, f"{len(curves)} member{'s' * (len(curves) > 1)}, {how}")]
 
 
 def draw_observed(axes: Axes, x: Floats, y: Floats) -> Entry:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from climens.ensemble.validation.experiment import CONFIDENCE, read_experiment
-from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
+from climens.plots.metrics import MetricChart, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """A method has the same colour in both halves."""
     found = read_experiment(request.path)
     page.title(
@@ -18,7 +18,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
     )
     labels = [metric_label(metric, found.units_of(metric)) for metric in found.metrics]
     metrics = [
-        Metric(labels[k], found.means[..., k], aim_of(metric, found.interval))
+        MetricChart(labels[k], found.means[..., k], aim_of(metric, found.interval))
         for k, metric in enumerate(found.metrics)
     ]
     draw_metrics(page, found.methods, found.periods, metrics)
@@ -27,7 +27,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
         differences = found.differences()
         differences[:, 0] = np.nan
         metrics = [
-            Metric(label, differences[0, ..., k], 0.0, differences[1:, ..., k])
+            MetricChart(label, differences[0, ..., k], 0.0, differences[1:, ..., k])
             for k, label in enumerate(labels)
         ]
         draw_metrics(page, found.methods, found.periods, metrics)

@@ -6,9 +6,9 @@ from climens.cf.geometry import area_weights
 from climens.ensemble.fit_file import StoredFit, read_fit
 from climens.plots.averages import means
 from climens.plots.maps import Layer, draw_maps
-from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
+from climens.plots.metrics import MetricChart, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, GREY, level_scale, with_units
 from climens.plots.timelines import (
     area_axes,
@@ -20,7 +20,7 @@ from climens.plots.timelines import (
 from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """Only the cells that will be projected count."""
     fit = read_fit(request.path)
     obs, quantity, steps = fit.obs, fit.header.variable, fit.obs.timeline
@@ -32,7 +32,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
     areas = area_weights(obs.grid) * fit.observed
     (observed,) = means([(obs, areas.astype(np.float32))], job, [slice(0, len(steps))])
     average = np.where(fit.observed, observed.maps[0], np.nan)
-    scale = level_scale(average, fit.distribution.is_proportional)
+    scale = level_scale(average, fit.distribution.is_proportional, request.colour_range)
     draw_maps(page, obs.grid, [Layer("Observed mean of the training steps", average, scale, label)])
 
     axes, is_annual = area_axes(page, obs.grid, steps, label)
@@ -58,7 +58,9 @@ def _holdout(page: Page, fit: StoredFit) -> None:
     page.section(f"Skill on {fit.parameters['holdout_period']}, trained on the years before")
     units, scores = fit.header.variable.working, fit.parameters["holdout_scores"]
     metrics = [
-        Metric(metric_label(name, metric_units(name, units)), scores[:, [k]], aim_of(name, 0.95))
+        MetricChart(
+            metric_label(name, metric_units(name, units)), scores[:, [k]], aim_of(name, 0.95)
+        )
         for k, name in enumerate(METRICS)
     ]
     draw_metrics(page, list(fit.parameters["holdout_methods"]), ["all"], metrics)

@@ -5,7 +5,7 @@ import numpy as np
 from climens.cf.grid_reading import read_grid
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, GREY, change_scale, units_text, with_units
 from climens.plots.timelines import curve, label_years
 from climens.runtime.job import Job, spans
@@ -17,7 +17,7 @@ _ROWS_A_SCALE = 8
 _MOST_FILLED_STEPS = 20_000
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """Positive values are orange, and negative ones blue."""
     series, layers = read_series(request.path, job), []
     with open_stored(request.path, "indices") as dataset:

@@ -18,7 +18,7 @@ from climens.plots.page import (
     shortened,
     text_width,
 )
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, TEXT_SIZE, Scale
 from climens.plots.timelines import curve, label_years
 from climens.runtime.job import Job, spans
@@ -27,7 +27,7 @@ _PROBABILITY = Scale("Blues", 0.0, 1.0)
 _GAP, _LEAST_CELL, _LARGEST_CELL = 0.15, 0.09, 0.35
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """Each regime gets its own heat maps and graph."""
     posterior = read_posterior(request.path)
     names, settings = [shortened(name) for name in posterior.names], posterior.settings
@@ -69,7 +69,7 @@ def _heat_maps(page: Page, names: Sequence[str], probability: Floats) -> None:
             axes.spines[:].set_visible(True)
             label_columns(axes, names, size)
         label_rows(row[0], names, size)
-    colour_bar(page, row[0], label_room + 0.08, _PROBABILITY, "edge probability")
+    colour_bar(page, row[:1], label_room + 0.08, _PROBABILITY, "edge probability")
     page.top += BAR_ROOM + 0.05
 
 

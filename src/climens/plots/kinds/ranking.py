@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 
 from climens.dbn.ranking import read_ranking
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, GREY
 from climens.runtime.job import Job, spans
 
@@ -15,7 +15,7 @@ _TITLES = {
 }
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """For each metric, the rows are in the order of the first block, nearest at the top."""
     ranking = read_ranking(request.path)
     page.title(

@@ -12,7 +12,7 @@ from climens.fields.parts import Part
 from climens.plots.averages import Floats, mean_of, zero_missing
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import change_scale, level_scale, with_units
 from climens.runtime.job import Job, spans
 from climens.runtime.lists import names
@@ -23,7 +23,7 @@ _MOST_FIELDS = 9
 _BLOCK_BYTES = 16_000_000
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """In the file's own units. Of any other dimension, the selected entry or else the first."""
     wanted = names(request.reading.var)
     contents = read_contents(request.path, wanted, request.reading.select, job)
@@ -38,7 +38,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
         long_name = str(attrs.get("long_name", variable.name))
         is_signed = any(word in long_name.lower() for word in ("anomal", "ward ", "component"))
         scale = (change_scale if is_signed else level_scale)(
-            values, variable.quantity.is_precipitation
+            values, variable.quantity.is_precipitation, request.colour_range
         )
         title = ", ".join([long_name, *_entries(field, contents.time_dim)])
         layers.append(Layer(title, values, scale, with_units(variable.name, variable.units)))

@@ -7,9 +7,9 @@ import numpy as np
 
 from climens.cf.quantities import MM_PER_DAY
 from climens.plots.maps import Layer, draw_maps
-from climens.plots.metrics import Metric, aim_of, draw_metrics, metric_label
+from climens.plots.metrics import MetricChart, aim_of, draw_metrics, metric_label
 from climens.plots.page import Page, shortened
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, GREY, change_scale, scale_of
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
@@ -22,7 +22,7 @@ from climens.storage.stored import open_stored
 _MAPPED = ("rmse", "mae", "mse", "crps", "ssim", "coverage")
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """The maps are of the first two predictions, or of those in `compare`."""
     scores = read_scores(request.path)
     names, chosen = scores.predictions, list(dict.fromkeys(request.compare))
@@ -34,7 +34,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
     page.title(f"Scores: {scores.variable}", f"{request.path.name}, {scores.timeline}")
     labels = {m: metric_label(m, metric_units(m, scores.units)) for m in scores.metrics}
     metrics = [
-        Metric(labels[metric], scores.values[..., k], aim_of(metric, scores.interval))
+        MetricChart(labels[metric], scores.values[..., k], aim_of(metric, scores.interval))
         for k, metric in enumerate(scores.metrics)
     ]
     draw_metrics(page, names, scores.periods, metrics)
@@ -51,7 +51,7 @@ def draw(page: Page, request: Request, job: Job) -> None:
 
 
 def _maps(
-    page: Page, request: Request, scores: Scores, metric: str, label: str, rows: Sequence[int]
+    page: Page, request: FigureRequest, scores: Scores, metric: str, label: str, rows: Sequence[int]
 ) -> None:
     grid, maps = read_maps(request.path, metric)
     maps, names = maps[rows], [shortened(scores.predictions[row]) for row in rows]

@@ -4,13 +4,13 @@ import numpy as np
 
 from climens.plots.maps import Layer, draw_maps
 from climens.plots.page import Page
-from climens.plots.request import Request
+from climens.plots.request import FigureRequest
 from climens.plots.style import Scale
 from climens.regridding.map_files import read_map
 from climens.runtime.job import Job
 
 
-def draw(page: Page, request: Request, job: Job) -> None:
+def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """A target cell that no source cell reaches is drawn as missing."""
     found = read_map(request.path, job)
     target, cells = found.target, found.target_cells
