@@ -15,6 +15,8 @@ BENCHMARKS = (
     "survey",
     "scaling",
     "skill",
+    "change",
+    "change_skill",
 )
 
 if __name__ == "__main__":

@@ -257,3 +257,21 @@ def test_refusals(members, obs, keywords, error, words):
 def test_a_fit_of_another_method_is_refused(members, obs):
     with pytest.raises(InputError, match="the fit is of delta"):
         climens.change(members, fit=climens.fit_nngp(members, obs, method="delta"), **PERIODS)
+
+
+def test_three_models_at_one_place_are_not_relatives_by_chance():
+    cycle, rng = np.sin(np.arange(12) * np.pi / 6)[:, None], np.random.default_rng(6)
+    *runs, obs = (warming_run(rng, 30, cycle=size * cycle, cells=1) for size in (3, 4, 6, 4))
+    with pytest.warns(climens.ClimensWarning, match="3 families"):
+        climens.fit_nngp(datasets(runs), dataset(obs))
+
+
+def test_small_members_are_found_within_wide_observations(members, obs, plain, monkeypatch):
+    """A sample of the whole observed grid would miss them."""
+    monkeypatch.setattr("climens.ensemble.methods.default.climates.SAMPLED_CELLS", 12)
+    small = [one.assign_coords(lat=one.lat / 10, lon=one.lon / 10) for one in (obs, *members)]
+    for one in small:
+        one.lat.attrs, one.lon.attrs = obs.lat.attrs, obs.lon.attrs
+    wide = small[0].reindex(lat=np.arange(-29.5, 30), lon=np.arange(-40.0, 40), method="nearest")
+    found = climens.change(small[1:], wide, region="-2,2,-2,2", season="DJF", **PERIODS)
+    np.testing.assert_allclose(found.tas_change, plain.tas_change, rtol=0.05)

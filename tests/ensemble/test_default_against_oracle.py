@@ -61,10 +61,11 @@ def case(request):
 
 
 def test_families_and_weights(case):
-    _, oracle, fit, *_ = case
-    families = ["Ash", "Ash", "Beech-1", "Beech-1", "Cedar", "Cedar", "Elm", "Fir", "Gum"]
-    assert fit.member_family.values.tolist() == families
-    assert len(set(oracle.family.values())) == len(set(families))
+    name, oracle, fit, *_ = case
+    found, expected = fit.member_family.values, np.array([oracle.family[one] for one in MODELS])
+    np.testing.assert_array_equal(found[:, None] == found, expected[:, None] == expected)
+    if name == "tas":
+        assert " ".join(found) == "Ash Ash Beech-1 Beech-1 Cedar Cedar Elm Fir Gum"
     np.testing.assert_allclose(fit.case_amplitude, oracle.amplitude, atol=2e-3)
     expected = list(oracle.weights(range(len(MODELS))).values())
     np.testing.assert_allclose(fit.member_weight, expected, atol=2e-4)

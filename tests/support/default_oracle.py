@@ -1,4 +1,4 @@
-"""The default method as docs/nngp.md states it, written slowly and with no code of the package.
+"""The default method as docs/default-method.md states it, with no code of the package.
 
 Series are (years, 12, cells) on one grid, from the first training year, in whole decades. The
 constants are spelled out, so that a change to the method must be made here too.
@@ -67,7 +67,10 @@ class Oracle:
         d = np.array([[((a - b) ** 2 / variance).sum(0) @ self.area for a in cycle] for b in cycle])
         self.distance = d / np.median(squareform(d[:-1, :-1]))
         words = [name.split("-")[0] for name in self.names]
-        limit = np.array([[0.9 if a == b else 0.6 for a in words] for b in words])
+        standardised = (cycle[:-1] - cycle[:-1].mean(axis=0)) * np.sqrt(self.area / variance)
+        spectrum = np.linalg.svd(standardised.reshape(len(words), -1), compute_uv=False) ** 2
+        related = 0.6 * min(1, spectrum.sum() ** 2 / (spectrum**2).sum() / 6)
+        limit = np.array([[0.9 if a == b else related for a in words] for b in words])
         tree = linkage(squareform(self.distance[:-1, :-1] / limit), "average")
         self.family = dict(zip(self.names, fcluster(tree, 1, "distance"), strict=True))
 

@@ -95,6 +95,8 @@ class ChangeEstimator:
         best, errors, families = self._projected(cells, climatology)
 
         observed = [mean.observed_part(anomalies) for mean in (*plan.periods, plan.baseline)]
+        if plan.starts_at_baseline:
+            observed = [observed[-1]] * len(observed)
         level = climatology + np.array(observed)
         level[: len(best)] += best
         distribution = self.training.distribution

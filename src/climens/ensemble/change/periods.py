@@ -94,6 +94,8 @@ class ChangePlan:
     """A run's reduced change holds the weather of a mean over this many years."""
     signal_steps: Timeline | None
     """The steps at which shared signals must be added, if the reductions smooth them away."""
+    starts_at_baseline: bool = False
+    """Whether the periods' rows already leave out the runs' own part of the observed baseline."""
 
     @property
     def means(self) -> list[PeriodMean]:

@@ -11,6 +11,7 @@ from climens.cf.steps import shared_steps
 from climens.cf.timeline import MONTH, Timeline, parse_period
 from climens.ensemble.change import warming
 from climens.ensemble.change.estimate import ChangeEstimator, change_estimator
+from climens.ensemble.change.level_means import plan_levels
 from climens.ensemble.change.periods import plan_periods
 from climens.ensemble.change.seasons import parse_seasons, seasons_of
 from climens.ensemble.fit import FitSettings, fields_in, fit_header, observed_gaps
@@ -25,6 +26,7 @@ from climens.ensemble.project import projection_inputs
 from climens.fields.field import Field
 from climens.fields.members import open_scenarios
 from climens.fields.parts import Reading
+from climens.fields.screening import screen_members
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.storage.sources import Source
@@ -158,35 +160,31 @@ def scenario_estimator(
     if settings.warming:
         series = warming.global_series(scenario.whole, scenario.name, global_tas)
         warmings = [warming.global_warming(one, job) if one else {} for one in series]
-        under = f" under {scenario.name}" * bool(scenario.name)
-        starts = {
-            warming.level_label(level) + under: [warming.first_year(one, level) for one in warmings]
-            for level in settings.warming
-        }
-        earliest = min((year for own in starts.values() for year in own if year), default=np.inf)
+        levels = warming.level_years(settings.warming, warmings, fit.member_names, scenario.name)
+        earliest = min((year for one in levels for year in one.starts if year), default=np.inf)
         keys += [one.timeline.keys[one.timeline.years >= earliest][:1] for one in scenario.members]
     wanted = baseline.at(np.unique(np.concatenate(keys)))
     inputs = projection_inputs(fit, scenario.members, wanted, job)
     training = replace(inputs.training, domain=scenario.domain)
     if not fit.parameters:  # the observations have not been looked at yet
         observed_gaps(training.obs, training.cycle, job)
+        screen_members(training.members, fit.header.variable.working_units(), job, training.obs)
     whole, cycle = [member.whole for member in inputs.members], training.cycle
-    seasons, timelines = (
-        seasons_of(parse_seasons(settings.season), cycle),
-        [one.timeline for one in whole],
-    )
+    seasons = seasons_of(parse_seasons(settings.season), cycle)
+    timelines = [member.timeline for member in whole]
     comparison = default_method(fit).comparison(fit.parameters, training, job)
-    findings.warn(comparison.parameters())
     if settings.warming:
         # At a given warming it no longer matters how fast a model warms.
         comparison = replace(comparison, reliability=0.0)
-        plan, counts = warming.plan_levels(starts, whole, baseline, cycle)
+        plan, counts = plan_levels(levels, whole, baseline, cycle)
         told = findings.families(comparison.parameters(), fit.member_names)
         told.append(warming.convention(warmings, baseline))
     else:
         plan = plan_periods(periods, baseline, timelines, cycle)
         counts = np.sum([how.reaches[: len(periods)] for how in plan.reductions], 0, np.int32)
         told = findings.models(comparison.parameters(), fit.member_names)
+    reaches = np.array([how.reaches for how in plan.reductions]).T
+    findings.warn_of_few(min(np.unique(comparison.family[used]).size for used in reaches))
     reduced = reduce_members(whole, plan.reductions, job)
     estimator = change_estimator(training, comparison, plan, reduced, timelines, seasons)
     return ScenarioEstimator(estimator, counts, told)

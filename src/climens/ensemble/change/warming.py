@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,11 @@ from numpy.typing import NDArray
 from climens.cf.calendars import step_days
 from climens.cf.geometry import area_weights, cell_areas
 from climens.cf.timeline import Timeline
-from climens.ensemble.change.periods import ChangePlan, PeriodMean, period_mean, plain_means
 from climens.fields.field import Field
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job, spans
-from climens.runtime.lists import names
+from climens.runtime.lists import names as split_names
 from climens.runtime.messages import listing, notice, warning
-from climens.training.cycle import Cycle
 from climens.training.staged import StagedField, staged_by_steps
 
 WINDOW_YEARS = 20
@@ -33,7 +32,7 @@ GlobalWarming = dict[int, float]
 def parse_levels(given: str | float | Sequence[float | str]) -> tuple[float, ...]:
     """Read `--warming`."""
     items = [given] if isinstance(given, str | int | float) else given
-    words = names(map(str, items))
+    words = split_names(map(str, items))
     with suppress(ValueError):
         levels = tuple(dict.fromkeys(map(float, words)))
         if all(0 < level < 20 for level in levels):
@@ -137,72 +136,28 @@ def level_label(level: float) -> str:
     return f"{level:g} K"
 
 
-def plan_levels(
-    starts: Mapping[str, Sequence[int | None]],
-    members: Sequence[StagedField],
-    baseline: Timeline,
-    cycle: Cycle,
-) -> tuple[ChangePlan, NDArray[np.int32]]:
-    """Average each run over its own years at each level. Also returns the runs' count at each.
+class LevelYears(NamedTuple):
+    """When each run is at one level."""
 
-    `starts` has each run's `first_year`, by a label that names the level in messages.
-    """
-    base = period_mean(baseline, cycle)
-    windows = [
-        [_window(member.timeline, start, cycle) for member, start in zip(members, own, strict=True)]
-        for own in starts.values()
-    ]
-    reaches = np.array([[len(one) == WINDOW_YEARS * cycle.size for one in own] for own in windows])
-    for (label, own), reached in zip(starts.items(), reaches, strict=True):
-        _tell_left_out(label, own, reached, members)
-    counts = reaches.sum(axis=1, dtype=np.int32)
-    reaches[counts == 0] = True  # the result is discarded, but must be computable
-    steps = np.full(cycle.size, WINDOW_YEARS)
-    level = PeriodMean(cycle, np.zeros(0, np.intp), _any_window(cycle), steps)
-    shares = np.ones((len(starts), cycle.size), np.float32)
-    if len(base.projected):
-        windows.append([base.projected] * len(members))
-        reaches = np.vstack([reaches, np.ones(len(members), bool)])
-        shares = np.vstack([shares, base.projected_share])
-    reductions = [
-        plain_means(member.timeline, own, reached, shares, cycle)
-        for member, own, reached in zip(members, zip(*windows, strict=True), reaches.T, strict=True)
-    ]
-    return ChangePlan([level] * len(starts), base, reductions, WINDOW_YEARS, None), counts
+    label: str
+    """Of the level and its scenario, for messages."""
+    starts: list[int | None]
+    """Each run's `first_year`."""
 
 
-def _window(timeline: Timeline, start: int | None, cycle: Cycle) -> Timeline:
-    """The run's steps in the years from `start`; none unless it has them all."""
-    since = timeline.years - (np.inf if start is None else start)
-    steps = timeline[(since >= 0) & (since < WINDOW_YEARS) & cycle.holds(timeline)]
-    return steps if len(steps) == WINDOW_YEARS * cycle.size else steps[:0]
-
-
-def _any_window(cycle: Cycle) -> Timeline:
-    """Steps that stand for a level's years, of which only the number and the phases matter."""
-    one_year = np.unique(cycle.phase, return_index=True)[1]
-    return cycle.steps[np.tile(one_year, WINDOW_YEARS)]
-
-
-def _tell_left_out(
-    label: str,
-    starts: Sequence[int | None],
-    reached: NDArray[np.bool_],
-    members: Sequence[StagedField],
-) -> None:
-    lacking = [
-        f"{member.name} ({start}:{start + WINDOW_YEARS - 1})"
-        for member, start, has_years in zip(members, starts, reached, strict=True)
-        if start is not None and not has_years
-    ]
-    if lacking:
-        warning(f"at {label}, left out the runs whose files lack their years: {listing(lacking)}")
-    if never := [one.name for one, start in zip(members, starts, strict=True) if start is None]:
-        notice(
-            f"{len(never)} of {len(members)} runs are not known to reach {label}: {listing(never)}"
-        )
-    if not reached.any():
-        warning(f"no run is left at {label}, so the change there is missing")
+def level_years(
+    levels: Sequence[float], warmings: Sequence[GlobalWarming], names: Sequence[str], scenario: str
+) -> list[LevelYears]:
+    """Find each run's years at each level, and count the runs that never reach it."""
+    found = []
+    for level in levels:
+        label = level_label(level) + f" under {scenario}" * bool(scenario)
+        found.append(LevelYears(label, [first_year(warming, level) for warming in warmings]))
+        runs = zip(names, warmings, found[-1].starts, strict=True)
+        if never := [name for name, warming, start in runs if warming and start is None]:
+            count = f"{len(never)} of {len(names)}"
+            notice(f"left out {count} runs that never reach {label}: {listing(never)}")
+    return found
 
 
 def convention(warmings: Sequence[GlobalWarming], baseline: Timeline) -> str:

@@ -1,6 +1,6 @@
 """The default method: the NNGP across runs for the forced change, and across months for weather.
 
-| Module | Step of docs/nngp.md |
+| Module | Step of docs/default-method.md |
 |---|---|
 | `climates` | 1. what each model, and the observations, did in the training period |
 | `families` | 2. which models are relatives |

@@ -3,7 +3,7 @@
 Models are compared on a fixed sample of the observed cells, however large the grid is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 from zlib import crc32
@@ -15,7 +15,7 @@ from climens.cf.geometry import area_weights
 from climens.cf.grids import Cells, Grid
 from climens.ensemble.methods.gp.covariances import Matrix
 from climens.fields.staging import BlockArray
-from climens.regridding.interpolator import interpolate, make_interpolator
+from climens.regridding.interpolator import Interpolator, interpolate, make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job, spans
 from climens.training.cycle import Cycle, group_sums
@@ -115,15 +115,25 @@ def _climate_at(
     return run_climate(np.concatenate(pieces), cycle)
 
 
-def run_climates(
-    series: Sequence[StagedField], interpolation: Sequence[str | None], cycle: Cycle, job: Job
-) -> tuple[Matrix, Iterator[RunClimate]]:
-    """The areas of a sample of the first series' cells, and each series' climate there."""
-    grid = series[0].grid
-    area = area_weights(grid)
-    cells = sampled_cells(grid, _has_values(series[0]) & (area > 0))
-    task = partial(_climate_at, series, interpolation, grid, cells, cycle)
-    return area[cells], job.map(task, range(len(series)), label="comparing")
+def _reached(interpolator: Interpolator, cells: Cells) -> NDArray[np.bool_]:
+    rows = (interpolator.weights(cells[part]) for part in spans(cells.size, _READ_VALUES // 10))
+    return np.concatenate([np.diff(weights.indptr) > 0 for weights in rows])
+
+
+def _compared_cells(
+    obs: StagedField, members: Sequence[StagedField], interpolation: Sequence[str | None]
+) -> Cells:
+    """A sample of the observed cells; of those that members reach, if they are regional."""
+    usable = _has_values(obs) & (area_weights(obs.grid) > 0)
+    cells = sampled_cells(obs.grid, usable)
+    if cells.size == usable.sum():
+        return cells
+    for member, how in zip(members, interpolation, strict=True):
+        interpolator = make_interpolator(member.grid, _has_values(member), obs.grid, how)
+        if _reached(interpolator, cells).mean() > 0.5:
+            return cells
+    usable[usable] = _reached(interpolator, np.flatnonzero(usable))
+    return sampled_cells(obs.grid, usable) if usable.any() else cells
 
 
 def model_means(values: Matrix, model: NDArray[np.intp]) -> Matrix:
@@ -143,7 +153,12 @@ def climates_of(
     job: Job,
 ) -> Climates:
     """The climates at those of the sampled cells that the observations and most members have."""
-    area, found = run_climates([obs, *members], ["identical", *interpolation], cycle, job)
+    cells, series = _compared_cells(obs, members, interpolation), [obs, *members]
+    task = partial(_climate_at, series, ["identical", *interpolation], obs.grid, cells, cycle)
+    area, found = (
+        area_weights(obs.grid)[cells],
+        job.map(task, range(len(series)), label="comparing"),
+    )
     observed = next(found)
     share = 1 / (np.bincount(model)[model] * (model.max() + 1))
     climatologies, trends, noise = [], [], np.zeros((area.size, area.size))

@@ -17,6 +17,8 @@ Declared = Mapping[str, str | Sequence[str]]
 
 RELATED = 0.6
 """Groups of models are relatives if their mean `cycle_distances` is below this."""
+ENOUGH_PATTERNS = 6
+"""Models that differ in fewer ways are often alike by chance, so `RELATED` shrinks with them."""
 RELATED_NAMESAKES = 0.9
 """The same for models whose names start with the same word, as CESM2 and CESM2-WACCM do."""
 
@@ -70,6 +72,13 @@ def declared_families(
     return found
 
 
+def _pattern_count(distance: Matrix) -> float:
+    """In how many independent ways the models differ: the effective rank of their covariance."""
+    centring = np.eye(len(distance)) - 1 / len(distance)
+    products = centring @ distance @ centring
+    return max(float(np.trace(products) ** 2 / (np.square(products).sum() + 1e-300)), 1)
+
+
 def find_families(
     distance: Matrix, models: Sequence[str], declared: Mapping[str, str]
 ) -> NDArray[np.str_]:
@@ -81,7 +90,9 @@ def find_families(
     namesakes = (first_word[:, None] == first_word) & (np.char.str_len(first_word) > 2)
     if namesakes.all():  # such as model1, model2, ...
         namesakes[:] = False
-    apart = distance[: len(models), : len(models)] / np.where(namesakes, RELATED_NAMESAKES, RELATED)
+    distance = distance[: len(models), : len(models)]
+    related = RELATED * min(1, _pattern_count(distance) / ENOUGH_PATTERNS)
+    apart = distance / np.where(namesakes, RELATED_NAMESAKES, related)
     apart[[name in declared for name in models]] = np.inf
     apart = np.maximum(apart, apart.T)
     np.fill_diagonal(apart, np.inf)

@@ -63,10 +63,9 @@ def weather(skill: float, is_used: bool) -> str:
     )
 
 
-def warn(parameters: Parameters) -> None:
+def warn_of_few(count: int) -> None:
     """Warn if there are too few families to measure the range."""
-    count = np.unique(parameters["member_family"]).size
-    if count < FEW_FAMILIES and not parameters.get("nngp_used"):
+    if count < FEW_FAMILIES:
         warning(
             f"with {_count(count, 'family', 'families')} of models, the range of the change rests "
             f"largely on a prior. Add unrelated models until there are {FEW_FAMILIES} or more"

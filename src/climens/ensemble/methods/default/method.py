@@ -80,7 +80,8 @@ class DefaultMethod(Method[Products, PreparedRun]):
 
     def review(self, parameters: Parameters, members: Sequence[str]) -> None:
         """Warn if the range rests on a prior."""
-        findings.warn(parameters)
+        if not parameters["nngp_used"]:
+            findings.warn_of_few(np.unique(parameters["member_family"]).size)
 
     @staticmethod
     def climates(training: Training, job: Job) -> Climates:
