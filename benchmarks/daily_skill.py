@@ -137,6 +137,36 @@ def errors(method: str, case: Case, name: str) -> dict[str, float]:
     }
 
 
+def change_kept() -> None:
+    """From 1979-2014 to 2065-2100 in Brandenburg, averaged over the cells."""
+    folder = DATA / "brandenburg"
+    files, path = sorted(folder.glob("GFDL*.nc")), WORK / "daily" / "ours.nc"
+    runs = {"the model": xr.concat(map(xr.load_dataset, files), "time")}
+    for method in ("nngp", "qdm"):
+        given = {"step": "day", "var": "tasmax,pr", "method": method, "overwrite": True}
+        runs[method] = xr.load_dataset(
+            downscale(files, folder / "obs_W5E5.nc", output=path, **given)
+        )
+
+    def change(run: xr.DataArray, level: float | None, by_month: bool) -> float:
+        parts = (run.sel(time=slice(None, "2014")), run.sel(time=slice("2065", None)))
+        groups = (
+            part.astype("f8").groupby("time.month") if by_month else part.astype("f8")
+            for part in parts
+        )
+        early, late = (one.quantile(level, "time") if level else one.mean("time") for one in groups)
+        return float((100 * (late / early - 1) if run.name == "pr" else late - early).mean())
+
+    header(
+        "Change to 2065-2100",
+        *(f"{name}, {how}" for how in ("by month", "all days") for name in runs),
+    )
+    for name, unit, levels in (("tasmax", "K", (None, 0.01, 0.99)), ("pr", "%", (None, 0.99))):
+        for level in levels:
+            found = (change(run[name], level, by) for by in (True, False) for run in runs.values())
+            row(f"{name}, {level or 'mean'} ({unit})", *(f"{value:+.2f}" for value in found))
+
+
 def main() -> None:
     (WORK / "daily").mkdir(parents=True, exist_ok=True)
     logging.getLogger("climens").setLevel(logging.ERROR)
@@ -159,3 +189,4 @@ def main() -> None:
             means = [np.mean([one[m].get(metric, np.nan) for one in sets]) for m in methods]
             ratio = means[0] / np.nanmin(means[2:])
             row(f"{label}, {metric}", *(f"{mean:.3f}" for mean in means), f"{ratio:.2f}")
+    change_kept()

@@ -110,11 +110,14 @@ def test_qdm_of_a_year_does_not_depend_on_the_period(tmp_path, obs):
 def test_runs_of_one_model_are_calibrated_together(obs, member):
     warmer = model(model_tas, spans=SPANS, seed=2)
     warmer[0].tas.values += 1 + member[0].tas.values.mean() - warmer[0].tas.values.mean()
+    warmer = [part.isel(lat=slice(None, None, -1)) for part in warmer]
     other = model(model_tas, spans=SPANS, name="Birch", seed=3)
     found = climens.downscale([*member, *warmer, *other], obs, step="day", period="2001:2010")
     biases = {name: float(one.tas.mean() - obs.tas.mean()) for name, one in found.items()}
     expected = {"Alder_r1i1p1f1": -0.5, "Alder_r2i1p1f1": 0.5, "Birch_r3i1p1f1": 0}
     assert biases == pytest.approx(expected, abs=0.06)
+    south = [x.tas.values[:, :, 0] for x in (found["Alder_r2i1p1f1"], warmer[0].sortby("lat"))]
+    assert np.corrcoef(*(x[:, -1] - x[:, 0] for x in south))[0, 1] > 0.7
 
 
 def test_winters_with_a_coast_and_gaps(tmp_path, obs, member):

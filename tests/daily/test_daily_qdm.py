@@ -85,6 +85,12 @@ def test_the_share_of_wet_days_is_corrected_both_ways(seen, simulated):
     assert found.mean() == pytest.approx(observed.mean(), rel=0.06, abs=1e-3)
 
 
+def test_an_amount_that_is_too_often_zero_is_corrected_too():
+    rng = np.random.default_rng(9)
+    observed, past = rain(rng, 0.7), rain(rng, 0.2)
+    assert adjusted(observed, past, past, RATIO).mean() == pytest.approx(observed.mean(), rel=0.1)
+
+
 @given(*[st.floats(0, 1)] * 3, st.floats(1e-6, 30), st.floats(1e-6, 30))
 def test_rain_never_explodes(seen, before, after, past_scale, future_scale):
     rng = np.random.default_rng(5)

@@ -117,9 +117,9 @@ class Blocks:
         for k in group.variables:
             maps = run.stores[k].read_maps(block)
             maps = maps if weights is None else interpolate(weights, maps)
+            self.treatments[k].untied(maps.T, run.ties)
             series.append(transposed(maps) if contiguous else maps.T)
-        pairs = zip(group.with_gaps(series), self._treatments(group), strict=True)
-        return [how.untied(one, run.ties) for one, how in pairs]
+        return group.with_gaps(series)
 
     def _constrain(
         self, adjusted: list[Values], observed: list[Values], run: RunSeries, task: Task
@@ -134,7 +134,7 @@ class Blocks:
                 corrections[k] = constraint.correction(adjusted[at], run.model.days, wanted)
         if group.has_gaps and corrections:
             shared = np.mean(list(corrections.values()), axis=0)
-            corrections = dict.fromkeys(group.variables, shared) | corrections
+            corrections = {k: corrections.get(k, shared) for k in group.variables}
         for series, k in zip(adjusted, group.variables, strict=True):
             if k in corrections:
                 how = self.treatments[k]

@@ -76,7 +76,8 @@ class Constraint:
         ]
         if (np.isnan(change).all(axis=1) & ~np.isnan(usual).all(axis=1)).any():
             warning("cells outside the fit of --constrain keep the model's own change")
-        return usual * change / np.maximum(base, 1e-6) if self.is_ratio else usual + change - base
+        wanted = usual * change / np.maximum(base, 1e-6) if self.is_ratio else usual + change - base
+        return np.asarray(wanted, np.float32)
 
     def correction(self, series: Values, days: Days, wanted: Values) -> Values:
         """What to add to each day of `series`, so that its slow course is that of `wanted`."""

@@ -144,7 +144,7 @@ def monthly_means(series: Values, days: Days) -> tuple[NDArray[np.int64], Values
     months, starts, counts = np.unique(days.timeline.months, return_index=True, return_counts=True)
     sums = np.add.reduceat(series, starts, axis=1)
     if not np.isnan(sums).any():
-        return months, sums / counts.astype(np.float32)
+        return months, np.divide(sums, counts, dtype=np.float32)
     known = np.add.reduceat(~np.isnan(series), starts, axis=1, dtype=np.float32)
     sums = np.add.reduceat(np.nan_to_num(series), starts, axis=1)
-    return months, sums / np.where(known > 0, known, np.nan)
+    return months, np.divide(sums, np.where(known > 0, known, np.nan), dtype=np.float32)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -93,8 +92,8 @@ def _open_ensembles(models: Sequence[Source], settings: DailySettings) -> list[l
         return list(open_variables(models, Reading(select=settings.select), variables).values())
     units = _for_each(settings.units, len(variables) or 1, "--units")
     return [
-        open_members(models, Reading(name, settings.select, own))
-        for name, own in zip(variables or [None], units, strict=True)
+        open_members(models, Reading(name or None, settings.select, own))
+        for name, own in zip(variables or [""], units, strict=True)
     ]
 
 
@@ -162,9 +161,14 @@ def _together(fields: Sequence[Field]) -> list[Field]:
 
 
 def by_model(members: Sequence[Sequence[Field]]) -> list[list[Sequence[Field]]]:
-    """The members that are calibrated together: the runs of one model on one grid."""
-
-    def model(fields: Sequence[Field]) -> tuple[str, str]:
-        return fields[0].model, str(fields[0].grid)
-
-    return [list(runs) for _, runs in groupby(sorted(members, key=model), model)]
+    """The members that are calibrated together: the runs of one model, on the same cells."""
+    groups: list[list[Sequence[Field]]] = []
+    for fields in members:
+        for group in (group for group in groups if group[0][0].model == fields[0].model):
+            matched = [same for one in fields if (same := one.matched(group[0][0].grid))]
+            if matched:
+                group.append(matched)
+                break
+        else:
+            groups.append([fields])
+    return groups

@@ -140,7 +140,7 @@ def make_layout(interpolator: Interpolator, observed: Cells) -> Layout | None:
         return None
     weights, cells = weights.take(reached), observed[reached]
     heaviest = np.lexsort((-weights.weights, weights.entry_rows()))[weights.indptr[:-1]]
-    nearest = weights.indices[heaviest]
+    nearest = weights.indices[heaviest].astype(np.intp)
     # A finer model is averaged to the observed cells, each of which is then a coarse cell.
     is_finer = interpolator.method == "conservative"
     _, first, coarse = np.unique(

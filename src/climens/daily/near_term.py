@@ -53,10 +53,10 @@ def without_chance(
         return past
     change = how.evened(future) - how.evened(past)
     by_level = _mean(change, axis=2)
-    overall = qdm.means(by_level)[..., None]
+    overall: Values = qdm.means(by_level)[..., None]
     shape, seasons = by_level - overall, change - by_level
     monthly = _chance_variance(how.evened(series), days, trained)
-    yearly = monthly / np.unique(days.month).size
+    yearly = np.divide(monthly, np.unique(days.month).size, dtype=np.float32)
 
     def chance(size: Values, variance: Values) -> Values:
         """From the square of a part's size: 0.94 at one standard error, 0.006 at three."""
@@ -66,5 +66,5 @@ def without_chance(
     left_out = shape * chance(qdm.means(shape**2), yearly)
     left_out = left_out + seasons * chance(_mean(qdm.means(seasons) ** 2, axis=2), monthly)
     if how.change == "rain":
-        left_out += overall * chance(overall[..., 0] ** 2, yearly)
+        left_out = left_out + overall * chance(np.square(overall[..., 0]), yearly)
     return how.unevened(how.evened(past) + left_out)

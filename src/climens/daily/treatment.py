@@ -7,6 +7,7 @@ import numpy as np
 
 from climens.cf.units import Units
 from climens.daily.days import Values
+from climens.kernels.quantile_mapping import lower_below
 
 TRACE = 0.05
 """Rain of less than this, in mm a day, is none."""
@@ -14,6 +15,7 @@ MOST_GAIN = 3.0
 """The most by which a change in proportion may magnify the model's own change."""
 _DRIZZLE = 0.1  # mm a day, added to both sides of a ratio so that it exists on dry days
 _TINY = 1e-30
+_NUDGE = 1e-12  # smaller than any amount, whatever its units
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,9 @@ class Treatment:
         high enough to become wet.
         """
         if self.change == "rain":
-            is_dry = (series < TRACE).astype(np.float32)
-            series -= np.multiply(is_dry, np.float32(TRACE) * uniform, out=is_dry)
+            lower_below(series.T, TRACE, np.float32(TRACE) * uniform)
+        elif self.change == "ratio":
+            lower_below(series.T, _TINY, np.float32(_NUDGE) * uniform)
         elif self.change == "fraction":
             nudge = np.float32(1e-3 * (self.high - self.low)) * uniform
             series += ((series == self.high).astype(np.float32) - (series == self.low)) * nudge

@@ -140,11 +140,11 @@ class Weather:
             return fine
         coarse_seen = np.nan_to_num(observed.read(block), copy=False)
         residuals = np.zeros_like(seen)
-        for cell, places in groupby(shared, coarse.__getitem__):
+        for cell, places in groupby(shared.tolist(), coarse.__getitem__):
             around = np.searchsorted(coarse_cells, self.neighbours[cell])
             regression = Regression(coarse_seen[around], simulated[around])
-            first, *_, last = 2 * list(places)
-            for piece in spans(last + 1 - first, PATCH_CELLS):
+            first, *others = places
+            for piece in spans(1 + len(others), PATCH_CELLS):
                 patch = slice(first + piece.start, first + piece.stop)
                 fine[patch], residuals[patch] = regression.predict(seen[patch], self.training.month)
         weights = self.tiles.weights(self.layout.points[own])

@@ -86,7 +86,7 @@ def add_residuals(
         for day in range(np.uint64(1), np.uint64(lent.size)):
             before = lent[day - np.uint64(1)] * np.float32(follows[day])
             lagged, square = lagged + lent[day] * before, square + before * before
-        memory = np.float32(min(max(lagged / (square + 1e-30), 0.0), _LONGEST_MEMORY))
+        memory = np.float32(min(max(float(lagged / (square + 1e-30)), 0.0), _LONGEST_MEMORY))
         new[0] = lent[0]
         for day in range(np.uint64(1), np.uint64(lent.size)):
             new[day] = lent[day] - memory * lent[day - np.uint64(1)] * np.float32(follows[day])

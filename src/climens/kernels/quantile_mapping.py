@@ -64,8 +64,9 @@ def _between(tables: Values, node: tuple[int, int, np.float32], month: int, out:
 
 
 @kernel(inline=True, fast=True)
-def _at(own: Values, other: Values, k: np.uint64, weight: np.float32) -> np.float32:
-    return np.float32(own[k] + weight * (other[k] - own[k]))
+def _at(own: Values, other: Values, k: int | np.uint64, weight: float) -> float:
+    value: float = own[k] + weight * (other[k] - own[k])
+    return value
 
 
 @kernel(inline=True)
@@ -115,7 +116,7 @@ def map_quantiles(
                 x, w, passed = values[first + day], adjacent[first + day], np.int32(0)
                 for k in range(np.uint64(x_own.size)):
                     passed = np.int32(passed + np.int32(_at(x_own, x_other, k, w) < x))
-                below[day] = min(max(passed - 1, 0), LEVELS - 2)
+                below[day] = min(max(int(passed) - 1, 0), LEVELS - 2)
             for day in range(count):
                 x, w, k = values[first + day], adjacent[first + day], below[day]
                 x0, x1 = _at(x_own, x_other, k, w), _at(x_own, x_other, k + one, w)
@@ -124,9 +125,9 @@ def map_quantiles(
                     y = y0 + (y1 - y0) * ((x - x0) / (x1 - x0))
                 elif x > x1:
                     slope = min(steepest, y1 / max(x1, 1e-30)) if steepest else 1.0
-                    y = np.float32(_beyond(y1, slope * (x - x1), high))
+                    y = _beyond(y1, slope * (x - x1), high)
                 else:
-                    y = np.float32(_beyond(y0, x - x0, low))
+                    y = _beyond(y0, x - x0, low)
                 values[first + day] = y
         for day in range(np.uint64(values.size)):
             values[day] = np.float32(low) if values[day] < np.float32(trace) else values[day]
@@ -160,3 +161,12 @@ def place_columns(values: Values, cells: NDArray[np.intp], maps: Values) -> None
         row, whole = values[day], maps[day]
         for i in range(cells.size):
             whole[np.uint64(cells[i])] = row[i]
+
+
+@kernel
+def lower_below(maps: Values, limit: float, amounts: Values) -> None:
+    """Take `amounts[day]` from the values of `maps` (days, cells) that are below `limit`."""
+    for day in range(len(maps)):
+        amount = amounts[day]
+        for cell in range(np.uint64(maps.shape[1])):
+            maps[day, cell] -= amount * np.float32(maps[day, cell] < np.float32(limit))

@@ -27,7 +27,7 @@ class Packed(NamedTuple):
     precision: float
     offset: float
     units: str
-    attrs: Mapping[str, str]
+    attrs: Mapping[str, Any]
 
 
 def write_file(
