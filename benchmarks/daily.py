@@ -38,7 +38,12 @@ def daily_file(
                 dataset[dim].units = units
             dataset["time"].calendar = "noleap"
             field = dataset.createVariable(
-                name, "f4", ("time", "lat", "lon"), compress, complevel=1, chunksizes=(1, *shape)
+                name,
+                "f4",
+                ("time", "lat", "lon"),
+                zlib=compress,
+                complevel=1,
+                chunksizes=(1, *shape),
             )
             field.units = "K" if name == "tas" else "mm/d"
             rows, columns = (zoom(np.eye(8, dtype="f4"), (size / 8, 1), order=1) for size in shape)

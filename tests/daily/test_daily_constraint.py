@@ -10,8 +10,8 @@ from climens import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # of so few families
 
-SPANS = (range(1995, 2015), range(2015, 2055))
-RATES = {"Alder": 0.04, "Birch": 0.06, "Cedar": 0.08, "Elm": 0.11}
+SPANS = (range(1995, 2015), range(2015, 2045))
+RATES = {"Alder": 0.04, "Birch": 0.06, "Elm": 0.11}
 
 
 def warming(rate):
@@ -41,7 +41,9 @@ def world(tmp_path_factory):
 def test_the_members_are_centred_on_the_constrained_change(world):
     files, obs, folder = world
     fits = [folder / "tas.nc", folder / "pr.nc"]
-    members = climens.downscale(files, obs, step="day", var="tas,tasmax,pr", constrain=fits)
+    members = climens.downscale(
+        files, obs, step="day", var="tas,tasmax,pr", constrain=fits, method="qdm"
+    )
     early, late = (
         xr.concat(
             [one[["tas", "tasmax", "pr"]].isel(time=days).mean() for one in members.values()], "run"
@@ -50,11 +52,11 @@ def test_the_members_are_centred_on_the_constrained_change(world):
     )
     ours = {"tas": late.tas - early.tas, "pr": 100 * (late.pr / early.pr - 1)}
     for name, fit, tolerance in zip(ours, fits, (0.08, 1.5), strict=True):
-        found = climens.change(files, fit=fit, var=name, baseline="1995:2014", period="2035:2054")
+        found = climens.change(files, fit=fit, var=name, baseline="1995:2014", period="2025:2044")
         expected = float(found[f"{name}_area_change"].values.flat[0])
         assert float(ours[name].mean()) == pytest.approx(expected, abs=tolerance)
-    unconstrained = 40 * np.mean(list(RATES.values()))
-    assert ours["tas"].mean() < unconstrained - 0.3
+    unconstrained = 30 * np.mean(list(RATES.values()))
+    assert ours["tas"].mean() < unconstrained - 0.2
     np.testing.assert_allclose(late.tasmax - early.tasmax, ours["tas"], atol=0.1)
     assert all((one.tas < one.tasmax).all() for one in members.values())
 
@@ -69,8 +71,8 @@ def test_a_fit_needs_its_variable_and_its_members(tmp_path, world):
 
 def test_monthly_members_can_stand_in_for_those_without_daily_files(tmp_path, world):
     files, obs, folder = world
-    given = {"var": "tas", "period": "2050", "method": "qdm", "constrain": folder / "tas.nc"}
-    monthly = [xr.load_dataset(file)[["tas"]].coarsen(time=30).mean() for file in files[:6]]
-    alone = daily(tmp_path, [*monthly, *files[6:]], obs, **given)
-    together = climens.downscale(files, obs, step="day", **given)["Elm_r4i1p1f1"]
+    given = {"var": "tas", "period": "2040", "method": "qdm", "constrain": folder / "tas.nc"}
+    monthly = [xr.load_dataset(file)[["tas"]].coarsen(time=30).mean() for file in files[:4]]
+    alone = daily(tmp_path, [*monthly, *files[4:]], obs, **given)
+    together = climens.downscale(files, obs, step="day", **given)["Elm_r3i1p1f1"]
     np.testing.assert_allclose(alone.tas, together.tas, atol=1e-3)

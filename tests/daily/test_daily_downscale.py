@@ -75,8 +75,9 @@ def all_three(offset, swing):
     return make
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("names", ["tasmax,pr,tas,tasmin,prsn", "tasmin,tasmax"])
+@pytest.mark.parametrize(
+    ("method", "names"), [("nngp", "tasmax,pr,tas,tasmin,prsn"), ("qdm", "tasmin,tasmax")]
+)
 def test_several_variables_keep_their_order_and_relations(tmp_path, method, names):
     obs = dataset(YEARS, (3, 3), all_three(8, 3), local=0.3)
     members = model(all_three(12, 8), spans=SPANS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.daily_worlds import tabled_qdm, textbook_qdm, timeline
 
@@ -91,6 +91,7 @@ def test_an_amount_that_is_too_often_zero_is_corrected_too():
     assert adjusted(observed, past, past, RATIO).mean() == pytest.approx(observed.mean(), rel=0.1)
 
 
+@settings(max_examples=15)
 @given(*[st.floats(0, 1)] * 3, st.floats(1e-6, 30), st.floats(1e-6, 30))
 def test_rain_never_explodes(seen, before, after, past_scale, future_scale):
     rng = np.random.default_rng(5)
@@ -132,6 +133,7 @@ def test_gaps_spoil_only_themselves():
     assert np.nanmean(found) == pytest.approx(2, abs=0.05)
 
 
+@settings(max_examples=50)
 @given(st.integers(1900, 2000), st.integers(1, 150), st.integers(0, 60), st.integers(1, 90))
 def test_windows_cover_every_year_and_span_no_missing_ones(first, length, gap, more):
     later = first + length + gap

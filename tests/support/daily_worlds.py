@@ -1,5 +1,7 @@
 """Synthetic daily weather whose climate is known, as xarray objects, and slow oracles."""
 
+from functools import cache
+
 import numpy as np
 import xarray as xr
 from scipy.signal import lfilter
@@ -35,12 +37,17 @@ def weather(rng, days, shape, reach=3.0, memory=0.6, local=0.0):
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], mixed, axis=0)
 
 
+@cache
+def _dates(years, calendar):
+    time = xr.date_range(f"{years[0]}", f"{years[-1] + 1}", calendar=calendar, use_cftime=True)[:-1]
+    phase = (time.dayofyear - 0.5) / (360 if calendar == "360_day" else 365.25)
+    return time, *(np.asarray(x)[:, None, None] for x in (-np.cos(2 * np.pi * phase), time.year))
+
+
 def dataset(years, shape, make, seed=0, calendar="360_day", attrs=None, **character):
     """`make(z, season, year)` gives the variables. Each call of `z()` is a new field of weather."""
-    time = xr.date_range(f"{years[0]}", f"{years[-1] + 1}", calendar=calendar, use_cftime=True)[:-1]
+    time, season, year = _dates(years, calendar)
     rng = np.random.default_rng([seed, years[0]])
-    phase = (time.dayofyear - 0.5) / (360 if calendar == "360_day" else 365.25)
-    season, year = (np.asarray(x)[:, None, None] for x in (-np.cos(2 * np.pi * phase), time.year))
     variables = make(lambda: weather(rng, len(time), shape, **character), season, year)
     dims = ("time", "lat", "lon")
     return xr.Dataset(
