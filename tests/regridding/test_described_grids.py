@@ -175,6 +175,45 @@ def test_a_mesh_in_a_file_of_its_own_is_a_source_and_a_target(make, saved):
         climens.regrid(data.isel(ncol=slice(1, None)), grid="global_5", source_grid=mesh)
 
 
+def esmf(is_listed=False):
+    y, x, table, *_ = faces()
+    corners = np.where(table < 0, -1, table + 1).astype("i4")
+    numbers = ("connections", corners[table >= 0]) if is_listed else (("cell", "four"), corners)
+    return xr.Dataset(
+        {
+            "nodeCoords": (("node", "two"), np.column_stack([x, y]), {"units": "degrees"}),
+            "elementConn": (*numbers, {"_FillValue": -1, "polygon_break_value": -8}),
+            "numElementConn": ("cell", (table >= 0).sum(axis=1).astype("i1")),
+        }
+    )
+
+
+def icon():
+    y, x, table, *centres = faces()
+    corners = np.where(table < 0, table[:, 2:3], table)
+    data = xr.Dataset({"cell_area": ("cell", np.ones(len(table)), {"coordinates": "clon clat"})})
+    for which, centre, nodes in zip(("latitude", "longitude"), centres, (y, x), strict=True):
+        name = f"c{which[:3]}"
+        about = {"units": "radian", "standard_name": f"grid_{which}", "bounds": f"{name}_vertices"}
+        data[name] = "cell", np.radians(centre), about
+        data[about["bounds"]] = ("cell", "nv"), np.radians(nodes[corners])
+    return data
+
+
+@pytest.mark.parametrize("make", [esmf, lambda: esmf(is_listed=True), icon])
+def test_the_grid_files_of_esmf_and_icon(make, saved):
+    mesh, data = saved(make()), xr.Dataset({"q": ("ncol", mpas().q.data)})
+    assert_smooth(data, 0.1, 49, source_grid=mesh)
+    np.testing.assert_allclose(climens.regrid(globe(1), grid=mesh).q, data.q, atol=0.1)
+
+
+def test_esmf_cells_of_several_parts_are_refused(saved):
+    data = esmf()
+    data.elementConn[0, 2] = -8
+    with pytest.raises(InputError, match="several parts"):
+        file_grid(saved(data))
+
+
 def test_a_source_grid_must_suit_the_centres(saved):
     data = mpas()[["q", "latCell", "lonCell"]].isel(nCells=slice(None, None, -1))
     with pytest.raises(InputError, match="degrees from those of --source-grid"):

@@ -161,8 +161,12 @@ def mesh_of(dataset: Dataset) -> Grid | None:
             return read_ugrid(dataset, topology, "face")
     if is_mpas(dataset):
         return read_mpas(dataset)
-    if not {"nodeCoords", "elementConn"} <= dataset.variables.keys():
-        return None
+    is_esmf = {"nodeCoords", "elementConn"} <= dataset.variables.keys()
+    return _read_esmf(dataset) if is_esmf else None
+
+
+def _read_esmf(dataset: Dataset) -> Grid:
+    """The cells of an ESMF mesh, whose corners are a table, or one list of all cells' in turn."""
 
     def positions(variable: Array) -> tuple[Degrees, Degrees]:
         if variable.shape[1:] != (2,) or metres_in(variable):
@@ -172,7 +176,17 @@ def mesh_of(dataset: Dataset) -> Grid | None:
         return lat, lon
 
     nodes, table = positions(dataset["nodeCoords"]), dataset["elementConn"]
-    check_size(table.shape[:1], dataset.source)
     first, counts = int(table.attrs.get("start_index", 1)), dataset.variables.get("numElementConn")
+    check_size((counts or table).shape[:1], dataset.source)
+    numbers = table[...]
+    if (numbers == table.attrs.get("polygon_break_value", np.nan)).any():
+        raise InputError(
+            f"{dataset.source}: some cells of {table.name} have several parts. Give them as a "
+            "file of polygons, or split them into cells of one part"
+        )
+    if table.ndim == 1 and counts is not None and counts[...].sum() == table.size:
+        is_corner = np.arange(counts[...].max()) < counts[...][:, None]
+        numbers = np.zeros(is_corner.shape, numbers.dtype)
+        numbers[is_corner] = table[...]
     centres = positions(dataset["centerCoords"]) if "centerCoords" in dataset.variables else None
-    return _cells("cell", _node_numbers(table, table[...], first, nodes, counts), nodes, centres)
+    return _cells("cell", _node_numbers(table, numbers, first, nodes, counts), nodes, centres)

@@ -44,7 +44,9 @@ def is_named(variable: Array, which: str) -> bool:
 def is_position(variable: Array, which: str) -> bool:
     """Whether a variable holds true values of `latitude` or `longitude`."""
     standard_name = text_attribute(variable, "standard_name")
-    if is_text(variable) or metres_in(variable) or standard_name.startswith("grid_"):
+    # ICON's grid files give their true positions the standard names of rotated ones.
+    is_rotated = standard_name.startswith("grid_") and variable.name not in ("clat", "clon")
+    if is_text(variable) or metres_in(variable) or is_rotated:
         return False
     has_units = bool(re.fullmatch(_UNITS[which], text_attribute(variable, "units").lower()))
     return has_units or (is_named(variable, which) and not standard_name.startswith("projection_"))
