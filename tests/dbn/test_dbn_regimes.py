@@ -59,7 +59,7 @@ def test_too_many_regimes_for_the_record_are_refused(tmp_path):
         fit(tmp_path, "short", stationary(steps=60), regimes=4)
 
 
-def test_compare_pairs_regimes_by_least_distance(tmp_path, assert_cf):
+def test_compare_pairs_regimes_by_least_distance(tmp_path, assert_cf, caplog):
     reference, same, swapped = (
         fit(tmp_path, name, simulate([FIRST, SECOND], path, seed=seed), regimes=2).path
         for seed, (name, path) in enumerate([("ref", PATH), ("same", PATH), ("swapped", 1 - PATH)])
@@ -68,6 +68,8 @@ def test_compare_pairs_regimes_by_least_distance(tmp_path, assert_cf):
     assert ranking.pairings == {"same": [1, 2], "swapped": [2, 1]}
     assert read_ranking(tmp_path / "ranking.nc").pairings == ranking.pairings
     assert ranking.variables["value"][:, 0, 0].max() < 0.08  # 0.17 if wrongly paired
+    assert {record["above_floor"] for record in ranking.records()} == {None}
+    assert "division into regimes" in caplog.text
     assert_cf(tmp_path / "ranking.nc")
     single = fit(tmp_path, "single", simulate([FIRST, SECOND], PATH)).path
     with pytest.raises(InputError, match="with --regimes 2"):

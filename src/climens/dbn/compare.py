@@ -109,6 +109,11 @@ def _rank(
             "--splits 0). Intervals and ties lack the sampling noise of these records, which is "
             "usually far larger than the Monte Carlo error that they hold. Run dbn-sample again"
         )
+    if reference.regimes > 1:
+        warning(
+            "intervals and ties lack the noise of each record's division into regimes, so the "
+            "floor is not given. Rank on posteriors without --regimes to tell models from perfect"
+        )
     is_reference = [model in itself for model in models]
     variables = ranked(scored, is_reference, floors(reference, masks, metrics))
     edges = [edge for one in scored for edge in one.edges]

@@ -86,8 +86,11 @@ class Distance(NamedTuple):
         return found
 
     def floor(self, reference: Posterior) -> Floats:
-        """The mean term (child, parent) between two records of the reference's own climate."""
-        if not reference.splits:
+        """The mean term (child, parent) between two records of the reference's own climate.
+
+        It is NaN with regimes: replicates share one division into them, as two records would not.
+        """
+        if not reference.splits or reference.regimes > 1:
             return np.full((len(reference.names),) * 2, np.nan)
         splits = np.moveaxis(self._replicates(reference), -2, 0)
         both_ways = [self._plain(two, two[..., ::-1]).mean(axis=(0, 3, 4)) for two in splits]

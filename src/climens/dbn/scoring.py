@@ -61,7 +61,7 @@ def _reach(deviations: Sequence[Floats]) -> Floats:
 def floors(
     reference: Posterior, blocks: Mapping[str, NDArray[np.bool_]], metrics: Sequence[str]
 ) -> Floats:
-    """The distance (region, metric) that a perfect model would have; NaN without replicates."""
+    """The distance (region, metric) that a perfect model would have; NaN if it is not known."""
     terms = [DISTANCES[metric].floor(reference) for metric in metrics]
     return np.array([[term[block].mean() for term in terms] for block in blocks.values()])
 
