@@ -6,7 +6,8 @@ import xarray as xr
 from scipy.signal import lfilter
 from support.climate_oracles import climate_errors
 
-from climens.runtime.errors import InputError
+from climens.cli.evaluate import _print_table
+from climens.runtime.errors import InputError, UsageError
 from climens.scores import climate
 from climens.scores.evaluate import evaluate
 from climens.scores.file import read_maps, read_scores
@@ -100,3 +101,52 @@ def test_a_free_running_model_is_pointed_to_the_climate_metrics(caplog):
     assert "free-running" not in caplog.text
     evaluate(model, obs)
     assert "Use --metrics climate" in caplog.text
+
+
+def test_a_period_too_short_for_a_statistic_has_no_score():
+    obs, model = (weather(seed, 7, "MS") for seed in (0, 1))
+    scores = evaluate(model, obs, metrics="climate", by="decade")
+    assert scores.value("mean_error", period="1990") > 0
+    for metric in ("sd_error", "trend_error", "p99_error"):
+        assert np.isnan(scores.value(metric, period="1990"))
+        assert scores.value(metric, period="1991-1996") > 0
+
+
+def test_a_few_winters_have_anomalies():
+    obs, model = (weather(seed, 4, "MS") for seed in (0, 1))
+    winter = obs.time.dt.season == "DJF"
+    alone = evaluate(model[winter], obs[winter], metrics="sd_error").value("sd_error")
+    assert alone == evaluate(model, obs, metrics="sd_error", by="season").value(
+        "sd_error", period="DJF"
+    )
+
+
+def test_observations_that_a_prediction_lacks_are_counted(caplog):
+    obs, model = (weather(seed, 3, "MS") for seed in (0, 1))
+    obs[:, 0, 0] = model[:, 0] = np.nan
+    with caplog.at_level("INFO", "climens"):
+        evaluate(model, obs, metrics="climate")
+    assert "left out 144 of 684 observed values" in caplog.text
+
+
+@pytest.mark.parametrize("metrics", ["climate", "bias,coverage"])
+def test_a_rival_that_gives_no_skill_is_refused(metrics):
+    obs = weather(0, 3, "MS")
+    with pytest.raises(UsageError, match="has no use"):
+        evaluate(obs, obs, metrics=metrics, skill_over="climatology")
+
+
+def test_days_of_a_360_day_calendar_are_not_the_observed_ones(caplog):
+    obs = weather(0, 1)
+    evaluate(obs.convert_calendar("360_day", align_on="year"), obs, metrics="rmse")
+    assert "Use --metrics climate" in caplog.text
+
+
+def test_the_tables_fit_a_terminal_and_hold_every_metric(capsys):
+    models = {name: weather(seed, 6, is_rain=True) for seed, name in enumerate(["a", "b"], 1)}
+    scores = evaluate(models, weather(0, 6, is_rain=True), metrics="climate", skill_over="a")
+    _print_table(scores)
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 120
+    assert all(metric in text for metric in scores.metrics) and text.count("sd_error") == 2
+    assert all(f"{record['value']:.4g}" in text for record in scores.records())

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from scipy.signal import lfilter
 
+import climens
 from climens.runtime.errors import InputError, UsageError
 from climens.scores.evaluate import evaluate
 from climens.scores.file import read_maps, read_scores
@@ -91,8 +92,11 @@ def test_skill_intervals_hold_the_true_skill(years, memory):
     assert 0.93 <= ((low[0] <= 0.5) & (high[0] >= 0.5)).mean() <= 0.97
 
 
-def test_each_area_scores_as_its_own_region_does(tmp_path, assert_cf):
-    boxes = {"=west": (-10, 30, 0, 60), "north-east": (30, 70, 40, 60)}
+BOXES = {"=west": (-10, 30, 0, 60), "north-east": (30, 70, 40, 60)}
+
+
+@pytest.fixture
+def areas(tmp_path):
     features = [
         {
             "type": "Feature",
@@ -102,14 +106,29 @@ def test_each_area_scores_as_its_own_region_does(tmp_path, assert_cf):
                 "coordinates": [[[w, s], [e, s], [e, n], [w, n], [w, s]]],
             },
         }
-        for name, (w, e, s, n) in boxes.items()
+        for name, (w, e, s, n) in BOXES.items()
     ]
-    areas, output = tmp_path / "areas.geojson", tmp_path / "s.nc"
-    areas.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    path = tmp_path / "areas.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path
+
+
+@pytest.mark.parametrize("is_by_area", [False, True])
+def test_observations_on_polygons_keep_their_names_apart(tmp_path, areas, is_by_area, assert_cf):
+    means, output = climens.regrid(OBS, grid=areas), tmp_path / "s.nc"
+    asked = {"regrid": "conservative", "areas": areas if is_by_area else None}
+    scores = evaluate(GOOD, means, metrics="rmse", output=output, **asked)
+    assert read_scores(output).records() == scores.records()
+    assert read_maps(output, "rmse")[0].labels == tuple(BOXES)
+    assert_cf(output)
+
+
+def test_each_area_scores_as_its_own_region_does(tmp_path, areas, assert_cf):
+    output = tmp_path / "s.nc"
     asked = {"metrics": "rmse,sd_error", "by": "season", "skill_over": "climatology"}
     scores = evaluate(GOOD, OBS, areas=areas, output=output, **asked)
-    assert scores.areas == ("all", *boxes)
-    for k, box in enumerate([None, *boxes.values()]):
+    assert scores.areas == ("all", *BOXES)
+    for k, box in enumerate([None, *BOXES.values()]):
         alone = evaluate(GOOD, OBS, region=box, **asked)
         for key, table in alone.tables.items():
             np.testing.assert_allclose(scores.tables[key][:, k], table[:, 0], rtol=1e-4, atol=1e-6)

@@ -1,6 +1,7 @@
 """`climens evaluate`."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from climens.cli import options as shared
-from climens.cli.console import say
+from climens.cli.console import printable, say
 from climens.cli.options import Format, option
 from climens.cli.report import print_records, print_table
 from climens.runtime.messages import listing, notice
@@ -112,7 +113,46 @@ def _method(scores: "Scores") -> list[str]:
 
 
 def _print_table(scores: "Scores") -> None:
-    """A row for each prediction, best first by the first metric; then the skill, if asked for."""
+    """The scores and then any skill, each in as many tables as it takes to fit a terminal."""
+    import numpy as np
+
+    from climens.scores.metrics import METRICS
+
+    of_dates = [m for m, metric in enumerate(scores.metrics) if metric in METRICS]
+    of_climate = [m for m, metric in enumerate(scores.metrics) if metric not in METRICS]
+    title = "; ".join(_method(scores))
+    for metrics in sorted(filter(None, [of_dates, *_in_threes(of_climate)])):
+        print(printable(title))
+        _print_scores(scores, metrics)
+        title = ""
+    if scores.rival and len(scores.predictions) > 1:
+        has_skill = ~np.isnan(scores.tables["skill"]).all(axis=(0, 1, 2))
+        title = f"\nSkill over {scores.rival} (1 is perfect, 0 is no better)"
+        title += "" if np.isnan(scores.tables["low"]).all() else ", with its 95% interval"
+        for metrics in _in_threes(np.flatnonzero(has_skill).tolist()):
+            print(printable(title))
+            _print_skill(scores, metrics)
+            title = ""
+
+
+def _in_threes(metrics: list[int]) -> list[list[int]]:
+    return [metrics[start : start + 3] for start in range(0, len(metrics), 3)]
+
+
+def _places(scores: "Scores") -> Iterator[tuple[int, int, list[str]]]:
+    """The number of each area and period, and the labels of its rows."""
+    for a, area in enumerate(scores.areas):
+        for k, period in enumerate(scores.periods):
+            yield a, k, [period, *[area] * (len(scores.areas) > 1)]
+
+
+def _labels(scores: "Scores") -> list[str]:
+    return ["prediction", "period", *["area"] * (len(scores.areas) > 1)]
+
+
+def _print_scores(scores: "Scores", metrics: list[int]) -> None:
+    """A row for each prediction, best first by the first of these metrics."""
+    from climens.scores.metrics import METRICS
     from climens.scores.names import score_units
 
     def heading(metric: str) -> str:
@@ -120,31 +160,30 @@ def _print_table(scores: "Scores") -> None:
         units = f"of {100 * scores.interval:g}%" if metric == "coverage" else units
         return metric if units in ("", "1") else f"{metric} ({units})"
 
-    tables, has_areas = scores.tables, len(scores.areas) > 1
+    tables, names = scores.tables, [scores.metrics[m] for m in metrics]
     rows: list[list[object]] = []
-    skills: list[list[object]] = []
-    for a, area in enumerate(scores.areas):
-        for k, period in enumerate(scores.periods):
-            place = [period, *[area] * has_areas]
-            places = tables["rank"][:, a, k, 0]
-            for p in places.argsort(kind="stable"):
-                rank = [int(places[p]) if places[p] > 0 else None] * (len(places) > 1)
-                name = scores.predictions[p]
-                rows.append([*rank, name, *place, *tables["value"][p, a, k].tolist()])
-                if scores.rival not in ("", name):
-                    ends = (tables[key][p, a, k] for key in ("skill", "low", "high"))
-                    skills.append([name, *place, *map(_skill_text, *ends)])
-            if "floor" in tables:
-                blank = [""] * (len(places) > 1)
-                rows.append(
-                    [*blank, "(sampling alone)", *place, *tables["floor"][0, a, k].tolist()]
-                )
-    labels = ["prediction", "period", *["area"] * has_areas]
-    header = [*["rank"] * (len(scores.predictions) > 1), *labels, *map(heading, scores.metrics)]
-    print_table(header, rows, "; ".join(_method(scores)))
-    if skills:
-        title = f"\nSkill over {scores.rival} (1 is perfect, 0 is no better), with its 95% interval"
-        print_table([*labels, *scores.metrics], skills, title)
+    for a, k, place in _places(scores):
+        ranks = tables["rank"][:, a, k, metrics[0]]
+        for p in ranks.argsort(kind="stable"):
+            rank = int(ranks[p]) if ranks[p] > 0 else None
+            values = tables["value"][p, a, k, metrics].tolist()
+            rows.append([rank, scores.predictions[p], *place, *values])
+        if names[0] not in METRICS:
+            floors = tables["floor"][0, a, k, metrics].tolist()
+            rows.append(["", "(sampling alone)", *place, *floors])
+    header = ["rank", *_labels(scores), *map(heading, names)]
+    first = int(len(scores.predictions) == 1)  # a lone prediction needs no rank
+    print_table(header[first:], [row[first:] for row in rows])
+
+
+def _print_skill(scores: "Scores", metrics: list[int]) -> None:
+    rows = []
+    for a, k, place in _places(scores):
+        for p in scores.tables["rank"][:, a, k, metrics[0]].argsort(kind="stable"):
+            if scores.predictions[p] != scores.rival:
+                ends = (scores.tables[key][p, a, k, metrics] for key in ("skill", "low", "high"))
+                rows.append([scores.predictions[p], *place, *map(_skill_text, *ends)])
+    print_table([*_labels(scores), *(scores.metrics[m] for m in metrics)], rows)
 
 
 def _skill_text(skill: float, low: float, high: float) -> str:

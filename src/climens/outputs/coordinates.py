@@ -47,7 +47,12 @@ def write_time(output: Output, timeline: Timeline, name: str = "time") -> str:
 
 
 def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
-    """Write a grid's coordinates. A `prefix` on every name lets one file hold several grids."""
+    """Write a grid's coordinates. A `prefix` on every name lets one file hold several grids.
+
+    A grid whose dimension the output already uses, as for its table of areas, gets one by itself.
+    """
+    if not (prefix or grid.is_separable or output.sizes.keys().isdisjoint(grid.dims)):
+        prefix = "place_"
     lat, lon, label = (prefix + name for name in grid.names)
     dims = (lat, lon) if grid.is_separable else tuple(prefix + dim for dim in grid.dims)
     for dim, size in zip(dims, grid.shape, strict=True):

@@ -40,6 +40,8 @@ class ClimateErrors(NamedTuple):
     """(predictions, metrics, cells) over all steps: signed, if the statistic is one number."""
     counts: NDArray[np.intp]
     """(periods, cells): how many steps are in the sample."""
+    observed: int
+    """How many values were observed, whether or not every prediction has them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +185,6 @@ def _read_band(inputs: _Inputs, cells: slice) -> tuple[list[Values], Band]:
         blocks = [array.read(cells=piece) for piece in pieces]
         series.append(np.hstack(blocks) if len(blocks) > 1 else blocks[0])
     series[0][:, ~np.concatenate([inputs.inside[piece] for piece in pieces])] = np.nan
-    _share_gaps(series)
     next_row = row if len(pieces) == 1 else len(own) + 1
     neighbours = ((1, (own + 1) % row > 0), (next_row, own + row < size)) if row else ()
     return series, Band(len(own), neighbours, inputs.anchor_cells[:, None] == own)
@@ -191,6 +192,8 @@ def _read_band(inputs: _Inputs, cells: slice) -> tuple[list[Values], Band]:
 
 def _score_band(inputs: _Inputs, cells: slice) -> ClimateErrors:
     series, band = _read_band(inputs, cells)
+    observations = int(np.count_nonzero(np.isfinite(series[0][:, : band.size])))
+    _share_gaps(series)
     shape = (len(inputs.periods), len(inputs.metrics), band.size)
     errors, floors = np.zeros((len(inputs.has_weather), *shape)), np.empty(shape)
     maps, counts = np.zeros_like(errors[:, 0]), []
@@ -218,7 +221,7 @@ def _score_band(inputs: _Inputs, cells: slice) -> ClimateErrors:
                     maps[owner, m] += share[owner] * (difference[0] if len(found) == 1 else error)
     for owner in np.flatnonzero(~np.array(inputs.has_weather)):
         errors[owner, :, needs_weather] = maps[owner, needs_weather] = np.nan
-    return ClimateErrors(cells, errors, floors, maps, np.array(counts))
+    return ClimateErrors(cells, errors, floors, maps, np.array(counts), observations)
 
 
 def _statistics(weather: Weather, metrics: Sequence[str]) -> list[Floats]:

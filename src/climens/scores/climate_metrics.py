@@ -116,7 +116,7 @@ def _is_daily_rain(obs: Field) -> bool:
 
 def _has_years(obs: Field) -> bool:
     """Whether there are anomalies: in a single year of months, every one would be 0."""
-    return len(obs.timeline) >= 2 * obs.timeline.per_year
+    return len(obs.timeline) >= 2 * np.unique(obs.timeline.phases).size
 
 
 class ClimateMetric(NamedTuple):

@@ -116,6 +116,7 @@ def evaluate(
                 polygons = open_areas(comparison.obs.grid, files["areas"][0], area_name)
                 comparison = replace(comparison, polygons=polygons)
             names = applicable(names, comparison.obs)
+            _check_skill(comparison, skill_over, names)
             _advise(comparison.sources, names)
             bins = PIT_BINS if destination and _SPREAD_METRICS & set(names) else 0
             of_dates = tuple(name for name in names if name in METRICS)
@@ -180,6 +181,22 @@ def _with_rival(comparison: Comparison, rival: str | None) -> Comparison:
     return replace(comparison, climatology=comparison.record.during(steps))
 
 
+def _check_skill(comparison: Comparison, rival: str | None, metrics: Sequence[str]) -> None:
+    """Refuse a rival over which none of the metrics has a skill."""
+    if rival is None or any(m in METRICS and not METRICS[m].is_two_sided for m in metrics):
+        return
+    if set(metrics) <= METRICS.keys():
+        raise UsageError(
+            f"--skill-over has no use with {listing(metrics)}, which can miss on both sides. "
+            "Add a metric such as rmse to --metrics"
+        )
+    if comparison.climatology is not None:
+        raise UsageError(
+            f"--skill-over {CLIMATOLOGY} has no use with climate metrics, since it is made of the "
+            "observations. Compare each error with its floor, or name a prediction as the rival"
+        )
+
+
 def _advise(sources: Sequence[PredictionInput], metrics: Sequence[str]) -> None:
     """Tell of metrics that do not suit a prediction."""
     free = [source.name for source in sources if source.is_free_running]
@@ -213,12 +230,13 @@ def _score(
     obs, names = comparison.obs, comparison.names
     metrics, periods = wanted.metrics, wanted.periods
     rival = None if wanted.rival is None else names.index(wanted.rival)
+    areas = ("all",) if comparison.polygons is None else tuple(comparison.polygons.names)
     with ExitStack() as stack:
         maps, passes = None, []
         if destination:
             title = f"Scores of {obs.variable.name}"
             out = stack.enter_context(destination.create("scores", title))
-            maps = MapWriter(out, obs.grid, names, obs.units.working)
+            maps = MapWriter(out, obs.grid, names, areas, obs.units.working)
         if scorer.metrics:
             passes += [by_dates(comparison, scorer, periods, wanted.data_range, rival, maps, job)]
         if of_climate := [metric for metric in metrics if metric not in METRICS]:
@@ -240,7 +258,7 @@ def _score(
             units=obs.units.working,
             predictions=tuple(names),
             crps_methods=tuple(methods),
-            areas=("all",) if comparison.polygons is None else tuple(comparison.polygons.names),
+            areas=areas,
             periods=tuple(periods),
             metrics=metrics,
             tables=tables,

@@ -39,9 +39,13 @@ def _table_name(metric: str, key: str) -> str:
 class MapWriter:
     """Stores the maps in bands of whole rows, as those are finished."""
 
-    def __init__(self, out: Output, grid: Grid, names: Sequence[str], units: str) -> None:
+    def __init__(
+        self, out: Output, grid: Grid, names: Sequence[str], areas: Sequence[str], units: str
+    ) -> None:
         self._out, self._grid, self._units = out, grid, units
         out.add("prediction_name", ("prediction",), names, long_name="name of the prediction")
+        if len(areas) > 1:
+            out.add("area_name", ("area",), areas, long_name="name of the area")
         self._place = write_grid(out, grid)
         self._encoders: dict[str, Encoder] = {}
         self._counted = 0
@@ -78,7 +82,7 @@ class MapWriter:
 
 
 def write_scores(out: Output, scores: Scores) -> None:
-    """Write all but the maps, which a `MapWriter` has written."""
+    """Write all but the maps and their labels, which a `MapWriter` has written."""
     out.set_attributes(
         variable=scores.variable,
         variable_units=scores.units,
@@ -98,8 +102,6 @@ def write_scores(out: Output, scores: Scores) -> None:
         units="1",
         coordinates="period_name",
     )
-    if len(scores.areas) > 1:
-        out.add("area_name", ("area",), scores.areas, long_name="name of the area")
     for k, metric in enumerate(scores.metrics):
         for key, table in scores.tables.items():
             name = _table_name(metric, key)
@@ -135,7 +137,8 @@ def read_scores(path: Input) -> Scores:
     with open_stored(source, "scores") as file:
         metrics = tuple(file.attrs["metrics"].split())
         names, interval = read_labels(file["prediction_name"]), float(file.attrs["interval"])
-        has_pit, has_areas = "pit_histogram" in file.variables, "area_name" in file.variables
+        has_pit = "pit_histogram" in file.variables
+        has_areas = f"{metrics[0]}_by_area" in file.variables
         timeline = step_keys([read_stamps(source, file, file["time"])])[0]
 
         def table(name: str) -> Floats:

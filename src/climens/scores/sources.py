@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distribution
-from climens.cf.timeline import Period, parse_period
+from climens.cf.timeline import MONTH, Period, parse_period
 from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -51,7 +51,10 @@ class PredictionInput:
         part = self.fields[0].parts[0]
         named = (part.attrs.get(key) for key in ("driving_experiment_id", "experiment_id"))
         experiment = str(next(filter(None, named), ""))
-        return self.form == "plain" and bool(re.fullmatch(_FREE_RUNNING, experiment, re.I))
+        is_named = bool(re.fullmatch(_FREE_RUNNING, experiment, re.I))
+        line = self.fields[0].timeline
+        has_other_days = line.calendar == "360_day" and line.step < MONTH
+        return self.form == "plain" and (is_named or has_other_days)
 
     @property
     def training_period(self) -> Period | None:

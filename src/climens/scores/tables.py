@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.fields.field import Field
 from climens.runtime.job import Job
 from climens.runtime.messages import notice, warning
 from climens.scores.alignment import Comparison
 from climens.scores.climate import score_climate
+from climens.scores.climate_metrics import CLIMATE_METRICS
 from climens.scores.climatology import climatology
 from climens.scores.file import MapWriter
 from climens.scores.levels import check_level
@@ -116,7 +118,7 @@ def by_statistics(
 ) -> Findings:
     """Score the statistics of each period against the same statistics of the observations."""
     rows, own = len(comparison.names), len(comparison.sources)
-    totals, sizes = np.zeros(()), np.zeros(len(periods), np.int64)
+    totals, sizes, observed = np.zeros(()), np.zeros(len(periods), np.int64), 0
     held = 4 * rows * len(metrics) * comparison.obs.grid.size * bool(maps)
     with job.holding(held, "the maps"):
         whole = np.full((rows, len(metrics), comparison.obs.grid.size * bool(maps)), np.nan, "f4")
@@ -125,19 +127,27 @@ def by_statistics(
             errors = np.concatenate([band.errors, band.floors[None]])
             totals = totals + comparison.area_sums(errors, band.cells)
             sizes += band.counts.sum(axis=1)
+            observed += band.observed
             if maps:
                 whole[:own, :, band.cells], counts[band.cells] = band.maps, band.counts[-1]
         if maps:
             for m, metric in enumerate(metrics):
                 maps.write(metric, slice(0, len(counts)), whole[:, m])
             maps.write_counts(slice(0, len(counts)), counts)
-    _report_sample(int(sizes[-1]), 0)
+    _report_sample(int(sizes[-1]), observed)
     means = np.moveaxis(totals[0] / np.where(totals[1] > 0, totals[1], np.nan), -1, 1)
+    means[:, :, _too_short(comparison.obs, metrics, periods)] = np.nan
     values = np.full((rows, *means.shape[1:]), np.nan)  # the climatology has no weather to score
     values[:own] = means[:-1]
     tables = {"value": values, "floor": np.broadcast_to(means[-1], values.shape)}
     series = np.full((rows, len(comparison.obs.timeline), len(metrics)), np.nan)
     return Findings(metrics, tables, series, sizes, np.empty((rows, 0)))
+
+
+def _too_short(obs: Field, metrics: Sequence[str], periods: Periods) -> NDArray[np.bool_]:
+    """Which (periods, metrics) have no statistic, as one year of months has no anomalies."""
+    parts = [obs.during(obs.timeline[steps]) for steps in periods.values()]
+    return ~np.array([[CLIMATE_METRICS[name].applies(part) for name in metrics] for part in parts])
 
 
 def merged(found: Sequence[Findings], metrics: Sequence[str]) -> Findings:
