@@ -126,14 +126,14 @@ class Blocks:
     ) -> None:
         """Move the slow change, in place. A temperature without a fit follows those with one."""
         group, block = task
-        corrections = {}
+        corrections: dict[int, Values] = {}
         for at, k in enumerate(group.variables):
             if constraint := self.constraints.get(k):
                 seen = transposed(observed[at].T)
                 wanted = constraint.wanted(run.name, self.cells[block], seen, self.training)
                 corrections[k] = constraint.correction(adjusted[at], run.model.days, wanted)
         if group.has_gaps and corrections:
-            shared = np.mean(list(corrections.values()), axis=0)
+            shared: Values = np.mean(list(corrections.values()), axis=0)
             corrections = {k: corrections.get(k, shared) for k in group.variables}
         for series, k in zip(adjusted, group.variables, strict=True):
             if k in corrections:
