@@ -10,6 +10,8 @@ from support.drawn import AWKWARD, assert_legible, image, keys, panels
 import climens
 from climens.runtime.errors import UsageError
 
+pytestmark = pytest.mark.filterwarnings("ignore:with 3 families")
+
 
 @pytest.fixture(scope="module")
 def change(folder):

@@ -30,7 +30,11 @@ def test_scores_by_decade_with_maps_their_difference_and_calibration(folder, tmp
     paths, output = [tmp_path / f"{name}.nc" for name in names], tmp_path / "scores.nc"
     climens.evaluate(paths, folder / "obs.nc", by="decade", period="2010:2021", output=output)
     drawing, file = figure(output, compare=names[1::-1]), xr.load_dataset(output)
-    for line, expected in zip(panels(drawing, "RMSE")[0].lines, file.rmse, strict=True):
+    order = np.argsort(file.mse.values[:, -1], kind="stable")
+    whole, by_period = panels(drawing, "RMSE")
+    np.testing.assert_allclose(whole.lines[0].get_xdata(), file.rmse[order, -1])
+    assert whole.get_xlim()[0] <= 0 and by_period.get_ylim()[0] <= 0
+    for line, expected in zip(by_period.lines, file.rmse[order], strict=True):
         np.testing.assert_allclose(np.delete(line.get_ydata(), -2), expected)
     difference = panels(drawing, "_x minus $a_b$")[0]
     np.testing.assert_allclose(image(difference), file.rmse_map[1] - file.rmse_map[0], atol=1e-6)
@@ -40,7 +44,7 @@ def test_scores_by_decade_with_maps_their_difference_and_calibration(folder, tmp
     np.testing.assert_allclose(panels(drawing, "Where")[0].patches[0].get_data()[0], pit * len(pit))
     stated, observed = panels(drawing, "Coverage of")[0].lines[1].get_data()
     np.testing.assert_allclose([stated[-2], observed[-2]], [1 - 2 / len(pit), pit[1:-1].sum()])
-    assert keys(drawing)[:3] == list(names)
+    assert keys(drawing)[:3] == [names[k] for k in order]
     assert {"MSE (°C²)", "all"} <= assert_legible(drawing)
     with pytest.raises(UsageError, match="expected one or two of"):
         figure(output, compare=["absent"])
@@ -52,18 +56,33 @@ def test_the_scores_of_34_predictions_are_all_named(tmp_path, by):
     obs, output = write(tmp_path / "obs.nc", climate(36, 99)), tmp_path / "scores.nc"
     climens.evaluate(paths, obs, metrics="bias", by=by, output=output)
     drawing, expected = figure(output), xr.load_dataset(output).bias
-    (axes,) = panels(drawing, "Bias")
+    axes, expected = panels(drawing, "Bias")[-1], expected[abs(expected.values[:, -1]).argsort()]
     shown = image(axes) if by == "year" else axes.lines[-1].get_xdata()[:, None]
     np.testing.assert_allclose(shown, expected)
     assert {path.stem for path in paths} <= assert_legible(drawing)
+
+
+@pytest.mark.filterwarnings("ignore:.*free-running")
+def test_skill_has_its_interval_and_climate_errors_their_floor(folder):
+    options = {"period": "2000:2019", "metrics": "rmse,sd_error", "skill_over": "climatology"}
+    scores = climens.evaluate(folder / "model_*.nc", folder / "obs.nc", **options)
+    drawing, order = climens.plot(scores, var="sd_error"), scores.rmse.values[:, -1].argsort()
+    floors = panels(drawing, "Error of the anom")[0].collections[1].get_segments()
+    np.testing.assert_allclose(floors[-1][1, 0], scores.sd_error_floor[order[-1], -1])
+    order = order[scores.prediction_name.values[order] != "climatology"]
+    ends = np.array(panels(drawing, "RMSE")[1].collections[1].get_segments())[..., 0].T
+    np.testing.assert_allclose(ends, [scores.rmse_low[order, -1], scores.rmse_high[order, -1]])
+    assert all(sum(axes.images[0].get_clim()) == 0 for axes in drawing.axes if axes.images)
 
 
 def test_an_experiment_shows_the_intervals_of_its_differences(folder, tmp_path):
     output, periods = tmp_path / "experiment.nc", {"train": "1990:2009", "test": "2011:2029"}
     climens.perfect_model(folder / "model_*.nc", methods="delta,ea", output=output, **periods)
     drawing, file = figure(output), xr.load_dataset(output)
-    means, differences = panels(drawing, "CRPS")
-    np.testing.assert_allclose(np.delete(means.lines[1].get_ydata(), -2), file.crps[1])
+    whole, _, means, differences = panels(drawing, "CRPS")
+    order = file.mse.values[:, -1].argsort()
+    np.testing.assert_allclose(whole.lines[0].get_xdata(), file.crps[order, -1])
+    np.testing.assert_allclose(np.delete(means.lines[1].get_ydata(), -2), file.crps[order[1]])
     ends = np.array(differences.collections[0].get_segments())[..., 1].T
     np.testing.assert_allclose(ends, [file.crps_difference_low[1], file.crps_difference_high[1]])
     assert "Each method minus delta, with 95% intervals" in assert_legible(drawing)
@@ -112,11 +131,13 @@ def test_fifty_indices_stay_legible(tmp_path):
     assert set(names) <= assert_legible(figure(found.path))
 
 
-def test_a_ranking_is_sorted_and_has_intervals(tmp_path):
+@pytest.mark.parametrize("floor", [0.15, np.nan])
+def test_a_ranking_is_sorted_and_shows_who_can_be_told_from_perfect(tmp_path, floor):
     names = (*AWKWARD, *(f"MODEL-CM6-1-HR_historical_r{k}i1p1f2" for k in range(30)))
     value = np.random.default_rng(1).uniform(0.1, 0.3, (34, 6, 1))
     variables = dict.fromkeys(VARIABLES, value.argsort(0).argsort(0) + 1)
     variables |= {"value": value, "lower": value - 0.01, "upper": value + 0.02, "spread": value / 9}
+    variables["floor"] = np.full(value.shape, floor)
     blocks = ("all", "tropical", "nh", "sh", "nh-tropical", "sh-tropical")
     ranking = Ranking("JRA-55", names, blocks, ("wasserstein",), variables, [], {})
     write_ranking(ranking, target(tmp_path / "r.nc"))
@@ -125,7 +146,12 @@ def test_a_ranking_is_sorted_and_has_intervals(tmp_path):
         names[k] for k in order
     ]
     (axes,) = panels(drawing, "sh-tropical")
-    np.testing.assert_allclose(axes.lines[0].get_xdata(), value[order, 5, 0])
+    is_told = ~(value[order, 5, 0] - 0.01 <= 1.15 * floor)
+    filled = np.where(is_told, value[order, 5, 0], np.nan)
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), filled)
+    assert any("Monte Carlo" in key for key in keys(drawing)) == np.isnan(floor)
+    if floor > 0:
+        np.testing.assert_allclose(axes.collections[2].get_segments()[0][:, 0], [0.1275, 0.1725])
     ends = np.array(axes.collections[1].get_segments())[..., 0]
     np.testing.assert_allclose(ends, value[order, 5] + [-0.01, 0.02])
     assert axes.yaxis_inverted() and set(names) <= assert_legible(drawing)
@@ -145,7 +171,8 @@ def test_a_fit_shows_its_training_data_and_held_out_skill(folder, tmp_path):
     report = climens.fit_nngp(folder / "model_*.nc", folder / "obs.nc", output=output, **settings)
     drawing, obs = figure(output), xr.load_dataset(folder / "obs.nc").tas[:240] - 273.15
     np.testing.assert_allclose(image(panels(drawing, "Observed")[0]), obs.mean("time"), atol=1e-3)
-    expected = [scores["crps"] for scores in report.holdout().values()]
+    held = sorted(report.holdout().values(), key=lambda scores: scores["mse"])
+    expected = [scores["crps"] for scores in held]
     np.testing.assert_allclose(panels(drawing, "CRPS")[0].lines[0].get_xdata(), expected)
     assert "3 members, uncorrected" in assert_legible(drawing)
 

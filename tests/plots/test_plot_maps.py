@@ -112,6 +112,10 @@ def test_coasts_and_borders_are_where_an_atlas_has_them(turn):
     assert distance(border, turn - 7.04, 38.9) < 0.15  # between Elvas and Badajoz
 
 
+def test_borders_can_be_left_out():
+    assert len(drawn(latlon(np.arange(35.0, 45), np.arange(-11.0, -1)), borders=False).lines) == 1
+
+
 def test_no_line_crosses_a_world_map_or_follows_the_date_line():
     view = MapView("eqearth", 0, 200, (-160, 160), (-80, 80))
     coast, _ = coasts_and_borders(coastline_folder(), view)

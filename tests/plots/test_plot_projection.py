@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.special import ndtr
 from support.builders import LAT, LON, climate, cmip, edit, write
 from support.drawn import AWKWARD, assert_legible, figure, image, keys, panels
 
@@ -43,6 +44,42 @@ def test_the_band_is_the_interval_of_the_samples_area_means(folder):
     np.testing.assert_allclose(axes.lines[0].get_xydata().T, [centre.year, centre], atol=1e-3)
     np.testing.assert_allclose(band(axes), [centre - half, centre + half], atol=2e-3)
     assert "95% interval of this mean, from 12 samples" in keys(drawing)
+
+
+def test_a_band_from_five_samples_holds_as_often_as_it_says(tmp_path):
+    coords, years = {"lat": LAT[:2], "lon": LON[:2]}, 250
+    path = write(
+        tmp_path / "p.nc", np.zeros((12 * years, 2, 2)), 1900, coords=coords, about=PROJECTION
+    )
+    draws = np.random.default_rng(0).normal(size=(5, years)).repeat(12, axis=1)
+    with edit(path) as file:
+        file["tas"].ancillary_variables = "tas_sample"
+        file.createDimension("realization", 5)
+        samples = file.createVariable("tas_sample", "f4", ("realization", *file["tas"].dimensions))
+        samples.units, samples[:] = file["tas"].units, np.tile(draws[..., None, None], (2, 2))
+    low, high = band(panels(figure(path, interval=0.8), "Annual")[0])
+    assert np.mean(ndtr(high) - ndtr(low)) == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(("first", "last", "source"), [(1991, 2000, "obs"), (2010, 2014, "delta")])
+def test_a_baseline_is_taken_from_the_projection_or_else_the_observations(
+    folder, first, last, source
+):
+    inputs = {"obs": [folder / "obs.nc"], "models": [folder / "model_A.nc"]}
+    drawing = figure(folder / "delta.nc", baseline=f"{first}:{last}", **inputs)
+    own, past, model = (
+        xr.load_dataset(folder / f"{n}.nc").tas for n in ("delta", source, "model_A")
+    )
+    years = slice(str(first), str(last))
+    change = own - past.sel(time=years).mean("time")
+    later = change.sel(time=slice(str(last + 1), None)).mean("time")
+    np.testing.assert_allclose(image(panels(drawing, "Change")[0]), later, atol=1e-3)
+    (axes,) = panels(drawing, "Annual")
+    np.testing.assert_allclose(axes.lines[0].get_ydata(), annual(change), atol=1e-3)
+    member = annual(model - model.sel(time=years).mean("time"), later.notnull())
+    np.testing.assert_allclose(axes.collections[1].get_segments()[0][:, 1], member, atol=1e-3)
+    with pytest.raises(InputError, match="Give --obs that have those years"):
+        figure(folder / "delta.nc", baseline="1980:1999", **inputs)
 
 
 def test_without_samples_the_band_is_not_called_an_interval(folder):

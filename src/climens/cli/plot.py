@@ -31,6 +31,7 @@ def command(
     ] = None,
     areas: shared.AreasFile = None,
     area_name: shared.AreaName = None,
+    borders: Annotated[bool, Option(help="Draw the borders of countries on maps.")] = True,
     title: Annotated[
         str | None, Option(metavar="TEXT", help="The heading; an empty one leaves it out.")
     ] = None,

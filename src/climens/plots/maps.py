@@ -57,7 +57,7 @@ def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer], columns: int = 0)
         for axes, layer in zip(row, layers[span], strict=True):
             page.narrow(axes, width)
             _fill(axes, grid, view, raster, layer)
-            axes.set(xlim=view.xlim, ylim=view.ylim, facecolor=MISSING)
+            axes.set(xlim=view.xlim, ylim=view.ylim, facecolor=MISSING if raster else "white")
             axes.spines[:].set_visible(True)
             for line, style in lines:
                 axes.plot(*line, scalex=False, scaley=False, **style)
@@ -101,7 +101,8 @@ def _lines(
     """Coastlines, borders and the user's areas, each with its style."""
     lines: list[tuple[Polyline, dict[str, Any]]] = []
     if page.coastlines:
-        lines += zip(coasts_and_borders(page.coastlines, view), (_COAST, _BORDER), strict=True)
+        coasts, borders = coasts_and_borders(page.coastlines, view)
+        lines += [(coasts, _COAST), (borders, _BORDER)] if page.borders else [(coasts, _COAST)]
     if page.areas is not None and page.areas.shapes is not None:
         lines.append((outlines(view, page.areas.shapes), _AREA))
     elif page.areas is not None and raster:

@@ -66,9 +66,11 @@ def wrapped(text: str, inches: float, size: float = TEXT_SIZE) -> str:
 class Page:
     """Each call adds something below all that is there."""
 
-    def __init__(self, heading: str | None = None, areas: AreaOutlines | None = None) -> None:
+    def __init__(
+        self, heading: str | None = None, areas: AreaOutlines | None = None, borders: bool = True
+    ) -> None:
         """The user's `heading` replaces the figure's own, and their `areas` go on every map."""
-        self._heading, self.areas = heading, areas
+        self._heading, self.areas, self.borders = heading, areas, borders
         self.figure = Figure()
         self.top = MARGIN
         self._boxes: dict[Axes, Rectangle] = {}

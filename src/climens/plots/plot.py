@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -26,7 +27,7 @@ _OWN_OPTIONS = {
     "change": (*_MAPPED, "select"),
     "projection": (*_MAPPED, *_BESIDE, "baseline", "interval"),
     "daily": (*_MAPPED, *_BESIDE, "day"),
-    "scores": (*_MAPPED, "compare"),
+    "scores": (*_MAPPED, "compare", "var", "select"),
     "regridded": (*_MAPPED, "var", "select"),
     "fit": _MAPPED,
     "indices": ("areas", "area_name"),
@@ -44,6 +45,7 @@ def plot(
     compare: str | Sequence[str] = (),
     areas: Input | None = None,
     area_name: str | None = None,
+    borders: bool = True,
     title: str | None = None,
     colour_range: str | Sequence[float] | None = None,
     baseline: str | None = None,
@@ -62,9 +64,12 @@ def plot(
 
     `obs` and `models` are drawn beside a projection or a daily file. `compare` names the one or two
     predictions of a scores file that are mapped; the default is the first two. `var` and `select`
-    choose from the models' files or from a regridded file, and `select` from a change file too.
+    choose from the models' files or a regridded file, or from what is drawn of
+    a change, daily or scores file.
 
-    `areas` are outlined on every map. `title` replaces the heading, and `colour_range` gives the
+    `areas` are outlined on every map, and so are countries unless `borders` is false.
+
+    `title` replaces the heading, and `colour_range` gives the
     ends of the main maps' colours. A projection is drawn as a change from `baseline`, with a band
     of probability `interval`. `day` is the date that is mapped from a daily file.
     """
@@ -88,13 +93,15 @@ def plot(
         outlined = None if areas is None else resolve_one(areas, job, "areas file")
         beside |= {"areas": [outlined]} if outlined else {}
         _check_options(path, [name for name, value in (beside | chosen | drawing).items() if value])
-        drawing["title"] = title
+        drawing |= {"title": title, "borders": borders}
         readings = Reading(var, select, units), Reading(obs_var, select, obs_units)
         request = FigureRequest(
             path, beside["obs"], beside["models"], compare, *readings, outlined, **drawing
         )
         if output is None:
             return figure_of(request, job)
+        # So that `--update` draws the maps again once the coastlines are installed.
+        chosen["coastlines"] = find_spec("mpl_toolkits.basemap_data") is not None
         destination = plan_output(
             output, job, "plot", {"result": [path], **beside}, chosen | drawing
         )
@@ -143,6 +150,6 @@ def figure_of(request: FigureRequest, job: Job) -> "Figure":
 
     with house_style():
         areas = AreaOutlines(request.areas, request.area_name) if request.areas else None
-        page = Page(request.title, areas)
+        page = Page(request.title, areas, request.borders)
         import_module(f"climens.plots.kinds.{stored_kind(request.path)}").draw(page, request, job)
         return page.finished()

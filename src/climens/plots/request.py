@@ -29,6 +29,7 @@ class FigureRequest:
     baseline: str | None = None
     interval: float | None = None
     day: str | None = None
+    borders: bool = True
 
 
 class AreaOutlines:

@@ -21,6 +21,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "os^DvP<X"
 GREY, MISSING = "#8c8c8c", "#d4d4d4"
 HATCHING: dict[str, Any] = {"hatch": "////", "fill": False, "edgecolor": "#333333", "linewidth": 0}
+FLOOR_STYLE: dict[str, Any] = {"colors": "#c8c8c8", "linewidth": 7, "zorder": 0}
 TEXT_SIZE = 8.0
 _CLIPPED_PERCENT, _FEW_VALUES = 1, 200
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

@@ -39,8 +39,7 @@ class MapView:
     def _projection(self) -> Any:
         import pyproj
 
-        centre = {"lon_0": self.lon} | ({"lat_0": self.lat} if self.kind == "laea" else {})
-        return pyproj.Proj(proj=self.kind, R=_RADIUS, **centre)
+        return pyproj.Proj(proj=self.kind, R=_RADIUS, lat_0=self.lat, lon_0=self.lon)
 
     def east_of_centre(self, lon: Degrees) -> Degrees:
         """From -180 to 180."""

@@ -76,7 +76,7 @@ def draw(page: Page, request: FigureRequest, job: Job) -> None:
         draw_maps(page, grid, layers, _columns(len(periods) if periods[1:] else len(scenarios)))
         meaning = f"the sign is uncertain: the {100 * table.interval:g}% range includes zero"
         if any(np.any(layer.hatched) for layer in layers):
-            page.legend([(Patch(**HATCHING | {"linewidth": 0.5}), meaning)])
+            page.legend([(Patch(hatch=HATCHING["hatch"], fill=False, linewidth=0.5), meaning)])
     _draw_ranges(page, table, chosen, label)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -66,7 +66,7 @@ def draw(page: Page, request: FigureRequest, job: Job) -> None:
     run = ", ".join(filter(None, [member, scenario_text(str(attrs.get("scenario", "")))]))
     page.title(f"Daily downscaling of {run or request.path.name}", years_text(timeline))
 
-    page.section("Quantiles of all days and places, from 0.1% to 99.9%")
+    page.section("Quantiles over days and places, from 0.1% to 99.9%")
     titles = [str(one.fine.variable.attrs.get("long_name", one.label)) for one in variables]
     keys: dict[str, Artist] = {}
     row = page.row(titles, 2.6, columns=max(2, len(variables)), below=0.55)
@@ -155,7 +155,7 @@ def _read_cells(field: Field, cells: Cells, job: Job) -> NDArray[np.float32]:
 
 def _quantiles(values: NDArray[np.float32]) -> NDArray[np.floating]:
     valid = values[np.isfinite(values)]
-    return np.quantile(valid, PROBABILITIES) if valid.size else PROBABILITIES * np.nan
+    return np.asarray(np.quantile(valid, PROBABILITIES)) if valid.size else PROBABILITIES * np.nan
 
 
 def _draw_quantiles(
@@ -164,7 +164,7 @@ def _draw_quantiles(
     """On the days and at the places that were observed, if the file has enough of those days."""
     days, keys = one.fine.timeline, dict[str, Artist]()
     compared, x = days, PROBABILITIES
-    is_seen = np.ones((1, 1), bool)
+    is_seen: Any = np.ones((1, len(one.cells)), bool)
     if one.observed:
         observed, shared = one.observed, np.intersect1d(days.keys, one.observed.timeline.keys)
         if is_shared := shared.size >= _LEAST_SHARED_DAYS:
@@ -202,7 +202,7 @@ def _draw_quantiles(
     if is_late.sum() >= _LEAST_SHARED_DAYS:
         add(
             "downscaled",
-            fine[is_late][:, np.broadcast_to(is_seen.any(0), len(one.cells))],
+            fine[is_late][:, is_seen.any(axis=0)],
             days[is_late],
             COLOURS[1],
         )

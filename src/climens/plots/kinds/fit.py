@@ -6,7 +6,7 @@ from climens.cf.geometry import area_weights
 from climens.ensemble.fit_file import StoredFit, read_fit
 from climens.plots.averages import means
 from climens.plots.maps import Layer, draw_maps
-from climens.plots.metrics import MetricChart, aim_of, draw_metrics, metric_label
+from climens.plots.metrics import SKILL_SPAN, MetricChart, best_first, draw_ranked, metric_chart
 from climens.plots.page import Page
 from climens.plots.request import FigureRequest
 from climens.plots.style import COLOURS, GREY, level_scale, with_units
@@ -57,10 +57,16 @@ def _holdout(page: Page, fit: StoredFit) -> None:
 
     page.section(f"Skill on {fit.parameters['holdout_period']}, trained on the years before")
     units, scores = fit.header.variable.working, fit.parameters["holdout_scores"]
-    metrics = [
-        MetricChart(
-            metric_label(name, metric_units(name, units)), scores[:, [k]], aim_of(name, 0.95)
-        )
+    charts = [
+        metric_chart(name, metric_units(name, units), scores[:, [k]], 0.95)
         for k, name in enumerate(METRICS)
     ]
-    draw_metrics(page, list(fit.parameters["holdout_methods"]), ["all"], metrics)
+    methods = list(fit.parameters["holdout_methods"])
+    draw_ranked(page, methods, charts, best_first(charts)[0])
+    if "holdout_skill_low" in fit.parameters:
+        skill = np.reshape(
+            [fit.parameters[f"holdout_skill{end}"] for end in ("", "_low", "_high")], (3, 1, 1)
+        )
+        label = "Skill in CRPS over the climatology, with its 95% interval"
+        chart = MetricChart(label, skill[0], 0.0, SKILL_SPAN, skill[1:])
+        draw_ranked(page, methods, [chart], np.arange(1))

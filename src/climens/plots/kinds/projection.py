@@ -152,7 +152,7 @@ def _parse_baseline(text: str | None) -> Period | None:
 def _last_years(steps: Timeline, baseline: Period) -> slice:
     """Up to 20 whole years at the end, after the baseline."""
     last = steps.runs()[-1]
-    later = np.count_nonzero(steps.months[last] > (baseline.last or 0))
+    later = int(np.sum(steps.months[last] > (baseline.last or 0)))
     if not (length := min(_WINDOW_YEARS, later // steps.per_year) * steps.per_year):
         raise UsageError(f"--baseline is {baseline}, and {steps} has no whole year after it")
     return slice(last.stop - length, last.stop)
