@@ -58,8 +58,8 @@ def test_command_line_reports(files, cli, tmp_path):
     assert records[0] == first | {"value": mse, "rank": 1}
     assert (records[3]["prediction"], records[3]["value"], done.stderr) == ("=[red]x", None, "")
     rows = list(csv.reader(cli(*command, "--format", "csv").stdout.splitlines()))
-    assert rows[0] == ["prediction", "period", "metric", "value", "units"]
-    assert rows[-1] == ["'=[red]x", "all", "coverage", "", "1"]
+    assert rows[0] == ["prediction", "period", "metric", "value", "units", "rank"]
+    assert rows[-1] == ["'=[red]x", "all", "coverage", "", "1", ""]
 
 
 def test_update_still_prints_and_applies_require(files, cli, tmp_path):
