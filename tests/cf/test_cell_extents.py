@@ -33,7 +33,7 @@ def grid_of(data, tmp_path):
     return file_grid(tmp_path / "grid.nc")
 
 
-@pytest.mark.parametrize("placeholder", [0, -1, 33.3])
+@pytest.mark.parametrize("placeholder", [0, -1, 33.3, -999])
 def test_land_blocks_with_one_position_are_undefined(placeholder):
     x, y = np.meshgrid(np.arange(-40, 10.0), np.arange(30, 70.0))
     y = y + 0.5 * np.sin(x / 9)
@@ -54,6 +54,14 @@ def test_dropped_rows_and_columns_stay_missing(method):
     out = climens.regrid(on_axes(lat, lon, tas=250.0), grid="global_10", method=method).tas
     is_kept = (abs(out.lat) > 60) & ((out.lon % 360 < 100) | (out.lon % 360 > 200))
     np.testing.assert_array_equal(out.notnull(), is_kept)
+
+
+@pytest.mark.parametrize("edges", [[177.5, 182.5], [-7, 7]])
+def test_bounds_that_take_in_other_cells_are_not_believed(edges):
+    lat, lon = np.arange(2.5, 20, 5), np.arange(2.5, 30, 5)
+    sound = on_axes(lat, lon, tas=250 + lon + 0 * lat[:, None])
+    stale = sound.assign(lon_bnds=(("lon", "nv"), lon[:, None] + edges))
+    np.testing.assert_array_equal(*(climens.regrid(one, grid="10").tas for one in (sound, stale)))
 
 
 def test_rows_beside_a_gap_weigh_what_they_did():

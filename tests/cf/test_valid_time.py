@@ -17,6 +17,7 @@ from support.builders import (
 from support.messages import warned
 
 from climens import InputError
+from climens.regridding.regrid import regrid
 
 X = climate(12)
 START = {"standard_name": "forecast_reference_time"}
@@ -62,6 +63,15 @@ def test_a_lead_is_added_to_the_start(tmp_path, dim, leads, units, daily, period
     assert field(path, select={dim: leads[0]}).timeline.label(0).startswith("2000-01")
 
 
+@pytest.mark.parametrize("time_attrs", [START, {}])
+@pytest.mark.parametrize(("name", "lead", "units"), [("lead", 2, "months"), ("fcmonth", 3, "1")])
+def test_a_forecast_keeps_its_lead_when_it_is_regridded(tmp_path, time_attrs, name, lead, units):
+    path = write(tmp_path / "a.nc", X, stamp=0)
+    with_variables(path, time_attrs, **{name: ((), lead, {"units": units})})
+    regrid(path, grid=path, method="nearest", output=tmp_path / "b.nc")
+    assert_holds(field(tmp_path / "b.nc"), X, "2000-03:2001-02")
+
+
 def test_times_that_are_valid_already(tmp_path):
     era5 = with_variables(write(tmp_path / "a.nc", X), START)
     lead = ((), 2184, {"units": "hours", "standard_name": "forecast_period"})
@@ -82,6 +92,7 @@ def climatologies(folder):
     return {
         cf: "1981-01:2010-12",
         write(folder / "wide.nc", X, times=last_seen, edges=SPAN, bounds=True): "1981-01:2010-12",
+        write(folder / "ltm.nc", X, attrs={"long_name": "Long Term Mean Air Temperature"}): ":",
         write(folder / "cdo.nc", X, times=last_seen, about=history): ":",
     }
 

@@ -105,6 +105,18 @@ def test_a_control_run_is_neither_a_member_nor_a_future(tmp_path):
     assert list(open_scenarios([history, control, future], Reading())) == ["ssp370"]
 
 
+@pytest.mark.parametrize("experiment", ["amip", "hist-stratO3", "piClim-control"])
+def test_other_experiments_in_a_name_are_no_further_models(tmp_path, experiment):
+    with pytest.raises(InputError, match="does not continue"):
+        members(*halves(tmp_path, "tas_A_historical.nc", f"tas_A_{experiment}.nc"))
+
+
+@pytest.mark.parametrize("experiment", ["G6sulfur", "ssp245-GHG"])
+def test_a_variant_of_a_scenario_is_another_scenario(tmp_path, experiment):
+    with pytest.raises(InputError, match="2 scenarios"):
+        members(*halves(tmp_path, "tas_A_ssp245.nc", f"tas_A_{experiment}.nc"))
+
+
 def test_hindcasts_from_different_years_are_separate_runs(tmp_path):
     abouts = [cmip("A", "dcppA-hindcast") | {"sub_experiment_id": f"s{y}"} for y in (1999, 2000)]
     found = members(*halves(tmp_path, "a.nc", "b.nc", abouts=abouts))

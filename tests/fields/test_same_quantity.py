@@ -43,6 +43,10 @@ OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType":
         [("sos", "0.001", X, standard("sea_surface_salinity")), ("sss", "psu", X, {})],
         [("sos", "0.001", X, {}), ("s", "1", X, standard("sea_water_practical_salinity"))],
         [("zg", "m", 5000 + X, {}), ("z", "m**2 s**-2", (5000 + X) * 9.80665, {})],
+        [("evspsblpot", "mm/day", RAIN, {}), ("pev", "m", -RAIN / 1e3, MONTHLY_PRODUCT)],
+        [("pr", "mm/day", RAIN, {}), ("precip", "mm/3hr", RAIN / 8, {})],
+        [("pr", "mm/day", RAIN, {}), ("precip", "kg m-2 6h-1", RAIN / 4, {})],
+        [("gdd", "K", 20 * X, {}), ("gdd", "degC", 20 * X, {})],
         [("ts", "K", X + 273.15, {}), ("t2m", "degC", X, {})],
         [("tasmax", "degC", X, {}), ("t2m", "degC", X, {"cell_methods": "time: maximum"})],
     ],
@@ -62,6 +66,11 @@ def test_one_quantity_in_two_forms(tmp_path, described):
         ([("clt", "%", X, {}), ("hurs", "%", X, {})], "cloud cover.*relative humidity"),
         ([("tasmax", "degC", X, {}), ("tas", "degC", X, {})], "daily maximum"),
         ([("rsds", "W m-2", X, {}), ("rlds", "W m-2", X, {})], "shortwave.*longwave"),
+        ([("rsut", "W m-2", X, {}), ("rlus", "W m-2", X, {})], "shortwave.*longwave"),
+        ([("rsds", "W m-2", X, {}), ("avg_snswrf", "W m-2", X, {})], "net shortwave"),
+        ([("mrso", "kg m-2", X, {}), ("mrsos", "kg m-2", X, {})], "layer of soil"),
+        ([("tas", "degC", X, {}), ("tas", "degC", (X - X.mean()) / 9, {})], "anomalies in the obs"),
+        ([("zg", "m", 5000 + X, {}), ("z", "m", (5000 + X) * 9.80665, {})], "geopotential"),
         ([("uas", "m s-1", X, {}), ("vas", "m s-1", X, {})], "eastward.*northward"),
         ([("rsds", "W m-2", X, {}), ("ssrd", "J m-2", X, {})], "over what time.*--obs-units"),
         ([("wd", "degree", X, {}), ("wd", "degree", X, {})], "direction.*components"),
@@ -70,6 +79,54 @@ def test_one_quantity_in_two_forms(tmp_path, described):
 def test_different_quantities_are_refused(tmp_path, described, said):
     with pytest.raises(InputError, match=said):
         evaluate(*pair(tmp_path, *described), metrics="bias")
+
+
+def test_a_mountain_near_freezing_is_no_anomaly(tmp_path):
+    summit = X - X.mean()
+    paths = pair(tmp_path, ("tas", "degC", summit + 10, {}), ("tas", "degC", summit, {}))
+    assert evaluate(*paths, metrics="bias", strict=True).value("bias") == pytest.approx(10)
+
+
+def test_two_levels_are_neither_compared_nor_joined(tmp_path):
+    def at(level, units, start=2000):
+        path = write(tmp_path / f"ua_{level}.nc", X, start, name="ua", units="m s-1")
+        with edit(path) as file:
+            file.createVariable("plev", "f8")[...] = level
+            file["plev"].units, file["ua"].coordinates = units, "plev"
+        return path
+
+    low = at(85000, "Pa")
+    assert evaluate(low, at(850, "millibars"), metrics="bias").value("bias") == 0
+    with pytest.raises(InputError, match=r"850 hPa.*200 hPa"):
+        evaluate(low, at(200, "hPa"), metrics="bias")
+    with pytest.raises(InputError, match="different levels of plev"):
+        regrid([low, at(20000, "Pa", 2002)], grid="10", output=tmp_path / "out.nc")
+
+
+def test_totals_that_were_averaged_are_no_totals_of_their_step(tmp_path):
+    rain = {"name": "pr", "units": "mm", "attrs": SUM}
+    means = write(tmp_path / "a.nc", RAIN, about={"history": "cdo -monmean -daysum a b"}, **rain)
+    with pytest.raises(InputError, match="over what time"):
+        field(means)
+    history = {"history": "cdo monsum b c\ncdo daymean a b"}
+    assert_holds(field(write(tmp_path / "b.nc", RAIN * DAYS, about=history, **rain)), RAIN)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "attrs"),
+    [
+        ("lai", "m2 m-2", {}),
+        ("swvl1", "m**3 m**-3", {}),
+        ("sd", "m of water equivalent", {"long_name": "Snow depth"}),
+        ("q", "m3 s-1", standard("water_volume_transport_in_river_channel")),
+        ("no3", "mol m-3", standard("mole_concentration_of_nitrate_in_sea_water")),
+        ("frost_days", "days", {}),
+        ("tx90pETCCDI", "%", {}),
+    ],
+)
+def test_what_cannot_be_negative_is_bounded(tmp_path, name, units, attrs):
+    (path,) = pair(tmp_path, (name, units, X / 50, attrs))
+    assert field(path).units.bounds[0] == 0
 
 
 def test_what_a_file_does_not_say_can_be_stated(tmp_path):

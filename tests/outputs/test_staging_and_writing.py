@@ -126,6 +126,8 @@ def test_output_paths_that_are_refused(tmp_path):
     for name, said in (("old.nc", "-O"), ("no/out.nc", "does not exist"), (".", "not a regular")):
         with pytest.raises(UsageError, match=said):
             copy(source, tmp_path / name)
+    with pytest.raises(UsageError, match="does not write"):
+        copy(source, tmp_path / "scores.csv")
     assert (tmp_path / "old.nc").read_text() == "precious"
 
 

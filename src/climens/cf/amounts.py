@@ -13,10 +13,12 @@ from climens.runtime.messages import warning
 
 WHOLE_STEP = "step"
 HOUR = 3600
-_ECMWF_NAMES = "tp|cp|lsp|sf|e|pev|ro|sro|ssro|ssrd|strd|ttr|slhf|sshf"
+_ECMWF_NAMES = "tp|cp|lsp|sf|e|pev|ro|sro|ssro|ssrd|strd|ssr|str|tisr|ttr|slhf|sshf"
 _PER = r"(.+?)\s*(?:(?:/|per )\s*({0})| ({0})\^?-1)"
 _PERIODS = {MONTH: "mon|month", YEAR: "year|yr"}
 _TIME_MEAN = r"\b(day|mon|seas|year|tim|timsel|run|ymon)(mean|avg)\b|\bncra\b"
+_CDO_STEPS = {"day": DAY, "mon": MONTH, "seas": 3 * MONTH, "year": YEAR}
+_TO_STEPS = r"\b(day|mon|seas|year)(mean|avg|sum)\b"
 _TIME_SUM = r"\b(day|mon|seas|year|tim|timsel|run|ymon)sum\b"
 
 
@@ -48,6 +50,8 @@ def amount_and_period(
         if step >= MONTH and _is_monthly_product(variable, file_attrs, is_total):
             return None if is_total else (units, "day")  # a sum of daily means is no total
         return (units, WHOLE_STEP) if is_total or step == HOUR else None
+    if _was_averaged(file_attrs, step):
+        return None
     if is_total or step == DAY or 0 < step <= HOUR or _is_called_total(variable, step):
         return units, WHOLE_STEP
     return None
@@ -70,6 +74,12 @@ def _summed_rate(variable: Variable, units: str, step: int, option: str) -> tupl
         f"read as {reading}. If that is wrong, state the true units with {other}"
     )
     return (daily[1], WHOLE_STEP) if daily else None
+
+
+def _was_averaged(file_attrs: Mapping[str, Any], step: int) -> bool:
+    """Whether CDO last made these steps as means of shorter ones, whose labels it left."""
+    latest = re.search(_TO_STEPS, str(file_attrs.get("history", "")))
+    return latest is not None and latest[2] != "sum" and _CDO_STEPS[latest[1]] == step
 
 
 def _is_called_total(variable: Variable, step: int) -> bool:

@@ -107,7 +107,12 @@ def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degre
         bounds = bounds - 360 * np.round(offsets / 360)
     bounds = np.sort(bounds)
     around = (bounds[:, 0] <= centres + SAME_PLACE) & (centres - SAME_PLACE <= bounds[:, 1])
-    return bounds if (around & (bounds[:, 0] < bounds[:, 1])).all() else None
+    # Bounds that were left behind when an axis was changed may take in the neighbours' centres.
+    order, margin = np.argsort(centres), 2 * SAME_PLACE
+    ordered, (low, high) = centres[order], bounds[order].T
+    engulfs = (high[:-1] > ordered[1:] + margin) | (low[1:] < ordered[:-1] - margin)
+    is_sound = (around & (bounds[:, 0] < bounds[:, 1])).all() and not engulfs.any()
+    return bounds if is_sound else None
 
 
 def latlon_grid(
@@ -168,6 +173,8 @@ def arrays_grid(
     shape = tuple(dataset.sizes[dim] for dim in dims)
     check_size(shape, f"{where}: the grid of {lat.name} and {lon.name}")
     y, x = (_fixed(dataset, variable, dims) for variable in (lat, lon))
+    if np.unique(y[is_marked := np.abs(y) > 90.01]).size == 1:  # an undeclared mark, such as -999
+        y, x = (np.where(is_marked, np.nan, values) for values in (y, x))
     check_positions(dataset, lat, lon, y, x)
     names = (lat.name, lon.name, "label")
     y_bounds, x_bounds = read_bounds(dataset, lat, dims), read_bounds(dataset, lon, dims)

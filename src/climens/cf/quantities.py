@@ -54,6 +54,8 @@ class Quantity:
     """A file in `%` whose largest value lies in this range holds fractions of one."""
     standard_name: str = ""
     """The variable's own."""
+    pressure: float | None = None
+    """Of the variable's own level, in hPa, if it lies on one."""
 
     @property
     def is_precipitation(self) -> bool:
@@ -62,12 +64,13 @@ class Quantity:
 
 
 _amount = partial(Quantity, support="amount", bounds=(0, inf), changes_in_proportion=True)
-_fraction = partial(Quantity, units="1", possible=(-0.08, 1.1), support="fraction", bounds=(0, 1))
+_fraction = partial(Quantity, units="1", possible=(-0.08, 1.09), support="fraction", bounds=(0, 1))
 _temperature = partial(Quantity, units=CELSIUS, possible=(-98.9, 70), family="temperature")
 # The wettest minute on record brought 38 mm. Spectral models and splines undershoot zero.
 _water = partial(_amount, units=MM_PER_DAY, possible=(-0.9, 60_000), accumulates=True)
 _flux = partial(Quantity, units="W m-2", possible=(-4000, 6000), accumulates=True)
 _radiation = partial(_flux, possible=(-60, 2200), support="amount", bounds=(0, inf))
+_positive = partial(Quantity, support="amount", bounds=(0, inf), is_general=True)
 _velocity = partial(Quantity, units="m s-1", possible=(-900, 900))
 _surface_wind = partial(_velocity, possible=(-98.9, 98.9))
 _AIR = "air_temperature"
@@ -77,6 +80,8 @@ _AIR = "air_temperature"
 _ROWS = (
     _amount("tasrange", "daily range of temperature", "tasrange|dtr", f"{_AIR}(_range)?",
         ".*temperature.range.*", units=CELSIUS, possible=(-8.9, 98.9)),
+    _positive("degree_days", "degree days", "[gh]dd|.*degree_?days?",
+        "integral_.*air_temperature_(excess|deficit).*", ".*degree.days.*"),
     _temperature("tasmax", "daily maximum temperature",
         r"tasmax|tmax|tmx|tx|mx2t\d*|t2m_?max|tmmx|trefhtmx|trefmxav", _AIR,
         r"(?!.*\bmin).*\bmax(imum)?\b.*temperature.*", family="maximum temperature"),
@@ -109,16 +114,30 @@ _ROWS = (
     Quantity("evspsbl", "evaporation", "evspsbl|evap",
         "(lwe_thickness_of_)?water_evapo(transpi)?ration_(flux|amount)", units=MM_PER_DAY,
         possible=(-500, 500), accumulates=True, direction="up", turned_names="e|mer|avg_ie"),
+    Quantity("evspsblpot", "potential evaporation", "evspsblpot|pet|et[o0]",
+        "water_potential_evaporation_(flux|amount)", ".*(potential|reference) evapo.*",
+        units=MM_PER_DAY, possible=(-500, 500), accumulates=True, direction="up",
+        turned_names="pev|mper|avg_pevr"),
     _water("mrro", "runoff", "mrros?|ro|sro|runoff", "(surface_)?runoff_(flux|amount)",
         possible=(-900, 60_000)),
     _amount("snw", "snow amount", "snw|swe", "(lwe_thickness_of_)?surface_snow_amount",
+        ".*snow.water.equivalent.*",
         units="kg m-2", possible=(-8.9, inf)),
     _amount("snd", "snow depth", "snd|sde|snod", "surface_snow_thickness", units="m",
         possible=(-0.9, inf)),
     _amount("sithick", "sea-ice thickness", "sithick|sit|sivol", "sea_ice_thickness", units="m",
         possible=(-0.9, inf)),
-    _amount("mrso", "soil moisture", "mrsos?|mrsol", "mass_content_of_water_in_soil(_layer)?",
-        units="kg m-2", possible=(-8.9, inf)),
+    _amount("mrsos", "moisture in a layer of soil", "mrso[sl]",
+        "mass_content_of_water_in_soil_layer", units="kg m-2", possible=(-8.9, inf)),
+    _amount("mrso", "soil moisture", "mrso", "mass_content_of_water_in_soil", units="kg m-2",
+        possible=(-8.9, inf)),
+    _fraction("swvl", "soil moisture by volume", r"swvl\d|soilw",
+        "volume_fraction_of_condensed_water_in_soil", ".*volumetric soil (water|moisture).*",
+        possible=(-0.01, 1.09)),
+    _amount("lai", "leaf area index", "lai(_[hl]v)?|tlai", "leaf_area_index",
+        ".*leaf area index.*", units="1", possible=(-0.09, inf)),
+    _amount("swh", "wave height", "swh|vhm0", "sea_surface_.*wave_significant_height",
+        ".*significant (wave )?height.*", units="m", possible=(-0.09, inf)),
     _amount("prw", "water vapour path", "prw|tcwv|pr_wtr", "atmosphere_mass_content_of_water_vapor",
         units="kg m-2", possible=(-8.9, 300)),
     # Models are supersaturated over Antarctica and aloft, since they measure against water or ice.
@@ -138,7 +157,7 @@ _ROWS = (
     _fraction("snc", "snow cover", "snc|snowc", "surface_snow_area_fraction",
         doubtful_percent=(0.5, 1.01)),
     _fraction("prsnratio", "share of snow in precipitation", "prsnratio"),
-    _fraction("fraction", "a fraction", "sftlf|sftof|lsm",
+    _fraction("fraction", "a fraction", "sftlf|sftof|lsm|t[xn][19]0p(etccdi)?",
         "(?!tendency).*(area_fraction(_in_atmosphere_layer)?|albedo)", is_general=True,
         doubtful_percent=(0.98, 1.0)),
     Quantity("psl", "sea-level pressure", "psl|msl|slp|mslp|prmsl",
@@ -168,9 +187,16 @@ _ROWS = (
     _radiation("rlut", "outgoing longwave radiation", "rlut|olr|flut|ulwrf",
         "toa_outgoing_longwave_flux|toa_net_(up|down)ward_longwave_flux", possible=(-60, 900),
         direction="up", turned_names="ttr|mtnlwrf|avg_tnlwrf"),
-    _radiation("radiation", "radiation", "rsus|rlus|rsdt|rsut",
-        "(surface_upwelling|toa_(incoming|outgoing))_(short|long)wave_flux(_in_air)?",
-        is_general=True),
+    _radiation("rsus", "upwelling shortwave radiation", "rsus",
+        "surface_upwelling_shortwave_flux(_in_air)?"),
+    _radiation("rlus", "upwelling longwave radiation", "rlus",
+        "surface_upwelling_longwave_flux(_in_air)?"),
+    _radiation("rsdt", "incoming shortwave radiation", "rsdt|tisr", "toa_incoming_shortwave_flux"),
+    _radiation("rsut", "outgoing shortwave radiation", "rsut", "toa_outgoing_shortwave_flux"),
+    _radiation("rss", "net shortwave radiation", "rss|ssr|msnswrf|avg_snswrf|fsns",
+        "surface_net_(up|down)ward_shortwave_flux", direction="down"),
+    _flux("rls", "net longwave radiation", "rls|str|msnlwrf|avg_snlwrf",
+        "surface_net_(up|down)ward_longwave_flux", direction="down"),
     _flux("hfls", "latent heat flux", "hfls|lhtfl|lhflx", "surface_(up|down)ward_latent_heat_flux",
         direction="up", turned_names="slhf|mslhf|avg_slhtf"),
     _flux("hfss", "sensible heat flux", "hfss|shtfl|shflx",
@@ -179,9 +205,16 @@ _ROWS = (
     Quantity("so", "salinity", "sos?|sss|salt|salinity|psal|sosaline|vosaline",
         "sea_(surface|water)_(practical_|absolute_|reference_)?salinity", ".*salinity.*",
         units="0.001", possible=(-8.9, 450), support="amount", bounds=(0, inf)),
-    Quantity("count", "a count", r"(fd|su|id|tr|cdd|cwd|r\d+mm)etccdi|r\d+mm|wet|frs",
+    Quantity("count", "a count",
+        r"(fd|su|id|tr|[cw]sdi|gsl)etccdi|(cdd|cwd|r\d+mm)(etccdi)?|wet|frs|\w+_days",
         "number_of_.*|spell_length_of_.*", r"(.*\b)?number of .*", possible=(-0.9, inf),
         support="count", bounds=(0, inf), is_general=True),
+    _positive("positive", "a quantity that is never negative",
+        "dis(24)?|sund|cape|blh|zmla|mlotst|chl(os|or_a)?|od550aer|aod|(rx[15]day|sdii)(etccdi)?",
+        "(mass|mole)_(concentration|fraction)_of_.*|duration_of_sunshine|.*_optical_thickness.*"
+        "|water_volume_transport_in_river_channel|sea_water_speed|visibility_in_air"
+        "|.*_(mixed|boundary)_layer_thickness.*|.*_convective_available_potential_energy",
+        "snow depth|.*(river discharge|streamflow|sunshine duration).*"),
     Quantity("category", "a category", "slt|tvh|tvl|ptype|lccs_class|basin",
         "area_type|soil_type|region|land_cover(_lccs)?|.*status_flag|quality_flag",
         is_category=True),

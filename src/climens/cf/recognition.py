@@ -22,9 +22,10 @@ from climens.cf.spelling import spelled
 _DIFFERENCES = (
     r"anomal|\bssta\b|(\b|_)anom\b|difference|standard.(error|deviation)|\bspread\b|_spread\b"
     r"|_change\b|\bchange (in|of)\b|\bchange$|\bminus\b|standardi[sz]ed|_bias\b"
+    r"|departure"
 )
 _TEXT_ATTRIBUTES = ("standard_name", "long_name", "cell_methods", "positive", "units_metadata")
-_ANGLES = r"(deg(rees?)?|°)([ _]?(true|t|n|north|from north))?|rad(ians?)?"
+_ANGLES = r"(deg(rees?)?|°)([ _]?(true|t|n|north|(clockwise )?from (true )?north))?|rad(ians?)?"
 _COMPONENTS: dict[Component, str] = {
     "x": r"(.*_)?(x|grid_eastward)(_.*)?",
     "y": r"(.*_)?(y|grid_northward)(_.*)?",
@@ -150,6 +151,8 @@ def directed(row: Quantity, direction: Direction) -> Quantity:
 def _is_difference(labels: _Labels, row: Quantity) -> bool:
     if row.key == "tasrange":
         return bool(re.search("anomal|change", f"{labels.name} {labels.long_name}"))
+    if re.search(r"time: (standard_deviation|variance)", labels.cell_methods):
+        return True
     if metadata := re.search("difference|on_scale", labels.units_metadata):
         return metadata[0] == "difference"
     return bool(re.search(_DIFFERENCES, f"{labels.name} {labels.standard_name} {labels.long_name}"))

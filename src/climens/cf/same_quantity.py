@@ -10,6 +10,7 @@ from climens.runtime.messages import warning
 
 _CHOOSE = "Choose matching variables with --var and --obs-var"
 _EXTREMES = ("tasmax", "tasmin")
+_SAME_LEVEL = 0.03  # of the pressure: 925 hPa may stand in for 900, but not for 850
 
 
 def are_same_quantity(one: Quantity, other: Quantity) -> bool:
@@ -44,6 +45,11 @@ def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: 
             )
         raise InputError(
             f"{where} is {one.description}, but {whose} is {other.description}. {remedy}"
+        )
+    if one.pressure and other.pressure and abs(one.pressure / other.pressure - 1) > _SAME_LEVEL:
+        raise InputError(
+            f"{where} is at {one.pressure:g} hPa, but {whose} is at {other.pressure:g} hPa. Pass "
+            "one level, which --select picks from a file that has several"
         )
     names = one.standard_name, other.standard_name
     is_vague = one.is_general or other.is_general

@@ -15,6 +15,8 @@ _SPELLINGS = {
 }
 # NCEP writes Kg/m^2/s. Nobody measures rain in megametres.
 _ANY_CASE = re.compile(r"(?<![a-z])(kg|mm|days?|hr|hours?|mon|months?|years?|yr)(?![a-z])", re.I)
+# UDUNITS would read `mm/3hr` as a third of a millimetre, times an hour.
+_PER_SEVERAL = re.compile(r"(?: ?(/|per ) ?| )(\d+) ?(min|h|hr|hours?|d|days?)(?(1)|\^?-1)$")
 
 
 def spelled(text: str) -> str:
@@ -23,4 +25,5 @@ def spelled(text: str) -> str:
     for pattern, name in _SPELLINGS.items():
         if re.fullmatch(pattern, text, re.IGNORECASE):
             return name
-    return _ANY_CASE.sub(lambda word: word[0].lower(), text.replace("**", ""))
+    text = _ANY_CASE.sub(lambda word: word[0].lower(), text.replace("**", ""))
+    return _PER_SEVERAL.sub(lambda per: f"/({per[2]} {per[3]})", text)

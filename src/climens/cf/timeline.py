@@ -124,7 +124,7 @@ def parse_period(text: str | None, option: str) -> Period:
     if text is None:
         return Period()
     end = r"\s*(?:(\d{1,4})(?:-(0?[1-9]|1[0-2]))?)?\s*"
-    found = re.fullmatch(f"{end}:{end}", text if ":" in text else f"{text}:{text}")
+    found = re.fullmatch(f"{end}:{end}", str(text) if ":" in str(text) else f"{text}:{text}")
     if not found:
         raise UsageError(
             f"{option} is {text!r}; expected a period like 1979:2020 or 1979-01:2020-12"

@@ -128,7 +128,8 @@ def understand(
     elif not needs_units:
         units = replace(units, if_contradicted="warn")
     if text and (found := conversion(text, CELSIUS)):
-        offset = 0.0 if quantity.is_difference or quantity.key == "tasrange" else found[1]
+        is_interval = quantity.is_difference or quantity.key in ("tasrange", "degree_days")
+        offset = 0.0 if is_interval else found[1]
         units = replace(units, working=CELSIUS, kind="temperature", scale=found[0], offset=offset)
     elif text and quantity.accumulates:
         units = _as_rate(units, variable, step, file_attrs or {}, is_stated=bool(words))

@@ -20,8 +20,11 @@ from climens.storage.dataset import Array, Dataset, is_numeric, read_numbers, te
 
 _START_NAMES = r"(forecast_)?ref(erence)?_?time|init(_time|_date|ialization)?|start(_date)?|s"
 _LEAD_NAMES = r"step|l|lead(_?time)?|forecast_(period|hour)|prediction_timedelta"
-_MONTH_LEAD_NAMES = r"forecastmonth|leadtime_month"  # the month of the start counts as 1
+_MONTH_LEAD_NAMES = r"forecast_?month|fcmonth|leadtime_month"  # the month of the start counts as 1
 _CLIMATOLOGY_TOOLS = r"\by(mon|seas|day|drun)(mean|avg)\b|\bncclimo\b"
+_CLIMATOLOGY_WORDS = (
+    r"over years|^(?!.*(anomal|departure)).*(long.term mean|climatolog(y|ical mean))"
+)
 _CESM_SOURCES = r"\b(CAM|CLM|CICE|POP2?|CESM\d?|CCSM\d?|E3SM\w*|EAM)\b|Community \w+ Model"
 _CESM_NAMES = r"TREFHT(MX|MN)?|PREC[TCL]|[QR]H?REFHT|FLUT|FSDS|CLDTOT|ICEFRAC|TSA"
 
@@ -60,13 +63,16 @@ def _forecast_stamps(
             is_end = text_attribute(dataset[name], "GRIB_dataType") == "fcmean"
             return valid._replace(instants=valid.instants - is_end)
     for other in beside:
-        is_lead = text_attribute(other, "standard_name") == "forecast_period" or re.fullmatch(
-            f"{_LEAD_NAMES}|{_MONTH_LEAD_NAMES}", other.name.lower()
-        )
         # A plain `time` with a lead that changes along it is the valid time of one forecast.
-        if is_lead and (is_start or not set(other.dims) & set(time.dims)):
+        if is_lead(other.name, other.attrs) and (is_start or not set(other.dims) & set(time.dims)):
             return _after_lead(starts, other, entries)
     return None
+
+
+def is_lead(name: str, attrs: Mapping[str, object]) -> bool:
+    """Whether a variable is the time from a forecast's start to when it is valid."""
+    is_named = re.fullmatch(f"{_LEAD_NAMES}|{_MONTH_LEAD_NAMES}", name.lower())
+    return bool(is_named) or str(attrs.get("standard_name")) == "forecast_period"
 
 
 def _index(variable: Array, entries: Mapping[str, int]) -> tuple[int | slice, ...]:
@@ -100,7 +106,10 @@ def _climatology_years(dataset: Dataset, name: str, time: Array, stamps: Stamps)
     is_one_cycle = np.unique(stamps.instants % YEAR // DAY).size == stamps.instants.size
     is_one_cycle &= (own_step(stamps) or MONTH) < YEAR and stamps.instants.size <= 366
     history = text_attribute(dataset, "history")
-    is_said = "over years" in text_attribute(dataset[name], "cell_methods") or (
+    described = " ".join(
+        text_attribute(dataset[name], key) for key in ("cell_methods", "long_name")
+    )
+    is_said = re.search(_CLIMATOLOGY_WORDS, described.lower()) or (
         re.search(_CLIMATOLOGY_TOOLS, history) and not re.search(r"(sub|add|div|mul)\b", history)
     )
     if bounds is not None and np.median(np.diff(bounds)) >= YEAR:

@@ -1,5 +1,6 @@
 """Amounts that run on from step to step, as ERA5-Land's and those of forecasts do."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from climens.cf.amounts import is_ecmwf_amount
 from climens.cf.conversion import conversion_as_water
 from climens.cf.timeline import DAY, MONTH, Timeline
+from climens.cf.units import Units
 from climens.fields.field import Field
 from climens.runtime.errors import InputError
 from climens.runtime.messages import warning
@@ -27,6 +29,8 @@ def refuse_running_totals(field: Field) -> None:
     is_amount = quantity.accumulates and conversion_as_water(f"({units}) day-1", quantity.units)
     if not is_amount or line.step >= MONTH or quantity.is_difference:
         return
+    stored = Units(units, units, quantity=quantity)  # so that marks such as -9.9 are missing
+    field = replace(field, parts=tuple(replace(part, units=stored) for part in field.parts))
     steps, cells = field.shape
     for window in range(_WINDOWS if steps > _STEPS or cells > _CELLS else 1):
         first = window * max(0, steps - _STEPS) // _WINDOWS

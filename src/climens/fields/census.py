@@ -15,7 +15,7 @@ from climens.runtime.job import spans
 from climens.storage.dataset import Box
 
 _NINES = {round(10**whole - 10.0**-places, places) for whole in range(2, 8) for places in range(4)}
-_OTHER_CODES = {888.8, 8888, 32767, 32768, 65535, 9.99e8, 1e10, 1e15}
+_OTHER_CODES = {88.8, 88.88, 777.7, 7777, 888.8, 8888, 32767, 32768, 65535, 9.99e8, 1e10, 1e15}
 _CODES = sorted({sign * code for code in _NINES | _OTHER_CODES for sign in (-1, 1)})
 _SMALL_CODES = (-9.999, -9.99, -9.9, -9.0, -1.0)  # telling only where nothing is negative
 _FEW = 8  # distinct impossible values, up to which they are marks and not measurements

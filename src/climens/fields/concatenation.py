@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from climens.cf.axes import is_level_name
 from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.conversion import conversion_as_water
 from climens.cf.same_quantity import are_opposed, require_same_quantity
@@ -139,6 +140,8 @@ def _joined_copies(pieces: Sequence[tuple[Contents, slice]]) -> dict[str, Copy]:
         if first.time_dim not in copy.dims:
             copies[name] = copy
             if not copy.dims and len({str(other.values) for other in others if other}) > 1:
+                if is_level_name(name):
+                    raise InputError(f"the files lie on different levels of {name}. {_APART}")
                 notice(f"{name} differs between the files; the earliest has {copy.values}")
         elif all(other is not None and other.dims == copy.dims for other in others):
             parts = _encoded_alike(name, [contents for contents, _ in pieces])

@@ -13,11 +13,16 @@ from climens.storage.sources import member_of
 _HISTORICAL = (
     r"(esm-?)?hist(orical-?(ext)?|-1950)?|highressst-present|20c3m|bw?(hist|20tr)[a-z0-9]*"
 )
-_SCENARIO = r"ssp\d[-.]?\d\.?\d(-over)?|rcp[-_]?\d\.?\d|sres[ab]\d\w?|scen7-[a-z]{1,4}"
+_FORCINGS = "nat|ghg|aer|misc|co2|sol|volc|strato3|totalo3|nolu|piaer|pintcf|lowntcf"
+_SCENARIO = (
+    rf"ssp\d[-.]?\d\.?\d(?:-(?:over|covid|{_FORCINGS}))?|rcp[-_]?\d\.?\d|sres[ab]\d\w?"
+    r"|scen7-[a-z]{1,4}|g6s(?:olar|ulfur)"
+)
 _UNNAMED = r"future|scenario"
 # These run beside the historical experiment, and are no continuation of it.
 _NAMED_BESIDE = (
-    r"(esm-?)?pi-?control|1pctco2|abrupt-?\w+xco2|hist(orical)?-?(nat|ghg|aer|misc)|counterclim"
+    rf"(esm-?)?pi-?control|1pctco2|abrupt-?\w+xco2|hist(orical)?-?({_FORCINGS})|counterclim"
+    r"|amip(-[a-z0-9]+)?|piclim-[a-z0-9]+"
 )
 _BESIDE = rf"{_NAMED_BESIDE}|.*control.*|1pct.*|abrupt.*|amip.*|hist.+|evaluation|dcpp.*|decadal.*"
 _EXPERIMENT = (
@@ -118,7 +123,7 @@ def _spelled(experiment: str) -> str:
     found = re.fullmatch(rf"({_SCENARIO})|bw?({_SCENARIO})[a-z0-9]*", experiment, re.I)
     if not found:
         return experiment
-    return re.sub(r"[-_.](?=\d)", "", found[1] or found[3]).lower()
+    return re.sub(r"[-_.](?=\d)", "", found[1] or found[2]).lower()
 
 
 @lru_cache(maxsize=65536)  # each part is identified several times

@@ -1,11 +1,12 @@
-"""What the means of two inputs show that their attributes cannot: that one has other units."""
+"""What the means of two inputs show that their attributes cannot: other units, or anomalies."""
 
 import math
 from typing import NamedTuple
 
-from climens.cf.units import Units
+from climens.cf.units import GRAVITY, Units
 
 _WATER_FACTORS = {
+    12: "a month's amount taken for a year's",
     12.5: "running totals of a day that were taken for those of each hour",
     24: "an hour's amount taken for a day's",
     30: "a day's amount taken for a month's",
@@ -15,6 +16,7 @@ _WATER_FACTORS = {
     86400: "a second's amount taken for a day's",
 }
 _LEAST_WET = 0.5  # mm day-1: in a desert, one input may well have ten times another's rain
+_NEAR_ZERO = 2.0  # degC, within which the mean of anomalies lies
 _SLACK = 1.6  # by which the rain of a model is often out
 
 
@@ -26,9 +28,17 @@ class Alarm(NamedTuple):
 
 
 def level_alarm(
-    name: str, level: float, other: str, other_level: float, units: Units
+    name: str,
+    level: float,
+    other: str,
+    other_level: float,
+    units: Units,
+    spreads: tuple[float, float] = (math.nan, math.nan),
 ) -> Alarm | None:
-    """From the means of two inputs over the same places and seasons, in the working `units`."""
+    """From the means of two inputs over the same places and seasons, in the working `units`.
+
+    `spreads` are the standard deviations of the same values.
+    """
     if math.isnan(level + other_level) or units.quantity.is_difference:
         return None
     found = (
@@ -41,6 +51,20 @@ def level_alarm(
         # No model is 20 K out, and one that is 32 + 0.8 T out is in Fahrenheit.
         if high - low > 20 and abs((high - 32) / 1.8 - low) < 5:
             return Alarm(f"{found}: {higher} seems to be in degF. {remedy}", True)
+        (near, own, suspect), (_, others, _) = sorted(
+            zip((abs(level), abs(other_level)), spreads, (name, other), strict=True)
+        )
+        # A mountain may be near 0 degC and far colder than a model, but it has the model's seasons.
+        is_flat = own < others / 3
+        is_ice = units.quantity.support == "freezing" and low < -_NEAR_ZERO
+        if near < _NEAR_ZERO and not is_ice and high - low > (5 if is_flat else 12):
+            return Alarm(
+                f"{found}, so there seem to be anomalies in {suspect}. Pass absolute values, or "
+                "subtract a climatology of the same base period from the other input too",
+                is_flat or high - low > 18,
+            )
+    elif units.quantity.key == "zg" and low > 0 and abs(high / low / GRAVITY - 1) < 0.03:
+        return Alarm(f"{found}: one seems to be geopotential, and one height. {remedy}", True)
     elif units.quantity.accumulates and low > 0 and units.quantity.support == "amount":
         ratio = high / low
         is_wet = units.kind != "precipitation" or high >= _LEAST_WET

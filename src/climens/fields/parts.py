@@ -13,6 +13,7 @@ from climens.cf.axes import (
     find_time,
     is_member_dim,
     labels_along,
+    pressure_level,
     selected_entries,
 )
 from climens.cf.calendars import Stamps
@@ -92,6 +93,8 @@ class Part:
     units: Units = field(default=Units("", ""))
     cells: Cells | None = None
     """This file's cell for each of the field's cells, if they are not the same."""
+    pressure: float | None = None
+    """Of its level, in hPa, if it lies on one."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -218,9 +221,9 @@ def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, obj
                 f"one. Pick it with, for example, --select {dim}={labels[0]}",
                 {dim: labels[0]},
             )
-    stamps = valid_stamps(dataset, name, time, {dim: at[0] for dim, at in fixed.items()})
+    entries = {dim: at[0] for dim, at in fixed.items()}
+    stamps = valid_stamps(dataset, name, time, entries)
     kept = {time_dim or time.name: slice(0, time.size)}
-    return [
-        Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed | at, label)
-        for label, at in members
-    ]
+    pressure = pressure_level(dataset, name, entries)
+    whole = Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed, pressure=pressure)
+    return [replace(whole, fixed=fixed | at, member=label) for label, at in members]

@@ -70,8 +70,15 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
         truth = observed.during(keys).values
         levels = [mean_of(one.during(keys).values + 0 * truth) for one in members]
         level = float(np.median(np.nan_to_num(levels, nan=mean_of(truth))))
-        if alarm := level_alarm(observed.name, mean_of(truth), "the members", level, units):
+        spreads = _spread(truth), _spread(members[0].during(keys).values + 0 * truth)
+        if alarm := level_alarm(
+            observed.name, mean_of(truth), "the members", level, units, spreads
+        ):
             yield alarm
+
+
+def _spread(values: Floats) -> float:
+    return float(np.sqrt(mean_of((values - mean_of(values)) ** 2)))
 
 
 def _copies(members: Sequence[Sketch]) -> Iterator[Alarm]:

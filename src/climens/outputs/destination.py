@@ -26,6 +26,8 @@ from climens.storage.stored import FORMATS
 from climens.storage.writers import is_zarr, open_writer
 from climens.storage.zarr_writer import foreign_entries
 
+_OTHER_FORMATS = (".csv", ".json", ".txt", ".xlsx", ".tif", ".tiff", ".grib", ".grb", ".grib2")
+
 _EXACT_KINDS = ("fit", "weights")
 """They are read back to compute from, so `--digits` and `--chunks` leave them alone."""
 _DESCRIPTIVE = ("title", "summary", "keywords", "references", "comment", "source", "institution")
@@ -174,6 +176,11 @@ def plan_output(
 
 
 def _check_path(path: Path, inputs: Sequence[Path], may_replace: bool) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(
+            f"the output {path} is named as a format that climens does not write. Name it .nc or "
+            ".zarr; tables go to stdout with --format csv or json"
+        )
     if not path.resolve().parent.is_dir():
         raise UsageError(f"the output's directory {path.parent} does not exist. Create it first")
     if not path.exists():

@@ -8,6 +8,7 @@ import numpy as np
 
 from climens.cf.calendars import TIME_UNITS, calendar_name, day_numbers, decode
 from climens.cf.grids import Grid
+from climens.cf.valid_time import is_lead
 from climens.fields.contents import Contents, Copy
 from climens.fields.parts import Part
 from climens.outputs.conformance import fits
@@ -35,6 +36,7 @@ _AXIS_NAMES = {  # the standard name that a coordinate's own name implies, and i
     "depth": ("depth", "down"),
     "pressure": ("air_pressure", "down"),
 }
+_VALID_TIMES = {"valid_time", "time"}
 _IN_STORED_TYPE = (*VALID_RANGE, "flag_values", "flag_masks")
 
 
@@ -99,13 +101,24 @@ def _copy_attributes(contents: Contents, name: str) -> dict[str, Any]:
         stated = str(attrs.get("calendar", ""))
         # Some spellings, such as "360", stop other programs. The standard ones stay as they are.
         calendar = stated if stated in ("gregorian", "365_day") else calendar_name(stated)
-        attrs |= {"calendar": calendar, "standard_name": "time"}
+        attrs["calendar"] = calendar
+        if name == "valid_time" or not _is_forecast(contents):  # else it may be the start
+            attrs["standard_name"] = "time"
     attrs["axis"] = str(attrs.get("axis", "")).upper()
     if name in _AXIS_NAMES:
         standard_name, positive = _AXIS_NAMES[name]
         if fits(standard_name, str(attrs.get("units", ""))):
             attrs = {"standard_name": standard_name, "positive": positive} | attrs
     return _described(name, attrs)
+
+
+def _is_forecast(contents: Contents) -> bool:
+    """Whether the file has a lead, or valid times beside its time coordinate."""
+    return any(
+        is_lead(name, copy.attrs) or {name, str(copy.attrs.get("standard_name"))} & _VALID_TIMES
+        for name, copy in contents.copies.items()
+        if name not in contents.time_variables
+    )
 
 
 def _described(name: str, attrs: dict[str, Any]) -> dict[str, Any]:

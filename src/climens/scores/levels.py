@@ -17,17 +17,21 @@ def check_level(name: str, read: Callable[[slice], tuple[Values, Values]], obs: 
 
     A few steps decide whether to look at more, so that a sound input costs next to nothing.
     """
-    steps, size = obs.shape
+    (steps, size), year = obs.shape, max(1, obs.timeline.per_year)
 
     def alarm(count: int) -> Alarm | None:
-        totals = np.zeros(3)
-        for step in np.unique(np.linspace(0, steps, count + 2)[1:-1].astype(int)):
+        totals = np.zeros(5)
+        spaced = np.linspace(0, steps, count + 2)[1:-1].astype(int) // year * year
+        seasons = np.arange(count) * (year // 2 + 1) % year
+        for step in np.unique((spaced + seasons) % steps):
             predicted, observed = read(slice(step, step + 1))
             both = np.isfinite(predicted + observed)
-            totals += [predicted.sum(where=both), observed.sum(where=both), both.sum()]
-        ours, theirs = totals[:2] / (totals[2] or np.nan)
-        return level_alarm(name, ours, "the observations", theirs, obs.units)
+            terms = (predicted, observed, predicted**2, observed**2, both)
+            totals += [term.sum(where=both) for term in terms]
+        means, squares = totals[:4].reshape(2, 2) / (totals[4] or np.nan)
+        ours, theirs = np.sqrt(np.maximum(squares - means**2, 0))
+        return level_alarm(name, means[0], "the observations", means[1], obs.units, (ours, theirs))
 
     # At a few places, one step of rain says little.
-    if alarm(1 if size > 1000 else 8) and (found := alarm(_STEPS)):
+    if alarm(2 if size > 1000 else 8) and (found := alarm(_STEPS)):
         report(iter([found]))
