@@ -1,6 +1,7 @@
 """Where cells land on a map, and the limits of colour scales."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -110,6 +111,11 @@ def test_coasts_and_borders_are_where_an_atlas_has_them(turn):
     coast, border = drawn(latlon(np.arange(35.0, 45), np.arange(-11.0, -1) + turn)).lines
     assert distance(coast, turn - 8.99, 37.02) < 0.1 < 1 < distance(coast, turn - 3.7, 40.4)
     assert distance(border, turn - 7.04, 38.9) < 0.15  # between Elvas and Badajoz
+
+
+def test_zonal_means_are_drawn_against_latitude():
+    grid = replace(latlon([-45.0, 45], [0.0]), lon_bounds=np.array([[-180.0, 180]]))
+    assert drawn(grid).lines[0].get_xydata().tolist() == [[-45, 0], [45, 1]]
 
 
 def test_borders_can_be_left_out():

@@ -10,6 +10,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from numpy.typing import NDArray
 
+from climens.cf.geometry import lon_edges
 from climens.cf.grids import Grid
 from climens.plots.bars import BAR_ROOM, colour_bar
 from climens.plots.geography import Polyline, coasts_and_borders, draw_graticule, outlines
@@ -42,6 +43,10 @@ def draw_maps(page: Page, grid: Grid, layers: Sequence[Layer], columns: int = 0)
     if grid.lat is None or (grid.size == 1 and grid.polygons is None):
         for span in spans(len(layers), columns):
             _by_name(page, grid, layers[span], columns)
+        return
+    if grid.is_separable and grid.row == 1 and np.ptp(lon_edges(grid)) > 180:
+        for span in spans(len(layers), columns):
+            _by_latitude(page, grid, layers[span], columns)
         return
     valid = np.any([np.isfinite(one.values) for one in layers], axis=0)
     raster = raster_of(grid, valid) if grid.has_cells and grid.polygons is None else None
@@ -79,6 +84,18 @@ def _by_name(page: Page, grid: Grid, layers: Sequence[Layer], columns: int) -> N
                 axes.update_datalim(np.column_stack([other.values, np.zeros(grid.size)]))
         if layer.scale.low == -layer.scale.high:
             axes.axvline(0, color=GREY, linewidth=0.8)
+
+
+def _by_latitude(page: Page, grid: Grid, layers: Sequence[Layer], columns: int) -> None:
+    """Of zonal means. A hatched value is an open dot."""
+    row = page.row([layer.title for layer in layers], 2.6, columns=columns)
+    for axes, layer in zip(row, layers, strict=True):
+        lat = grid.positions()[0]
+        axes.plot(lat, layer.values, "o-", color=COLOURS[0])
+        if layer.hatched is not None:
+            at = layer.hatched
+            axes.plot(lat[at], layer.values[at], "o", color=COLOURS[0], mfc="white")
+        axes.set(xlabel="latitude (°N)", ylabel=layer.label)
 
 
 def _view_of_places(grid: Grid) -> MapView:

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ _BYTES_PER_LINK, _BYTES_PER_CELL = 72, 120
 class MapFile(NamedTuple):
     """Each link gives a source cell's weight in a target cell. Cells count from 0."""
 
-    path: Path
+    path: Source
     source: Grid
     target: Grid
     method: str
@@ -53,7 +52,7 @@ def map_bytes(links: int, cells: int) -> int:
     return _BYTES_PER_LINK * links + _BYTES_PER_CELL * cells
 
 
-def read_map(path: Path, job: Job) -> MapFile:
+def read_map(path: Source, job: Job) -> MapFile:
     """Read either layout. Refuses a map that is not linear, or that lacks its coordinates."""
     with open_file(path) as dataset:
         is_scrip = "remap_matrix" in dataset.variables

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from scipy.special import stdtrit
 
 from climens.cf.geometry import area_weights
 from climens.cf.grids import SAME_PLACE, Cells, Grid, match
@@ -98,6 +97,8 @@ def draw(page: Page, request: FigureRequest, job: Job) -> None:
     (line,) = axes.plot(x, y, color=COLOURS[0], marker="." * (len(x) < 3), zorder=3)
     entries: list[Entry] = [(line, "projection")]
     if len(samples) >= _LEAST_SAMPLES:
+        from scipy.special import stdtrit
+
         drawn = np.array([one.series for one in means([(s, weights) for s in samples], job)])
         drawn = curve(steps, anomalies(steps, drawn, period), is_annual)[1]
         interval = request.interval or _INTERVAL
