@@ -48,6 +48,13 @@ def test_alone_it_shows_its_own_quantiles_and_its_highest_day(inputs):
     np.testing.assert_allclose(image(panels(drawing, "Down")[0]), fine.tas[highest], atol=1e-4)
 
 
+def test_places_without_positions_are_listed_by_name(inputs):
+    fine = inputs[0].isel(lat=0, drop=True).rename(lon="station")
+    fine = fine.assign_coords(station=["Oslo", "Bergen", "Moss", "Alta"])
+    (axes,) = panels(climens.plot(fine, obs=fine, day="2001-01-02"), "Down")
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), fine.tas[1], atol=1e-4)
+
+
 def test_absent_days_are_refused(inputs):
     fine, obs, model = inputs
     with pytest.raises(UsageError, match="expected a date in 2001-01-01:2004-12-31"):

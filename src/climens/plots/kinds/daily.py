@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, by_label, match
 from climens.cf.timeline import DAY, Timeline
-from climens.fields.contents import read_contents
 from climens.fields.field import Field
 from climens.fields.members import open_field, open_members
 from climens.fields.parts import Reading
@@ -25,6 +24,7 @@ from climens.runtime.job import Job, spans
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.storage.files import global_attributes
+from climens.storage.stored import open_stored
 
 _MOST_VARIABLES = 4
 _MOST_VALUES = 4_000_000
@@ -59,7 +59,7 @@ def draw(page: Page, request: FigureRequest, job: Job) -> None:
     """Values are in working units. Every variable is mapped on the same day."""
     attrs = global_attributes(request.path)
     member = str(attrs.get("member", ""))
-    variables = [_open(request, name, member) for name in _variable_names(request, job)]
+    variables = [_open(request, name, member) for name in _variable_names(request)]
     timeline = variables[0].fine.timeline
     job.require(4 * _MOST_VALUES * (len(variables) + 6), "the quantiles")
     pooled = [_read_cells(one.fine, one.cells, job) for one in variables]
@@ -86,8 +86,13 @@ def draw(page: Page, request: FigureRequest, job: Job) -> None:
         _draw_day(page, one, day, request)
 
 
-def _variable_names(request: FigureRequest, job: Job) -> list[str]:
-    found = list(read_contents(request.path, names(request.reading.var), {}, job).fields)
+def _variable_names(request: FigureRequest) -> list[str]:
+    with open_stored(request.path, "daily") as dataset:
+        series = [one for one in dataset.variables.values() if one.dims[:1] == ("time",)]
+        held = [one.name for one in series if one.name != "time" and "bnds" not in one.dims]
+    found = list(names(request.reading.var)) or held
+    if not found or not set(found) <= set(held):
+        raise UsageError(f"{request.path} has {listing(held, 40)}; expected --var to name some")
     if left_out := found[_MOST_VARIABLES:]:
         notice(f"not drawn: {listing(left_out)}. Choose variables with --var")
     of_one = request.colour_range, request.obs_reading.var, request.obs_reading.units
