@@ -53,6 +53,8 @@ FAULTS = {
     "jump": (lambda x, _: after(x, x + 4), True, r"breaks at 2006-06: its mean jumps by \+[34]"),
     "flipped": (lambda x, _: after(x, x[:, ::-1]), True, "breaks at 2006-06"),
     "pattern": (lambda x, _: after(x, x + 6 * np.sign(LAT)), True, "2006-06: its pattern"),
+    "zeros": (lambda x, _: x * (YEARS // 1 != 50) - 15 * (YEARS // 1 == 50), True, "2029-01"),
+    "last years": (lambda x, _: after(x, x + 17, STEPS - 24), False, "2037-01"),
     "degF": (lambda x, _: 1.8 * x + 32, True, "degF"),
     "copy": (lambda _, first: np.round(first, 3), True, "same values as M0"),
     "near copy": (lambda x, first: 0.9 * first + 0.1 * x + 1, False, "near copy of M0"),
@@ -72,7 +74,14 @@ def test_the_faulty_member_is_named_and_no_other(fault, seed):
     members[np.random.default_rng(seed).random(members.shape) < 0.02] = np.nan
     (alarm,) = found(members)
     assert alarm.is_sure == is_sure
-    assert re.match(f"M3 .*{words}", alarm.message)
+    assert re.match(f"(there is a spike in |the mean of )?M3(?=[: ]).*{words}", alarm.message)
+
+
+@pytest.mark.parametrize("fault", ["jump", "zeros"])
+def test_faulty_observations_are_named(fault):
+    *members, observed = ensemble(0)
+    (alarm,) = found(members, observed=[FAULTS[fault][0](observed, None)])
+    assert re.match("there is a (break|spike) in obs.* (2006-06|2029-01)", alarm.message)
 
 
 def test_sound_ensembles_raise_no_alarm():

@@ -42,14 +42,15 @@ def level_alarm(
     if math.isnan(level + other_level) or units.quantity.is_difference:
         return None
     found = (
-        f"{name} has a mean of {level:.3g} {units.working}, against {other_level:.3g} for {other}"
+        f"the mean of {name} is {level:.3g} {units.working}, against {other_level:.3g} for {other}"
     )
     remedy = "State the true units with --units or --obs-units, or correct them with ncatted"
     low, high = sorted((level, other_level))
     higher = name if level == high else other
     if units.kind == "temperature":
         # No model is 20 K out, and one that is 32 + 0.8 T out is in Fahrenheit.
-        if high - low > 20 and abs((high - 32) / 1.8 - low) < 5:
+        slack = 2 if abs(low) < _NEAR_ZERO else 5  # near zero, anomalies are more likely
+        if high - low > 20 and abs((high - 32) / 1.8 - low) < slack:
             return Alarm(f"{found}: {higher} seems to be in degF. {remedy}", True)
         (near, own, suspect), (_, others, _) = sorted(
             zip((abs(level), abs(other_level)), spreads, (name, other), strict=True)

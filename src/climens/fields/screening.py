@@ -1,4 +1,4 @@
-"""Naming a member that would mislead an ensemble: a break, a copy, a drift or an outlier."""
+"""Naming a member that would mislead an ensemble: a break, spike, copy, drift or outlier."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -10,6 +10,7 @@ from climens.cf.units import Units
 from climens.fields.breaks import find_break
 from climens.fields.levels import Alarm, level_alarm
 from climens.fields.sketches import Floats, Readable, Sketch, group_means, mean_of, sketches_of
+from climens.fields.spikes import find_spike
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
@@ -58,6 +59,11 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
                 f"{remedy if found.is_sure else _LEAVE_OUT}",
                 found.is_sure,
             )
+        elif alarm := _spike(member, units, "leave the member out"):
+            broken.add(member.name)
+            yield alarm
+    if observed is not None:
+        yield from _faults_of_observations(observed, units)
     members = [one for one in members if one.name not in broken]
     if not members:
         return
@@ -75,6 +81,30 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
             observed.name, mean_of(truth), "the members", level, units, spreads
         ):
             yield alarm
+
+
+def _spike(series: Sketch, units: Units, remedy: str) -> Alarm | None:
+    if (found := find_spike(series, units)) is None:
+        return None
+    return Alarm(
+        f"there is a spike in {series.name}: {series.timeline.label(found.step)} differs by "
+        f"{found.change:+.3g} {units.working} from a year before, far more than weather does. "
+        f"Correct the faulty steps, set them to missing, or {remedy}",
+        found.is_sure,
+    )
+
+
+def _faults_of_observations(observed: Sketch, units: Units) -> Iterator[Alarm]:
+    """Few records are homogeneous, so only a break that cannot be climate is named."""
+    remedy = "choose other years with --train"
+    if (found := find_break(observed, units)) and found.is_sure:
+        yield Alarm(
+            f"there is a break in {observed.name} at {observed.timeline.label(found.step)}: "
+            f"{found.change}. It would count as a trend, so correct it, or {remedy}",
+            False,
+        )
+    elif alarm := _spike(observed, units, remedy):
+        yield alarm
 
 
 def _spread(values: Floats) -> float:
