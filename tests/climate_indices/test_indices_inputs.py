@@ -217,6 +217,16 @@ def test_another_level_is_used_only_when_selected(clean, tmp_path):
     np.testing.assert_allclose(read(tmp_path / "out.nc")["sam"], clean[1]["sam"], atol=1e-4)
 
 
+def test_height_with_no_level_must_be_that_of_500_hpa(clean, tmp_path):
+    anomalies = clean[0] - clean[0].mean()
+    file = LAYOUT.write(tmp_path / "a.nc", {"zg": (anomalies + 1450, "m")})
+    with pytest.raises(InputError, match="not that of 500 hPa"):
+        indices(file, output=tmp_path / "out.nc", index="sam")
+    file = LAYOUT.write(tmp_path / "b.nc", {"zg": (anomalies + 5500, "m")})
+    indices(file, output=tmp_path / "out.nc", index="sam")
+    np.testing.assert_allclose(read(tmp_path / "out.nc")["sam"], clean[1]["sam"], atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

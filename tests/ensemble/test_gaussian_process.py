@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+import scipy.optimize
 from scipy.linalg import null_space
 from scipy.stats import multivariate_normal
+from support.messages import warned
 
 from climens.ensemble.methods.gp.covariances import Network, Similarity, Stationary, self_similarity
 from climens.ensemble.methods.gp.regression import Problem, optimise, regress
@@ -99,3 +101,17 @@ def test_optimiser_recovers_the_parameters_that_drew_the_targets():
     values = [found[name] for name in (*covariance.names, "noise_variance")]
     np.testing.assert_allclose(values, [3.0, 1.5, 0.2], rtol=0.03)
     assert found["optimiser_outcome"] == "converged"
+
+
+def test_an_optimiser_that_stops_short_gives_a_warning(monkeypatch):
+    minimize = scipy.optimize.minimize
+
+    def one_iteration(*arguments, options, **keywords):
+        return minimize(*arguments, options=options | {"maxiter": 1}, **keywords)
+
+    monkeypatch.setattr(scipy.optimize, "minimize", one_iteration)
+    x = np.random.default_rng(2).normal(size=(40, 4))
+    with warned() as said, Job({}) as job:
+        found = optimise(problem_of(Stationary(2), x, np.sin(x)), job)
+    assert found["optimiser_outcome"] == "not converged"
+    assert "did not converge" in said[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from climens.climate_indices.index import Floats, Mode, UnavailableError
 from climens.climate_indices.patterns import LEAST_PATTERN_CORRELATION, pattern_correlation
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
 
 _LEAST_LIKENESS = 0.3
 
@@ -36,7 +36,7 @@ class Guide:
             return mode
         correlation = pattern_correlation(mode.pattern, self.modes[name].pattern)
         if correlation < LEAST_PATTERN_CORRELATION:
-            notice(
+            warning(
                 f"no mode is like the {name} of {self.path} (pattern correlation "
                 f"{correlation:+.2f}), so dbn-compare will refuse it. Consider --project"
             )

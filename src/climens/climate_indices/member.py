@@ -22,12 +22,14 @@ from climens.climate_indices.quantities import INGREDIENTS, OWN
 from climens.climate_indices.reduction import sum_field
 from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
+from climens.fields.sketches import mean_of
 from climens.regridding.sparse import Sparse
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
 
 _GRAVITY = 9.80665
+_HEIGHTS_500, _LARGEST_ANOMALY = (4600, 6100), 500  # m
 _LEAD_MONTHS = 5  # before --period, from which the running means of RMM and MEI start
 _WINTER = (11, 0, 1)
 
@@ -180,11 +182,16 @@ def _anomalies(
     stream: _Stream, weights: dict[Domain, Sparse], job: Job
 ) -> dict[Domain, Anomalies | UnavailableError]:
     field = stream.field
-    if stream.key != OWN and (caveat := INGREDIENTS[stream.key].caveat):
-        notice(f"{stream} {caveat}")
     units, factor = field.units.working, -1.0 if stream.key == "ttr" else 1.0
     if stream.key != OWN and units and (geopotential := conversion(units, "m2 s-2")):
         units, factor = "m", geopotential[0] / _GRAVITY
+    if stream.key == "height" and units == "m":
+        level = factor * mean_of(field.read(slice(0, 1)).astype(float))
+        if level > _LARGEST_ANOMALY and not _HEIGHTS_500[0] < level < _HEIGHTS_500[1]:
+            why = f"{stream} has no level, and its mean of {level:.0f} m is not that of 500 hPa"
+            return dict.fromkeys(weights, UnavailableError(why))
+    if stream.key != OWN and (caveat := INGREDIENTS[stream.key].caveat):
+        notice(f"{stream} {caveat}")
     found: dict[Domain, Anomalies | UnavailableError] = {}
     size = len(field.timeline) * sum(matrix.size for matrix in weights.values())
     with job.holding(4 * size, f"the reduced record of {stream}"):

@@ -56,7 +56,7 @@ class ProjectSettings:
 
 def probabilities(quantiles: Sequence[float] | str) -> tuple[float, ...]:
     """Read `--quantiles`, in rising order."""
-    words = names(quantiles) if isinstance(quantiles, str) else quantiles
+    words = names(str(quantiles)) if isinstance(quantiles, str | float) else quantiles
     with suppress(ValueError):
         found = tuple(sorted(set(map(float, words))))
         if len(found) <= MOST_QUANTILES and all(0 < p < 1 for p in found):

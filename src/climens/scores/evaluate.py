@@ -87,6 +87,8 @@ def evaluate(
     span = parse_period(period, "--period")
     box = None if region is None else parse_region(region)
     _check_options(by, interval, regrid, estimator, data_range)
+    if area_name and areas is None:
+        raise UsageError("--area-name picks a field of the file that --areas gives. Give that too")
     reading = Reading(var, select or {}, units)
     obs_reading = Reading(obs_var, select or {}, obs_units, "obs-")
     settings = {"metrics": names, "by": by, "period": period, "region": box and str(box)}
