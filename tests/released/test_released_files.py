@@ -10,7 +10,11 @@ import pytest
 import xarray as xr
 
 import climens
+from climens.dbn.posterior import read_posterior
+from climens.dbn.ranking import read_ranking
+from climens.ensemble.change.table import read_change
 from climens.ensemble.fit_file import read_fit
+from climens.scores.file import read_scores
 
 FORMAT1 = Path(__file__).with_name("format1")
 
@@ -72,3 +76,26 @@ def test_a_posterior_compares_with_a_new_one_from_its_indices(tmp_path):
     climens.dbn_sample(FORMAT1 / "indices.nc", max_lag=2, seed=1, output=tmp_path / "new.nc")
     ranking = climens.dbn_compare(tmp_path / "new.nc", reference=FORMAT1 / "posterior.nc")
     assert max(record["value"] for record in ranking.records()) < 0.01
+
+
+@pytest.mark.parametrize("folder", ["format1", "format2"])
+def test_posteriors_rankings_and_scores_open_whole(folder):
+    paths = {k: FORMAT1.parent / folder / f"{k}.nc" for k in ("posterior", "ranking", "scores")}
+    posterior, ranking, scores = (xr.load_dataset(path) for path in paths.values())
+    found = read_posterior(paths["posterior"]).variables
+    assert found.keys() == {name for name in posterior if "child" in posterior[name].dims}
+    for name, values in found.items():
+        np.testing.assert_array_equal(values[0], posterior[name])
+    found = read_ranking(paths["ranking"]).variables
+    for name in (name for name in ranking if "dataset" in ranking[name].dims):
+        np.testing.assert_array_equal(found[name], ranking[name])
+    found = read_scores(paths["scores"])
+    for k, metric in enumerate(scores.metrics.split()):
+        np.testing.assert_array_equal(found.values[..., k], scores[metric])
+
+
+def test_a_change_file_opens_whole():
+    (record,) = read_change(FORMAT1 / "change.nc").records()
+    stored = xr.load_dataset(FORMAT1 / "change.nc")
+    assert record["change"] == pytest.approx(stored.tos_area_change.item())
+    assert record["high"] == pytest.approx(stored.tos_area_change_high.item())
