@@ -4,6 +4,7 @@ import ast
 import runpy
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -98,3 +99,8 @@ def test_the_sample_is_current_and_small(tmp_path):
             for name in set(one.data_vars) & {"tos", "tasmax", "tasmin", "pr"}:
                 step = one[name].encoding["scale_factor"]
                 np.testing.assert_allclose(one[name], other[name], atol=1.02 * step)
+
+
+def test_no_class_name_has_two_meanings():
+    names = Counter(node.name for path in MODULES for node in nodes(path, ast.ClassDef))
+    assert not [name for name, count in names.items() if count > 1]

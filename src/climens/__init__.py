@@ -9,7 +9,7 @@ from typing import Any
 from climens.api.functions import FUNCTIONS, public
 from climens.runtime.errors import ClimensError, ClimensWarning, InputError, UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ClimensError", "ClimensWarning", "InputError", "UsageError", "__version__", *FUNCTIONS]
 
 

@@ -6,9 +6,9 @@ from support.daily_worlds import daily, dataset, model, model_tas, observed_tas,
 
 from climens.daily import layout
 from climens.daily.analogues import CANDIDATES, learn_analogues
-from climens.daily.coherence import Anomalies, learn_correction
+from climens.daily.coherence import DailyAnomalies, learn_correction
 from climens.daily.days import Days
-from climens.daily.regression import Regression
+from climens.daily.regression import FineRegression
 
 DAYS = Days.whole(timeline(range(1991, 2011)))
 
@@ -24,7 +24,7 @@ def lag1(series):
 
 def correction(observed, simulated):
     return learn_correction(
-        *(Anomalies(x, DAYS.follows, DAYS.timeline.years) for x in (observed, simulated))
+        *(DailyAnomalies(x, DAYS.follows, DAYS.timeline.years) for x in (observed, simulated))
     )
 
 
@@ -53,7 +53,7 @@ def test_the_nngp_learns_what_a_line_cannot_even_across_gaps():
 
     fine = truth(coarse) + 0.1 * cells(5, (1, 2), local=1)
     fine[0, ::3] = np.nan
-    predicted, residuals = Regression(coarse, later).predict(fine, DAYS.month)
+    predicted, residuals = FineRegression(coarse, later).predict(fine, DAYS.month)
     errors = (predicted - truth(later)).std(axis=1)
     assert errors[0] < 0.02
     assert errors[1] < 0.4 * truth(later)[1].std()  # a line would leave all of it

@@ -15,7 +15,7 @@ from climens.dbn.settings import Model
 from climens.dbn.summary import best_set
 from climens.kernels import elementary
 from climens.kernels.dbn_path import cheapest_path
-from climens.kernels.dbn_score import EMPTY, SCORE, SLOT, assign, new_regression, rebuild
+from climens.kernels.dbn_score import EMPTY, SCORE, SLOT, assign, new_tableau, rebuild
 from climens.runtime.job import Job
 
 
@@ -27,7 +27,7 @@ def test_reference_marginal_likelihoods(data, reference):
     cases = json.loads((reference / "jra55_marginal_likelihoods.json").read_text())
     assert (len(cases), sums.rows) == (5, 545)
     for case in cases:
-        child, fit = table.names.index(case["child"]), new_regression(10, 78)
+        child, fit = table.names.index(case["child"]), new_tableau(10, 78)
         for slot, (parent, lag) in enumerate(case["parents"]):
             fit.slots[slot] = table.names.index(parent) * 6 + lag - 1
         rebuild(sums.child(child), fit)
@@ -39,7 +39,7 @@ def test_reference_marginal_likelihoods(data, reference):
 def test_random_moves_agree_with_direct_regression(offset):
     model = Model(3, 5, prior_shape=2.0, prior_scale=3.0, prior_variance=0.7)
     values, rng = stationary(steps=1500) + offset, np.random.default_rng(0)
-    sums, fit = moments(values, np.arange(3, 1500), model), new_regression(5, 12)
+    sums, fit = moments(values, np.arange(3, 1500), model), new_tableau(5, 12)
     rebuild(sums.child(1), fit)
     for _ in range(300):
         outside = [c for c in range(12) if c not in fit.slots]

@@ -16,7 +16,7 @@ from climens.cli.options import (
 )
 
 
-class Method(StrEnum):
+class RegridMethod(StrEnum):
     """How target cells get their values."""
 
     conservative = "conservative"
@@ -39,7 +39,7 @@ def command(
     output: OutFileOrDirectory,
     grid: Annotated[str | None, Option("--grid", help=_GRID, metavar="GRID")] = None,
     method: Annotated[
-        Method | None, Option(help="Default: conservative, or the method of --weights.")
+        RegridMethod | None, Option(help="Default: conservative, or the method of --weights.")
     ] = None,
     region: RegionBox = None,
     weights: Annotated[

@@ -15,7 +15,7 @@ from climens.daily.grouped import GroupedSeries, Shelf, transposed
 from climens.daily.near_term import without_chance
 from climens.daily.relations import GAP, Related
 from climens.daily.treatment import Treatment
-from climens.daily.weather import Weather
+from climens.daily.weather import WeatherInputs
 from climens.regridding.interpolator import interpolate
 from climens.regridding.sparse import Sparse
 
@@ -44,7 +44,7 @@ class RunSeries(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class BlockInputs:
     """What the tasks of one model share. Series are (cells, days)."""
 
     cells: Sequence[Cells]
@@ -53,7 +53,7 @@ class Blocks:
     treatments: Sequence[Treatment]
     training: Days
     observed: Sequence[GroupedSeries]
-    weather: Weather | None
+    weather: WeatherInputs | None
     constraints: Mapping[int, Constraint]
     shelf: Shelf
 

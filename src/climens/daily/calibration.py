@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
 from climens.cf.timeline import MONTH, Timeline
-from climens.daily.blocks import Blocks, ModelSeries, RunSeries
+from climens.daily.blocks import BlockInputs, ModelSeries, RunSeries
 from climens.daily.constraint import Constraint
 from climens.daily.days import Days, Values, monthly_means
 from climens.daily.grouped import GroupedSeries, Shelf, grouped_series
 from climens.daily.inputs import DailySettings
-from climens.daily.layout import PATCH_CELLS, Layout, make_layout
+from climens.daily.layout import PATCH_CELLS, CellOrder, make_layout
 from climens.daily.periods import Run
 from climens.daily.qdm import LEAST_YEARS
 from climens.daily.reading import Coverage, Outlet, coarse_means, coverage, distribute
@@ -80,7 +80,7 @@ class Calibration:
         observed, observed_tiles = self._read(fields, [*cells, observed_places], averages)
         self._observed_sketches = _sketches(fields, observed, training)
         self._past_sketches: dict[str, list[Sketch]] = {}
-        self._blocks = Blocks(
+        self._blocks = BlockInputs(
             cells,
             weights,
             treatments,
@@ -217,7 +217,7 @@ def _layout(
     inside: NDArray[np.bool_],
     run: Run,
     job: Job,
-) -> Layout:
+) -> CellOrder:
     for field, found in zip(observed, covered, strict=True):
         if not (found.has_values & inside).any():
             raise InputError(

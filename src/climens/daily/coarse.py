@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from climens.daily import qdm
-from climens.daily.coherence import Anomalies, Correction, learn_correction
+from climens.daily.coherence import Correction, DailyAnomalies, learn_correction
 from climens.daily.days import Days, Values
 from climens.daily.treatment import Treatment
 
@@ -54,8 +54,8 @@ def calibrate_coarse(
         for series, days in runs
     ]
     correction = learn_correction(
-        Anomalies(seen, training.follows, training.timeline.years),
-        Anomalies(
+        DailyAnomalies(seen, training.follows, training.timeline.years),
+        DailyAnomalies(
             np.concatenate(simulated, axis=1),
             np.concatenate([days.follows for _, days in runs]),
             np.concatenate([days.timeline.years for _, days in runs]),

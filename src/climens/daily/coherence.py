@@ -20,19 +20,20 @@ _TAPS = np.linspace(-0.25, 0.4, 131)
 _TINY = 1e-12
 
 
-class Anomalies(NamedTuple):
+class DailyAnomalies(NamedTuple):
     """Daily anomalies (cells, days) with NaN for gaps, and the days' order and years."""
 
     values: Values
     follows: NDArray[np.bool_]
     years: NDArray[np.int64]
 
-    def halves(self) -> list["Anomalies"]:
+    def halves(self) -> list["DailyAnomalies"]:
         """The odd and the even years."""
         follows = self.follows & (np.diff(self.years, prepend=0) == 0)
         picks = (self.years % 2 == parity for parity in (0, 1))
         return [
-            Anomalies(self.values.compress(p, axis=1), follows[p], self.years[p]) for p in picks
+            DailyAnomalies(self.values.compress(p, axis=1), follows[p], self.years[p])
+            for p in picks
         ]
 
 
@@ -56,7 +57,7 @@ class Correction:
         return self.gains[:, None] * (coloured + self.taps[:, None] * (before + after))
 
 
-def learn_correction(observed: Anomalies, model: Anomalies) -> Correction:
+def learn_correction(observed: DailyAnomalies, model: DailyAnomalies) -> Correction:
     """From the observations, and the model adjusted to them, in the training years."""
     seen, simulated = observed.halves(), model.halves()
     colouring, coherence = _colouring(
@@ -125,7 +126,7 @@ def _colouring(observed: list[Array], model: list[Array]) -> tuple[Values, float
     return (identity + best * step).astype(np.float32), best
 
 
-def _autocorrelations(anomalies: Anomalies) -> Array:
+def _autocorrelations(anomalies: DailyAnomalies) -> Array:
     """At lags of 1, 2 and 3 days, (3, cells)."""
     known = ~np.isnan(anomalies.values)
     values, stretch = np.where(known, anomalies.values, 0), np.cumsum(~anomalies.follows)

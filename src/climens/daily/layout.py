@@ -63,7 +63,7 @@ class Tiles:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class CellOrder:
     """The observed `cells` that a model reaches, with those of each coarse cell together."""
 
     cells: Cells
@@ -132,7 +132,7 @@ class Layout:
         return tiles, members, shares
 
 
-def make_layout(interpolator: Interpolator, observed: Cells) -> Layout | None:
+def make_layout(interpolator: Interpolator, observed: Cells) -> CellOrder | None:
     """For the cells that have observations. None if the model reaches none of them."""
     weights = interpolator.weights(observed)
     reached = np.flatnonzero(np.diff(weights.indptr))
@@ -151,7 +151,7 @@ def make_layout(interpolator: Interpolator, observed: Cells) -> Layout | None:
     sequence = np.concatenate(_bisected(points[first], 16))
     rank = np.argsort(sequence)[coarse]
     order, first = np.argsort(rank, kind="stable"), first[sequence]
-    return Layout(
+    return CellOrder(
         cells[order],
         points[order],
         weights.take(order),

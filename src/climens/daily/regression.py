@@ -39,7 +39,7 @@ def _features(anchors: Values, patterns: Values) -> Values:
     return features
 
 
-class Regression:
+class FineRegression:
     """From the observed and the model's coarse anomalies around a cell, (cells, days), no gaps."""
 
     def __init__(self, observed: Values, model: Values) -> None:

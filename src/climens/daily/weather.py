@@ -12,9 +12,9 @@ from climens.daily.analogues import learn_analogues
 from climens.daily.coarse import calibrate_coarse
 from climens.daily.days import Days, Indices, Values
 from climens.daily.grouped import GroupedSeries, Shelf, grouped_series
-from climens.daily.layout import PATCH_CELLS, Layout, Tiles
+from climens.daily.layout import PATCH_CELLS, CellOrder, Tiles
 from climens.daily.reading import day_spans
-from climens.daily.regression import Regression
+from climens.daily.regression import FineRegression
 from climens.daily.treatment import Treatment
 from climens.kernels.analogues import add_residuals
 from climens.runtime.job import Job, spans
@@ -25,10 +25,10 @@ _TILE_COPIES = 7  # of one variable's series in a tile, while it is worked on
 
 
 @dataclass(frozen=True, eq=False)
-class Weather:
+class WeatherInputs:
     """What the tasks of one model share. Series are listed by variable."""
 
-    layout: Layout
+    layout: CellOrder
     blocks: Sequence[slice]
     tiles: Tiles
     tile_cells: Sequence[Cells]
@@ -142,7 +142,7 @@ class Weather:
         residuals = np.zeros_like(seen)
         for cell, places in groupby(shared.tolist(), coarse.__getitem__):
             around = np.searchsorted(coarse_cells, self.neighbours[cell])
-            regression = Regression(coarse_seen[around], simulated[around])
+            regression = FineRegression(coarse_seen[around], simulated[around])
             first, *others = places
             for piece in spans(1 + len(others), PATCH_CELLS):
                 patch = slice(first + piece.start, first + piece.stop)
@@ -155,7 +155,7 @@ class Weather:
         return fine
 
 
-def _neighbours(layout: Layout) -> Indices:
+def _neighbours(layout: CellOrder) -> Indices:
     points = layout.coarse_points
     if len(points) == layout.cells.size or len(points) == 1:
         return np.arange(len(points))[:, None]
@@ -165,14 +165,16 @@ def _neighbours(layout: Layout) -> Indices:
 
 
 def plan_weather(
-    layout: Layout,
+    layout: CellOrder,
     blocks: Sequence[slice],
     treatments: Sequence[Treatment],
     training: Days,
     shelf: Shelf,
-) -> Weather:
+) -> WeatherInputs:
     """The tiles and neighbourhoods of a layout."""
     neighbours = _neighbours(layout)
     own = (np.unique(layout.coarse[block]) for block in blocks)
     needed = [np.union1d(cells, neighbours[cells]) for cells in own]
-    return Weather(layout, blocks, *layout.tiles(), neighbours, needed, treatments, training, shelf)
+    return WeatherInputs(
+        layout, blocks, *layout.tiles(), neighbours, needed, treatments, training, shelf
+    )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from climens.dbn.moments import Moments
 from climens.dbn.settings import SAMPLERS, Sampling
 from climens.kernels.dbn_chain import GIBBS, Ladder, Record, advance
-from climens.kernels.dbn_score import EMPTY, PRECISION, Floats, new_regression
+from climens.kernels.dbn_score import EMPTY, PRECISION, Floats, new_tableau
 
 BATCHES = 32
 """Batches of a fixed run. A run that stops by itself has from half as many to that many."""
@@ -136,7 +136,7 @@ def run_stretch(data: Moments, sampling: Sampling, stretch: Stretch) -> Outcome:
     bounds, thin, rungs = stretch.bounds, int(stretch.thin), len(stretch.slots)
     place = [stretch.child, stretch.chain, rungs, thin, int(bounds[0])]
     rng, sampler = np.random.default_rng([sampling.seed, *place]), SAMPLERS.index(sampling.sampler)
-    fits = new_regression(data.slots, len(data.gram), (rungs,))
+    fits = new_tableau(data.slots, len(data.gram), (rungs,))
     fits.slots[:], fits.state[:, PRECISION] = stretch.slots, stretch.precision
     ladder = Ladder(fits, np.arange(rungs), np.array([_RUNG_RATIO**-n for n in range(rungs)]))
 
@@ -158,7 +158,7 @@ def rough_estimates(
 ) -> tuple[Floats, Floats]:
     """Edge probabilities and mean coefficients from one short Gibbs chain, begun at a set."""
     candidates = len(data.gram)
-    fits = new_regression(data.slots, candidates, (1,))
+    fits = new_tableau(data.slots, candidates, (1,))
     fits.slots[0, : len(start)] = start
     ladder = Ladder(fits, np.arange(1), np.ones(1))
     for steps in (math.ceil(_FIXED_BURN_IN * sweeps), sweeps):

@@ -33,7 +33,7 @@ from climens.storage.sources import Source
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _SampleSettings:
     preparation: Preparation
     model: Model
     sampling: Sampling
@@ -83,7 +83,7 @@ def dbn_sample(
         if regimes is None:
             raise UsageError("--switches needs --regimes")
         within("--switches", switches, 1, MOST_SWITCHES)
-    wanted = _Wanted(
+    wanted = _SampleSettings(
         Preparation.parse(index, period, season, raw, step, date_order),
         Model(max_lag, max_parents, *map(float, (prior_shape, prior_scale, prior_variance))),
         Sampling(str(sampler), chains, precision, steps, thin, seed, splits),
@@ -101,7 +101,7 @@ def dbn_sample(
     return [read_posterior(path) for path in sets]
 
 
-def _sample(files: Sequence[Source], destination: Destination, wanted: _Wanted, job: Job) -> None:
+def _sample(files: Sequence[Source], destination: Destination, wanted: _SampleSettings, job: Job) -> None:
     if destination.is_current:
         return
     model, sampling = wanted.model, wanted.sampling

@@ -13,9 +13,9 @@ from climens.kernels.dbn_score import (
     SCORE,
     SLOT,
     Floats,
-    Regression,
+    Tableau,
     climb,
-    new_regression,
+    new_tableau,
 )
 
 Summary = dict[str, Floats]
@@ -56,15 +56,15 @@ def summarise(data: Moments, item: tuple[int, History]) -> Summary:
 
 def best_set(
     data: Moments, index: int, start: NDArray[np.integer], penalty: float = 0.0
-) -> Regression:
+) -> Tableau:
     """The fit that greedy moves reach from the slots `start`, paying `penalty` for each parent."""
-    fit = new_regression(data.slots, len(data.gram))
+    fit = new_tableau(data.slots, len(data.gram))
     fit.slots[:] = start
     climb(data.child(index), fit, float(penalty))
     return fit
 
 
-def by_candidate(fit: Regression, by_slot: Floats, candidates: int) -> Floats:
+def by_candidate(fit: Tableau, by_slot: Floats, candidates: int) -> Floats:
     """Spread values (slot,) over the candidates, with zero for those outside the set."""
     values = np.zeros(candidates)
     values[fit.slots[fit.slots != EMPTY]] = by_slot[fit.slots != EMPTY]

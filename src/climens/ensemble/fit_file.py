@@ -93,8 +93,8 @@ def write_data(
     for field, encoder in zip([obs, *members], encoders, strict=True):
         batch = encoder.chunk[0] * max(1, _COPY_VALUES // math.prod(encoder.chunk))
         needed = (12 if field.is_sampled else 32) * batch * field.grid.size
-        with stage([field], job, whole_steps=True) as (panel,):
-            copy, blocks = partial(_copy, panel, encoder), spans(field.shape[0], batch)
+        with stage([field], job, whole_steps=True) as (array,):
+            copy, blocks = partial(_copy, array, encoder), spans(field.shape[0], batch)
             for encoded in job.map(copy, blocks, label=f"reading {field.name}", task_bytes=needed):
                 out.write(encoded)
     out.close()
@@ -118,9 +118,9 @@ def _define(out: Output, name: str, prefix: str, field: Field, units: str) -> En
     return out.add_field(name, (time, *place.dims), chunk, **attrs)
 
 
-def _copy(panel: BlockArray, encoder: Encoder, steps: slice) -> Encoded:
+def _copy(array: BlockArray, encoder: Encoder, steps: slice) -> Encoded:
     space = encoder.shape[1:]
-    return encoder.encode((steps.start, *(0 for _ in space)), panel.read(steps).reshape(-1, *space))
+    return encoder.encode((steps.start, *(0 for _ in space)), array.read(steps).reshape(-1, *space))
 
 
 def write_learned(

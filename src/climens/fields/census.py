@@ -40,7 +40,7 @@ def missing_code(value: float, units: Units) -> float | None:
 
 
 @dataclass
-class Tally:
+class ValueCount:
     """How many values there are of one sort, their extremes, and a few of them."""
 
     count: int = 0
@@ -63,9 +63,9 @@ class Census:
     """A variable's values in its own units: marks, impossible values, and the ordinary rest."""
 
     codes: Counter[float] = field(default_factory=Counter)
-    below: Tally = field(default_factory=Tally)
-    above: Tally = field(default_factory=Tally)
-    rest: Tally = field(default_factory=lambda: Tally(distinct=set(range(_FEW + 1))))
+    below: ValueCount = field(default_factory=ValueCount)
+    above: ValueCount = field(default_factory=ValueCount)
+    rest: ValueCount = field(default_factory=lambda: ValueCount(distinct=set(range(_FEW + 1))))
 
     def add(self, values: NDArray[np.float64], units: Units) -> None:
         """Count a block's values."""

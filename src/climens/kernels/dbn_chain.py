@@ -14,7 +14,7 @@ from climens.kernels.dbn_score import (
     SCORE,
     Child,
     Floats,
-    Regression,
+    Tableau,
     coefficient,
     inverse,
     rebuild,
@@ -42,7 +42,7 @@ class Ladder(NamedTuple):
     ordinary chain is a ladder of one rung.
     """
 
-    fits: Regression  # stacked
+    fits: Tableau  # stacked
     order: NDArray[np.int64]  # (rung,): which fit is on it
     powers: Floats  # (rung,): starts at 1
 
@@ -102,9 +102,9 @@ def advance(
 
 
 @kernel(inline=True)
-def _on(ladder: Ladder, rung: int) -> Regression:
+def _on(ladder: Ladder, rung: int) -> Tableau:
     fits, at = ladder.fits, ladder.order[rung]
-    return Regression(fits.slots[at], fits.table[at], fits.state[at], fits.beta)
+    return Tableau(fits.slots[at], fits.table[at], fits.state[at], fits.beta)
 
 
 @kernel
@@ -119,7 +119,7 @@ def _exchange(ladder: Ladder, rng: Generator, first: int) -> None:
 
 @kernel
 def _draw_coefficients(
-    fit: Regression, rng: Generator, factor: Floats, out: NDArray[np.float32]
+    fit: Tableau, rng: Generator, factor: Floats, out: NDArray[np.float32]
 ) -> None:
     """Draw from N(beta, inverse / precision), through a Cholesky factor built in `factor`."""
     noise = factor[-1]

@@ -18,7 +18,7 @@ from climens.kernels.dbn_score import (
     WEIGHTS,
     Child,
     Floats,
-    Regression,
+    Tableau,
     assign,
     coefficient,
     effect,
@@ -34,7 +34,7 @@ _PARAMETER_SHARE = 0.1  # of reversible-jump steps, which also update coefficien
 
 
 @kernel(fast=True, inline=True)
-def _tally(fit: Regression, steps: int, sums: Floats, coefficients: Floats) -> None:
+def _tally(fit: Tableau, steps: int, sums: Floats, coefficients: Floats) -> None:
     for slot in range(len(fit.slots)):
         if fit.slots[slot] != EMPTY:
             coefficients[fit.slots[slot]] += steps * coefficient(fit, slot)
@@ -44,7 +44,7 @@ def _tally(fit: Regression, steps: int, sums: Floats, coefficients: Floats) -> N
 
 
 @kernel(fast=True, inline=True)
-def _weigh(child: Child, fit: Regression, slot: int, power: float) -> tuple[float, float]:
+def _weigh(child: Child, fit: Tableau, slot: int, power: float) -> tuple[float, float]:
     """Empty `slot` in thought, and weigh each way to refill it against the present set.
 
     Fills the table's WEIGHTS. Returns the weight of an empty slot, and the sum of all weights.
@@ -73,7 +73,7 @@ def _odds(rise: float) -> float:
 
 
 @kernel(fast=True, inline=True)
-def _choose(fit: Regression, left: float, fallback: int) -> int:
+def _choose(fit: Tableau, left: float, fallback: int) -> int:
     """The candidate at which the running sum of WEIGHTS passes `left`."""
     for start in range(0, fit.beta, 8):
         block = 0.0
@@ -92,7 +92,7 @@ def _choose(fit: Regression, left: float, fallback: int) -> int:
 @kernel(fast=True)
 def gibbs(
     child: Child,
-    fit: Regression,
+    fit: Tableau,
     rng: Generator,
     steps: int,
     sums: Floats,
@@ -129,7 +129,7 @@ def _neighbours(size: int, slots: int, candidates: int) -> int:
 
 
 @kernel(inline=True)
-def _list_slots(fit: Regression, order: np.ndarray) -> None:
+def _list_slots(fit: Tableau, order: np.ndarray) -> None:
     """Filled slots first."""
     front, back = 0, len(order) - 1
     for slot in range(len(order)):
@@ -142,7 +142,7 @@ def _list_slots(fit: Regression, order: np.ndarray) -> None:
 @kernel(fast=True)
 def metropolis(
     child: Child,
-    fit: Regression,
+    fit: Tableau,
     rng: Generator,
     steps: int,
     sums: Floats,
@@ -190,7 +190,7 @@ def metropolis(
 
 
 @kernel
-def _update_precision(child: Child, fit: Regression, rng: Generator) -> None:
+def _update_precision(child: Child, fit: Tableau, rng: Generator) -> None:
     """Draw the coefficients given the precision, then the precision given the coefficients.
 
     The second draw sees the first only through the squared length of its standard normal deviates.

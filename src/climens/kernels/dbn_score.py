@@ -1,6 +1,6 @@
 """The score of one child's parent set, and of every set that is one move away.
 
-A set lives in a fixed number of slots. `Regression` holds the ridge regression on the set of the
+A set lives in a fixed number of slots. `Tableau` holds the ridge regression on the set of the
 child and of every candidate (the sweep operator's tableau). From it any addition, deletion or
 exchange is scored in constant time, and a move that is taken costs one rank-two update.
 """
@@ -36,7 +36,7 @@ class Child(NamedTuple):
     variance: float  # v
 
 
-class Regression(NamedTuple):
+class Tableau(NamedTuple):
     """The regression on the present set.
 
     A slot's row of `table` holds its parent's coefficient for each candidate, then from column
@@ -50,7 +50,7 @@ class Regression(NamedTuple):
     beta: int
 
 
-def new_regression(slots: int, candidates: int, stack: tuple[int, ...] = ()) -> Regression:
+def new_tableau(slots: int, candidates: int, stack: tuple[int, ...] = ()) -> Tableau:
     """Room for a fit, or a `stack` of them, with every slot empty. Call `rebuild` before use."""
     # Aligned rows of whole vectors double the speed, and make sums round alike in every run.
     beta = -(-candidates // _LANES) * _LANES
@@ -58,17 +58,17 @@ def new_regression(slots: int, candidates: int, stack: tuple[int, ...] = ()) -> 
     room = np.zeros(math.prod(shape) + _LANES)
     start = -(room.ctypes.data // room.itemsize) % _LANES
     table = room[start : start + math.prod(shape)].reshape(shape)
-    return Regression(np.full((*stack, slots), EMPTY, np.int64), table, np.zeros((*stack, 4)), beta)
+    return Tableau(np.full((*stack, slots), EMPTY, np.int64), table, np.zeros((*stack, 4)), beta)
 
 
 @kernel(inline=True)
-def coefficient(fit: Regression, slot: int) -> float:
+def coefficient(fit: Tableau, slot: int) -> float:
     """The conditional mean of the coefficient of the parent in `slot`."""
     return fit.table[SLOT + slot, fit.beta]
 
 
 @kernel(inline=True)
-def inverse(fit: Regression, slot: int, other: int) -> float:
+def inverse(fit: Tableau, slot: int, other: int) -> float:
     """The coefficients' conditional covariance, at a precision of 1."""
     return fit.table[SLOT + slot, fit.beta + 1 + other]
 
@@ -85,7 +85,7 @@ def log_ratio(volume: float, residual_ratio: float, shape: float) -> float:
 
 
 @kernel(fast=True, inline=True)
-def vacate(child: Child, fit: Regression, slot: int) -> tuple[float, float, float]:
+def vacate(child: Child, fit: Tableau, slot: int) -> tuple[float, float, float]:
     """The factor on det(I + v X'X) and the change in S if `slot` were emptied, and its pivot."""
     if fit.slots[slot] == EMPTY:
         return 1.0, 0.0, 0.0
@@ -94,7 +94,7 @@ def vacate(child: Child, fit: Regression, slot: int) -> tuple[float, float, floa
 
 
 @kernel(fast=True, inline=True)
-def leftover(child: Child, fit: Regression, slot: int, pivot: float, c: int) -> tuple[float, float]:
+def leftover(child: Child, fit: Tableau, slot: int, pivot: float, c: int) -> tuple[float, float]:
     """e'e and e'y for candidate `c`, if `slot` were emptied."""
     slope = fit.table[SLOT + slot, c]
     spread = max(fit.table[SPREAD, c] + slope * slope * pivot, 1.0 / child.variance)
@@ -102,7 +102,7 @@ def leftover(child: Child, fit: Regression, slot: int, pivot: float, c: int) -> 
 
 
 @kernel(fast=True, inline=True)
-def effect(child: Child, fit: Regression, slot: int, candidate: int) -> tuple[float, float]:
+def effect(child: Child, fit: Tableau, slot: int, candidate: int) -> tuple[float, float]:
     """The factor on det(I + v X'X), and the change in S, if `slot` held `candidate` (or EMPTY)."""
     volume, change, pivot = vacate(child, fit, slot)
     if candidate != EMPTY:
@@ -112,7 +112,7 @@ def effect(child: Child, fit: Regression, slot: int, candidate: int) -> tuple[fl
 
 
 @kernel(fast=True, inline=True)
-def assign(child: Child, fit: Regression, slot: int, candidate: int) -> None:
+def assign(child: Child, fit: Tableau, slot: int, candidate: int) -> None:
     """Put `candidate` (or EMPTY) in `slot`, in place of what was there."""
     table, slots, state = fit.table, fit.slots, fit.state
     width, own = table.shape[1], fit.beta + 1 + slot
@@ -160,7 +160,7 @@ def assign(child: Child, fit: Regression, slot: int, candidate: int) -> None:
 
 
 @kernel
-def rebuild(child: Child, fit: Regression) -> None:
+def rebuild(child: Child, fit: Tableau) -> None:
     """Compute the fit of `fit.slots` from the Gram matrix, which discards accumulated rounding."""
     table, wanted = fit.table, fit.slots.copy()
     table.fill(0.0)
@@ -174,7 +174,7 @@ def rebuild(child: Child, fit: Regression) -> None:
 
 
 @kernel
-def climb(child: Child, fit: Regression, penalty: float) -> None:
+def climb(child: Child, fit: Tableau, penalty: float) -> None:
     """From `fit.slots`, take the best single move until none raises score - penalty * parents."""
     # The bound matters only if rounding makes two sets each seem better than the other.
     for _ in range(100 * len(fit.slots)):

@@ -21,7 +21,7 @@ from climens.scores.levels import check_level
 from climens.scores.metrics import Floats
 from climens.scores.periods import Periods
 from climens.scores.streaming import staged_sparingly
-from climens.scores.weather import Band, Weather, anomalies_of
+from climens.scores.weather import Band, BandWeather, anomalies_of
 
 _MOST_PAIRS, _FEWEST_ANCHORS = 500_000, 64
 _MOST_GROUPS, _YEARS_PER_GROUP = 8, 3
@@ -203,7 +203,7 @@ def _score_band(inputs: _Inputs, cells: slice) -> ClimateErrors:
         for k, steps in enumerate(inputs.periods.values()):
             is_whole, timeline = len(steps) == len(inputs.timeline), inputs.timeline[steps]
             weathers = (
-                Weather(part, anomalies_of(part, timeline), anchors, timeline, band)
+                BandWeather(part, anomalies_of(part, timeline), anchors, timeline, band)
                 for values, anchors in zip(series, inputs.anchors[k], strict=True)
                 for part in [values if is_whole else values[steps]]
             )
@@ -224,11 +224,11 @@ def _score_band(inputs: _Inputs, cells: slice) -> ClimateErrors:
     return ClimateErrors(cells, errors, floors, maps, np.array(counts), observations)
 
 
-def _statistics(weather: Weather, metrics: Sequence[str]) -> list[Floats]:
+def _statistics(weather: BandWeather, metrics: Sequence[str]) -> list[Floats]:
     return [CLIMATE_METRICS[metric].statistic(weather) for metric in metrics]
 
 
-def _sampling_errors(observed: Weather, metrics: Sequence[str]) -> Floats:
+def _sampling_errors(observed: BandWeather, metrics: Sequence[str]) -> Floats:
     """The mean error (metrics, cells) of a record that differs from this one only by chance.
 
     The years are dealt in turn into G groups. A statistic of the whole record has 1 / G of the

@@ -1,6 +1,6 @@
 """The metrics that compare the statistics of two records, and not their dates.
 
-A statistic takes `Weather` and gives (components, cells). A cell's error is the mean absolute
+A statistic takes `BandWeather` and gives (components, cells). A cell's error is the mean absolute
 difference of the components between the prediction and the observations.
 """
 
@@ -15,7 +15,7 @@ from climens.cf.timeline import DAY
 from climens.fields.field import Field
 from climens.kernels.climate import group_means, mean_distances, mean_products
 from climens.scores.metrics import Floats
-from climens.scores.weather import Weather
+from climens.scores.weather import BandWeather
 
 WET_DAY = 1.0  # mm
 
@@ -27,22 +27,22 @@ def valid_mean(values: Floats) -> Floats:
     return np.asarray(values.sum(axis=0, where=is_valid) / np.where(count, count, np.nan))
 
 
-def mean(weather: Weather) -> Floats:
+def mean(weather: BandWeather) -> Floats:
     """The mean of the monthly means, so that gaps in one season do not bias it."""
     return valid_mean(weather.climatology)[None]
 
 
-def cycle(weather: Weather) -> Floats:
+def cycle(weather: BandWeather) -> Floats:
     """The mean of each calendar month, less the annual mean."""
     return weather.climatology - mean(weather)
 
 
-def standard_deviation(weather: Weather) -> Floats:
+def standard_deviation(weather: BandWeather) -> Floats:
     """The root mean square of the anomalies."""
     return np.sqrt(weather.variance)[None]
 
 
-def trend(weather: Weather) -> Floats:
+def trend(weather: BandWeather) -> Floats:
     """The least-squares slope of the annual mean anomalies, per decade."""
     years, year = np.unique(weather.timeline.years, return_inverse=True)
     annual = group_means(weather.anomalies, year, len(years))[:, : weather.band.size]
@@ -51,7 +51,7 @@ def trend(weather: Weather) -> Floats:
     return (valid_mean(decades * annual) / valid_mean(decades**2))[None]
 
 
-def percentile(probability: float, weather: Weather) -> Floats:
+def percentile(probability: float, weather: BandWeather) -> Floats:
     """Of the values themselves, interpolated linearly as in `numpy.quantile`."""
     place = probability * np.maximum(weather.counts - 1, 0)
     cells = np.arange(weather.band.size)
@@ -59,13 +59,13 @@ def percentile(probability: float, weather: Weather) -> Floats:
     return np.asarray(below + (place % 1) * (above - below))[None]
 
 
-def lag1(weather: Weather) -> Floats:
+def lag1(weather: BandWeather) -> Floats:
     """The mean product of consecutive anomalies, over their variance."""
     covariance = mean_products(weather.anomalies, np.flatnonzero(weather.follows), 1)
     return (covariance[: weather.band.size] / weather.variance)[None]
 
 
-def spatial_correlation(weather: Weather) -> Floats:
+def spatial_correlation(weather: BandWeather) -> Floats:
     """The correlation of the cell's anomalies with each anchor's, over the steps that both have."""
     cells, anchors = weather.anomalies[:, : weather.band.size], weather.anchors
     has_gaps = (weather.counts % len(cells)).any()
@@ -83,7 +83,7 @@ def _without_gaps(values: Values) -> tuple[Values, Values]:
     return np.where(is_valid, values, np.float32(0)), is_valid.astype(np.float32)
 
 
-def roughness(weather: Weather) -> Floats:
+def roughness(weather: BandWeather) -> Floats:
     """The log of the mean absolute difference from the next cell's anomalies, along each axis."""
     found = []
     for offset, has_neighbour in weather.band.neighbours:
@@ -94,13 +94,13 @@ def roughness(weather: Weather) -> Floats:
     return np.array(found)
 
 
-def wet_days(weather: Weather) -> Floats:
+def wet_days(weather: BandWeather) -> Floats:
     """The share of days with 1 mm or more."""
     is_wet = weather.values[:, : weather.band.size] >= WET_DAY
     return np.asarray(is_wet.sum(axis=0, dtype=np.int32) / weather.counts)[None]
 
 
-def dry_spell(weather: Weather) -> Floats:
+def dry_spell(weather: BandWeather) -> Floats:
     """The mean length in days of a spell of days with under 1 mm; 0 if there is none."""
     is_dry = weather.values[:, : weather.band.size] < WET_DAY
     goes_on = is_dry[1:] & is_dry[:-1]
@@ -123,7 +123,7 @@ class ClimateMetric(NamedTuple):
     """In `units`, {} stands for the variable's."""
 
     title: str
-    statistic: Callable[[Weather], Floats]
+    statistic: Callable[[BandWeather], Floats]
     units: str = "{}"
     applies: Callable[[Field], bool] = _has_years
     needs_weather: bool = True

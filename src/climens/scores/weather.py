@@ -31,7 +31,7 @@ def anomalies_of(values: Values, timeline: Timeline) -> Values:
 
 
 @dataclass(frozen=True, eq=False)
-class Weather:
+class BandWeather:
     """`values` and `anomalies` are (steps, columns) in working units, and NaN where missing."""
 
     values: Values

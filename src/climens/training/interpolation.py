@@ -31,11 +31,11 @@ class SourceCells(NamedTuple):
 
 
 def source_cells(
-    interpolator: Interpolator, panels: Sequence[BlockArray], cells: Cells
+    interpolator: Interpolator, arrays: Sequence[BlockArray], cells: Cells
 ) -> SourceCells:
-    """Read what `cells` need of panels on the member's grid, one below the other."""
+    """Read what `cells` need of arrays on the member's grid, one below the other."""
     weights, used = interpolator.weights(cells).renumbered()
-    blocks = [gather(panel, used) for panel in panels]
+    blocks = [gather(array, used) for array in arrays]
     return SourceCells(weights, np.concatenate(blocks) if blocks[1:] else blocks[0])
 
 

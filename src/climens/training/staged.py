@@ -30,13 +30,13 @@ class _Missing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StagedField:
-    """Step `t` is row `rows[t]` of `panels[source[t]]`. Working units; NaN where missing."""
+    """Step `t` is row `rows[t]` of `arrays[source[t]]`. Working units; NaN where missing."""
 
     name: str
     model: str
     grid: Grid
     timeline: Timeline
-    panels: tuple[BlockArray, ...]
+    arrays: tuple[BlockArray, ...]
     source: NDArray[np.intp]
     rows: NDArray[np.intp]
 
@@ -57,7 +57,7 @@ class StagedField:
             return self.during(steps)
         blank = _Missing((count, self.grid.size))
         source, rows = np.zeros(count, np.intp), np.arange(count)
-        rest = replace(self, timeline=lacking, panels=(blank,), source=source, rows=rows)
+        rest = replace(self, timeline=lacking, arrays=(blank,), source=source, rows=rows)
         return self.extended(rest).during(steps)
 
     def extended(self, other: Self) -> Self:
@@ -66,15 +66,15 @@ class StagedField:
         return replace(
             self,
             timeline=self.timeline.at(keys),
-            panels=self.panels + other.panels,
-            source=np.r_[self.source, other.source + len(self.panels)][first],
+            arrays=self.arrays + other.arrays,
+            source=np.r_[self.source, other.source + len(self.arrays)][first],
             rows=np.r_[self.rows, other.rows][first],
         )
 
     def read(self, steps: slice = slice(None), cells: slice = slice(None)) -> Values:
         """A new (steps, cells) array."""
         stretches = self._all_stretches if steps == slice(None) else self._stretches(steps)
-        blocks = [self.panels[panel].read(rows, cells) for panel, rows in stretches]
+        blocks = [self.arrays[array].read(rows, cells) for array, rows in stretches]
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
     @cached_property
@@ -82,7 +82,7 @@ class StagedField:
         return self._stretches(slice(None))
 
     def _stretches(self, steps: slice) -> list[tuple[int, slice]]:
-        """The panel and the rows of each unbroken stretch of the steps."""
+        """The array and the rows of each unbroken stretch of the steps."""
         source, rows = self.source[steps], self.rows[steps]
         starts = np.r_[0, np.flatnonzero((np.diff(source) != 0) | (np.diff(rows) != 1)) + 1]
         return [
@@ -116,27 +116,27 @@ def staged_by_steps(fields: Sequence[Field], job: Job) -> list[StagedField]:
     return _named(fields, job.keep(stage(fields, job, whole_steps=True)))
 
 
-def _named(fields: Sequence[Field], panels: Sequence[BlockArray]) -> list[StagedField]:
+def _named(fields: Sequence[Field], arrays: Sequence[BlockArray]) -> list[StagedField]:
     return [
         StagedField(
-            f.name, f.model, f.grid, f.timeline, (panel,), np.zeros(n, np.intp), np.arange(n)
+            f.name, f.model, f.grid, f.timeline, (array,), np.zeros(n, np.intp), np.arange(n)
         )
-        for f, panel in zip(fields, panels, strict=True)
+        for f, array in zip(fields, arrays, strict=True)
         for n in [len(f.timeline)]
     ]
 
 
-def gather(panel: BlockArray, cells: Cells) -> Values:
+def gather(array: BlockArray, cells: Cells) -> Values:
     """All steps of any cells, without holding much more than the result."""
     cover = slice(int(cells.min()), int(cells.max()) + 1)
     width = cover.stop - cover.start
     if width == cells.size and (np.diff(cells) == 1).all():
-        return panel.read(slice(None), cover)
-    if panel.shape[0] * width <= _GATHER_VALUES:
-        return panel.read(slice(None), cover).take(cells - cover.start, axis=1)
-    found = np.empty((panel.shape[0], cells.size), np.float32)
+        return array.read(slice(None), cover)
+    if array.shape[0] * width <= _GATHER_VALUES:
+        return array.read(slice(None), cover).take(cells - cover.start, axis=1)
+    found = np.empty((array.shape[0], cells.size), np.float32)
     for steps in spans(len(found), _GATHER_VALUES // width):
-        found[steps] = panel.read(steps, cover).take(cells - cover.start, axis=1)
+        found[steps] = array.read(steps, cover).take(cells - cover.start, axis=1)
     return found
 
 

@@ -55,13 +55,13 @@ def trained(
 def _predict(
     predictor: Predictor,
     scored: NDArray[np.bool_],
-    panels: Sequence[MemoryArray | ScratchArray],
+    arrays: Sequence[MemoryArray | ScratchArray],
     band: slice,
 ) -> None:
     forecast = predictor(np.arange(band.start, band.stop))
     forecast.mean[:, ~scored[band]] = np.nan
-    for panel, values in zip(panels, forecast[:2], strict=True):
-        panel.write(slice(None), band, values)
+    for array, values in zip(arrays, forecast[:2], strict=True):
+        array.write(slice(None), band, values)
 
 
 def _extremes(truth: StagedField, steps: slice) -> NDArray[np.float32]:
