@@ -104,7 +104,7 @@ def _show_edges(ranking: "Ranking") -> None:
     for edge in (edge for edge in ranking.edges if edge.region == "all"):
         regime = f" in regime {edge.regime}" if ranking.pairings else ""
         link = f"{edge.parent}(t-{edge.lag}) -> {edge.child}{regime}"
-        row = {
+        row: dict[str, object] = {
             "dataset": edge.dataset,
             "edge": link,
             **{f"{metric} share": None for metric in ranking.metrics},

@@ -101,7 +101,9 @@ def dbn_sample(
     return [read_posterior(path) for path in sets]
 
 
-def _sample(files: Sequence[Source], destination: Destination, wanted: _SampleSettings, job: Job) -> None:
+def _sample(
+    files: Sequence[Source], destination: Destination, wanted: _SampleSettings, job: Job
+) -> None:
     if destination.is_current:
         return
     model, sampling = wanted.model, wanted.sampling
