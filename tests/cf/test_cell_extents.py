@@ -48,6 +48,21 @@ def test_land_blocks_with_one_position_are_undefined(placeholder):
     assert bias(model, obs) == pytest.approx((ring * area).sum() / area.sum(), rel=1e-3)
 
 
+@pytest.mark.parametrize(("south", "is_true"), [(30, False), (-7, True)])
+def test_one_cell_at_zero_is_a_placeholder_only_among_far_neighbours(south, is_true, tmp_path):
+    x, y = np.meshgrid(np.arange(-7, 10.0), np.arange(south, south + 15.0))
+    y = y + 0.02 * x
+    y[7, 7] = 0
+    assert np.isnan(grid_of(curvilinear(y, y, x), tmp_path).lat).sum() == (not is_true)
+
+
+def test_longitudes_that_count_west_are_not_taken_for_east():
+    data = on_axes(np.arange(30.0, 35), np.arange(70.0, 75), tas=250.0)
+    data["lon"].attrs = {"units": "degrees_west"}
+    with pytest.raises(InputError, match="degrees west"):
+        climens.regrid(data, grid="1")
+
+
 @pytest.mark.parametrize("method", ["conservative", "bilinear", "nearest"])
 def test_dropped_rows_and_columns_stay_missing(method):
     lat, lon = np.r_[-87.5:-60:5, 62.5:90:5], np.r_[2.5:100:5, 202.5:360:5]

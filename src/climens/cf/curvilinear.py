@@ -22,6 +22,7 @@ _SHARED_CORNER = 0.1  # of a cell's diagonal
 _MOST_LOOSE = 0.01  # the share of cells that may miss their neighbours, as in inland seas
 _THINNED = 0.35
 """A squared diagonal this small beside its room is a true one, where few cells were kept."""
+_MOST_LONE = 100  # placeholders; more than this lie in blocks
 _SAMPLE = 4000
 _BLOCK = 16_384  # cells whose arrays stay in the processor's cache
 _RIM = 6  # the rows and columns at each side that may be repeated
@@ -47,7 +48,7 @@ def checked(grid: Grid, where: object) -> Grid:
     if not grid.is_curvilinear:
         return grid
     lat, lon = grid.positions()
-    if (undefined := _placeholders(lat, lon)) is not None:
+    if (undefined := _placeholders(lat, lon) | _lone_placeholders(lat, lon)).any():
         grid = replace(
             grid, lat=np.where(undefined, np.nan, lat), lon=np.where(undefined, np.nan, lon)
         )
@@ -78,11 +79,11 @@ def checked(grid: Grid, where: object) -> Grid:
     )
 
 
-def _placeholders(lat: Degrees, lon: Degrees) -> NDArray[np.bool_] | None:
-    """The cells of blocks that all have one position, as NEMO gives to land; None if none has."""
+def _placeholders(lat: Degrees, lon: Degrees) -> NDArray[np.bool_]:
+    """The cells of blocks that all have one position, as NEMO gives to land."""
     is_repeated = (lon[:, 1:] == lon[:, :-1]) & (lat[:, 1:] == lat[:, :-1])
     if not is_repeated.any():
-        return None
+        return np.zeros(lat.shape, bool)
     as_above = (lon[1:] == lon[:-1]) & (lat[1:] == lat[:-1])
     in_block = is_repeated[1:] & is_repeated[:-1] & as_above[:, 1:]
     place = lat + 1j * lon
@@ -94,7 +95,22 @@ def _placeholders(lat: Degrees, lon: Degrees) -> NDArray[np.bool_] | None:
     has_twin[1:] |= as_above
     has_twin[:-1] |= as_above
     has_twin[has_twin] = np.isin(place[has_twin], placeholders)
-    return has_twin if has_twin.any() else None
+    return has_twin
+
+
+def _lone_placeholders(lat: Degrees, lon: Degrees) -> NDArray[np.bool_]:
+    """A few cells at (0, 0) or (-1, -1) that lie far from all the cells around them."""
+    found = lat == lon
+    found[found] = np.isin(lat[found], (0, -1))
+    is_lone = np.zeros(lat.shape, bool)
+    for row, column in np.argwhere(found) if found.sum() <= _MOST_LONE else ():
+        around = np.s_[max(0, row - 1) : row + 2, max(0, column - 1) : column + 2]
+        is_placed = ~np.isnan(lat[around] + lon[around]) & ~found[around]
+        others = unit_vectors(lat[around][is_placed], lon[around][is_placed])
+        if len(others) > 1:
+            nearest = lengths(others - unit_vectors(lat[row, column], lon[row, column])).min()
+            is_lone[row, column] = nearest > _FARTHEST_CORNER * lengths(others - others[0]).max()
+    return is_lone
 
 
 def _misses(cells: Vectors, neighbours: Vectors) -> NDArray[np.bool_]:

@@ -141,6 +141,12 @@ def axes_grid(dataset: Dataset, lat: Array, lon: Array) -> Grid:
     check_size((lat.size, lon.size), f"{dataset.source}: the grid of {lat.name} and {lon.name}")
     y, x = (np.atleast_1d(read_degrees(axis, axis)) for axis in (lat, lon))
     check_positions(dataset, lat, lon, y, x)
+    is_west = re.fullmatch(r"degrees?[_ ]?w(est)?", text_attribute(lon, "units").lower())
+    if is_west and x.min() > 0 and x.max() <= 180:
+        raise InputError(
+            f"{dataset.source}: {lon.name} is in degrees west, which some files say of longitudes "
+            "that count east. Give it in degrees_east, with ncap2 or ncatted"
+        )
     bounds = (read_bounds(dataset, axis, axis.dims) for axis in (lat, lon))
     y_bounds, x_bounds = (None if b is None else np.atleast_2d(b) for b in bounds)
     grid = latlon_grid(dataset.source, y, x, y_bounds, x_bounds, (lat.name, lon.name, "label"))
