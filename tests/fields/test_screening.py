@@ -102,6 +102,28 @@ def test_rain_that_is_many_times_the_observed(factor):
     assert level_alarm("a desert", 0.01, "a model", 0.24, RAIN) is None
 
 
+@pytest.mark.parametrize("factor", [0, 1 / 1000, 1 / 24, 30])
+@pytest.mark.parametrize("missing_years", [0, 50])
+def test_a_scenario_whose_rain_is_in_other_units_is_refused(factor, missing_years):
+    rain = np.random.default_rng(0).gamma(1, 2, (STEPS, 1))
+    months = 1955 * 12 + np.arange(STEPS) + 12 * missing_years * (np.arange(STEPS) >= 360)
+    run = Sketch("M", Timeline(months * MONTH), after(rain, rain * factor, 360))
+    (alarm,) = alarms([run], RAIN, None)
+    assert alarm.is_sure and re.match("M breaks at .*: its mean jumps from [12]", alarm.message)
+    assert re.search(f"198[45]|{1985 + missing_years}", alarm.message)
+
+
+def test_rain_that_stops_is_named_unless_in_a_desert():
+    rng = np.random.default_rng(0)
+    rain = rng.gamma(2, 1.5, (STEPS, 20))
+    (alarm,) = found([rain * (YEARS // 1 != 50)], RAIN)
+    assert alarm.is_sure and "2029-01: it has no rain anywhere" in alarm.message
+    (alarm,) = found([0 * rain], RAIN, [rain])
+    assert "no rain at all" in alarm.message
+    for _ in range(20):
+        assert not found([rng.gamma(0.5, 4, (STEPS, 1)) * (rng.random((STEPS, 1)) < 0.05)], RAIN)
+
+
 def test_inspect_reports_the_same_on_any_grids(tmp_path):
     members = ensemble(0, 3)[:, :360].reshape(3, 360, 4, 5)
     write(tmp_path / "tas_A.nc", members[0], 1979)

@@ -17,6 +17,9 @@ _SURE, _LIKELY = 10.0, 7.0  # standard errors; a real series has hundreds of can
 _MOST_PLACES_JUMP = 5.0  # standard errors, at half of the places
 _LEAST_SLIP = 0.7  # months
 _LEAST_JUMP = 0.4  # K
+_LEAST_FACTOR, _LEAST_MARGIN = 10.0, 4.0  # between usual years of rain, and between the closest
+_FACTOR_YEARS = 5  # on each side
+_LEAST_RAIN, _NEVER_DRY = 0.1, 0.5  # mm day-1
 
 
 class Break(NamedTuple):
@@ -43,10 +46,39 @@ def find_break(sketch: Sketch, units: Units) -> Break | None:
         return None
     whole = sketch.during(line.keys[is_whole[year]])
     years = _Years(numbers[is_whole].astype(float), np.cumsum(is_whole)[year[is_whole[year]]] - 1)
-    found = _slip(whole, years) or _jump(whole, years, units)
+    found = _rain_break(whole, years, units) or _slip(whole, years) or _jump(whole, years, units)
     if found is None:
         return None
     return found._replace(step=int(np.searchsorted(line.keys, whole.timeline.keys[found.step])))
+
+
+def _rain_break(sketch: Sketch, years: _Years, units: Units) -> Break | None:
+    """Rain that changes many times over, as with other units, or that stops for a whole year.
+
+    Rain is too noisy for `_jump` to see a fall to nothing, above all across missing years.
+    """
+    if units.quantity.key != "pr" or not units.quantity.is_precipitation:
+        return None
+    annual = mean_of(group_means(sketch.values, years.of_step, years.numbers.size), 1)
+    seen = np.flatnonzero(~np.isnan(annual))
+    annual = np.maximum(annual[seen], 1e-30)
+    if not seen.size or annual.max() < _LEAST_FACTOR * annual.min():
+        return None
+    for at in range(_FACTOR_YEARS, seen.size - _FACTOR_YEARS):
+        sides = annual[max(0, at - _WINDOW) : at], annual[at + 1 : at + 1 + _WINDOW]
+        dry, wet = sorted(sides, key=np.mean)
+        is_far = np.median(wet) > max(_LEAST_RAIN, _LEAST_FACTOR * np.median(dry))
+        if is_far and wet.min() > _LEAST_MARGIN * dry.max():
+            before, after = (f"{side.mean().round(9):.3g}" for side in sides)
+            change = f"its mean jumps from {before} to {after} {units.working}"
+            return Break(_first_step(sketch, years, int(seen[at])), change, True)
+    is_dry = annual <= 1e-30
+    if is_dry.any() and np.median(annual) > _NEVER_DRY:
+        in_year = years.of_step == seen[is_dry.argmax()]
+        # One season may well be dry, and a year that is mostly missing tells nothing.
+        if (~np.isnan(sketch.values[in_year])).any(axis=1).sum() == sketch.timeline.per_year:
+            return Break(int(in_year.argmax()), "it has no rain anywhere for a year", True)
+    return None
 
 
 def _slip(sketch: Sketch, years: _Years) -> Break | None:

@@ -66,6 +66,8 @@ def level_alarm(
             )
     elif units.quantity.key == "zg" and low > 0 and abs(high / low / GRAVITY - 1) < 0.03:
         return Alarm(f"{found}: one seems to be geopotential, and one height. {remedy}", True)
+    elif units.quantity.key == "pr" and low == 0 and high >= _LEAST_WET:
+        return Alarm(f"{found}: one of them has no rain at all. Check its files", False)
     elif units.quantity.accumulates and low > 0 and units.quantity.support == "amount":
         ratio = high / low
         is_wet = units.kind != "precipitation" or high >= _LEAST_WET
