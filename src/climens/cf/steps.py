@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from climens.cf.calendars import Stamps, midpoints
 from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline
@@ -105,7 +106,8 @@ def shared_steps(timelines: Mapping[str, Timeline], period: Period, option: str)
         return common
     wanted = _whole_period(common, period)
     months = np.unique(common.months % 12)
-    if common.step <= MONTH and months.size < 12 and np.ptp(common.years) >= 2:
+    is_seasonal = common.step <= MONTH and months.size < 12 and np.ptp(common.years) >= 2
+    if is_seasonal:
         # Inputs that hold only the summers, say, have no gaps.
         notice(f"using the months that all inputs have: {listing(months + 1, 12)}")
         wanted = wanted[np.isin(wanted.months % 12, months)]
@@ -116,13 +118,25 @@ def shared_steps(timelines: Mapping[str, Timeline], period: Period, option: str)
     }
     if lacking or not len(chosen):
         usable = chosen if len(chosen) else common
-        longest = usable[max(usable.runs(), key=lambda run: run.stop - run.start)]
+        longest = _longest_stretch(usable, months if is_seasonal else np.arange(12))
         gaps = "; ".join(f"{name} lacks {steps}" for name, steps in list(lacking.items())[:6])
         raise InputError(
             f"{option} {period} is not covered: {gaps or f'the inputs share only {common}'}. "
             f"This would work: {option} {longest.label(0)[:7]}:{longest.label(-1)[:7]}"
         )
     return chosen
+
+
+def _longest_stretch(steps: Timeline, months: NDArray[np.integer]) -> Timeline:
+    """Without a gap in any of the calendar `months`, which are all that the inputs hold."""
+    stretches = steps.runs()
+    joined = stretches[:1]
+    for run in stretches[1:]:
+        skipped = np.arange(steps.months[run.start - 1] + 1, steps.months[run.start])
+        if skipped.size and not np.isin(skipped % 12, months).any():
+            run = slice(joined.pop().start, run.stop)
+        joined.append(run)
+    return steps[max(joined, key=lambda run: run.stop - run.start)]
 
 
 def _whole_period(common: Timeline, period: Period) -> Timeline:

@@ -65,22 +65,30 @@ def command(
 
 def _print(table: "ChangeTable") -> None:
     in_percent = table.units == "%"
+    units = table.units
+    if in_percent and table.baseline_units == "%":
+        units = "percentage points"
     known = table.figures[:3][table.figures[:3] == table.figures[:3]]
     is_small = not in_percent and known.size > 0 and abs(known).max() < 0.1
     spelling = "+.1f" if in_percent else "+.2e" if is_small else "+.2f"
     rows = [
         [record[key] for key in ("scenario", "period", "season", "area")]
         + [_spelled(record[key], spelling) for key in ("change", "low", "high")]
-        + [_spelled(record["agreement"], ".2f"), record["baseline"], record["members"]]
+        + [_probability(record["agreement"]), record["baseline"], record["members"]]
         for record in table.records()
     ]
     header = ["scenario", "period", "season", "area", "change", "low", "high", "agreement"]
     title = (
-        f"Change of {table.variable} from {table.baseline} ({table.units}), with its "
+        f"Change of {table.variable} from {table.baseline} ({units}), with its "
         f"{100 * table.interval:g}% range and the probability of its sign"
     )
     print_table([*header, f"baseline ({table.baseline_units})", "runs"], rows, title)
     print("", *map(printable, table.findings), sep="\n")
+
+
+def _probability(value: float) -> str | None:
+    """Rounding must not make it a certainty."""
+    return ">0.99" if value >= 0.995 else _spelled(value, ".2f")
 
 
 def _spelled(value: float, spelling: str) -> str | None:

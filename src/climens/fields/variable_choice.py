@@ -42,10 +42,15 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
     option = f"--{reading.prefix}var"
     if reading.var:
         present = data_variables(dataset)
-        for name in map(str.strip, reading.var.split(",")):
-            for stored in present:
-                if name in accepted_names(stored, dataset.attrs):
-                    return stored
+        found = [
+            stored
+            for name in map(str.strip, reading.var.split(","))
+            for stored in present
+            if name in accepted_names(stored, dataset.attrs)
+        ]
+        if found:
+            _refuse_unlike(path, dataset, found, option)
+            return found[0]
         others = listing(familiar_name(name, dataset.attrs) for name in field_variables(dataset))
         raise NoVariableError(
             f"{path} has no variable {reading.var!r}, but {others or 'no field at all'}. "
@@ -68,6 +73,17 @@ def choose_variable(path: Source, dataset: Dataset, reading: Reading) -> str:
             f"{path} has several variables ({listing(names)}). Pick one with {option}"
         )
     return meant[0]
+
+
+def _refuse_unlike(path: Source, dataset: Dataset, names: list[str], option: str) -> None:
+    """Several names are alternatives. Whoever lists two quantities would get only the first."""
+    for name in names[1:]:
+        first, other = (describe(path, dataset, one).quantity for one in (names[0], name))
+        if first.key and other.key and not are_same_quantity(first, other):
+            raise SeveralVariablesError(
+                f"{path} has both {names[0]} and {name}, and this takes one variable at a time: "
+                f"a list after {option} gives other names for the same one. Run it once for each"
+            )
 
 
 def _alike(one: Variable, other: Variable) -> bool:

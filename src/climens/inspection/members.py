@@ -41,6 +41,8 @@ def variables_to_show(path: Source, dataset: Dataset, reading: Reading) -> list[
     try:
         return [choose_variable(path, dataset, reading)]
     except SeveralVariablesError:
+        if reading.var:
+            raise
         names = field_variables(dataset)
         notice(f"several variables share a file ({listing(names)}); other commands need --var")
         return names

@@ -13,7 +13,7 @@ from climens.ensemble.change import warming
 from climens.ensemble.change.estimate import ChangeEstimator, change_estimator
 from climens.ensemble.change.level_means import plan_levels
 from climens.ensemble.change.periods import plan_periods
-from climens.ensemble.change.seasons import parse_seasons, seasons_of
+from climens.ensemble.change.seasons import MONTH_NAMES, parse_seasons, seasons_of
 from climens.ensemble.fit import FitSettings, fields_in, fit_header, observed_gaps
 from climens.ensemble.fit_file import StoredFit, read_fit
 from climens.ensemble.given_members import matching_members, wanted_steps
@@ -139,6 +139,15 @@ def steps_of(text: str, option: str, scenario: Scenario) -> Timeline:
     return shared_steps({one.name: one.timeline for one in scenario.members}, period, option)
 
 
+def _months_held(steps: Timeline) -> list[str]:
+    """What the season `all` means, if that is not the whole year."""
+    held = np.unique((steps.keys[:, None] // MONTH + np.arange(steps.span // MONTH)) % 12)
+    if held.size == 12:
+        return []
+    names = ", ".join(MONTH_NAMES[month].title() for month in held)
+    return [f"The data hold only {names}, so the season `all` is those months, and not the year."]
+
+
 class ScenarioEstimator(NamedTuple):
     """A scenario's estimator, how many runs count in each period, and what was found of them."""
 
@@ -183,6 +192,13 @@ def scenario_estimator(
         plan = plan_periods(periods, baseline, timelines, cycle)
         counts = np.sum([how.reaches[: len(periods)] for how in plan.reductions], 0, np.int32)
         told = findings.models(comparison.parameters(), fit.member_names)
+    told += _months_held(cycle.steps)
+    for steps in periods:
+        if np.isin(np.r_[steps.keys, baseline.keys], cycle.steps.keys).all():
+            told.append(
+                f"{period_label(steps)} and the baseline lie within the training period, so that "
+                "change is the observed one, and has no range."
+            )
     reaches = np.array([how.reaches for how in plan.reductions]).T
     findings.warn_of_few(min(np.unique(comparison.family[used]).size for used in reaches))
     reduced = reduce_members(whole, plan.reductions, job)

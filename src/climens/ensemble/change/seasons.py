@@ -16,13 +16,13 @@ from climens.training.staged import Values
 WHOLE_YEAR = "all"
 _DAYS = np.array([31, 28.25, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _INITIALS = "JFMAMJJASOND"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 def _month(word: str) -> int | None:
     if word.isdecimal():
         return int(word) - 1 if 1 <= int(word) <= 12 else None
-    return _MONTHS.index(word.lower()) if word.lower() in _MONTHS else None
+    return MONTH_NAMES.index(word.lower()) if word.lower() in MONTH_NAMES else None
 
 
 def _stretch(text: str) -> list[int] | None:

@@ -169,5 +169,5 @@ def convention(warmings: Sequence[GlobalWarming], baseline: Timeline) -> str:
         "years in the same run."
     )
     if known := [mean for mean in means if not np.isnan(mean)]:
-        text += f" By then the runs had warmed by {np.mean(known):.2f} K on average."
+        text += f" By then the runs had warmed by {np.mean(known):z.2f} K on average."
     return text
