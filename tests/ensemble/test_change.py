@@ -144,7 +144,7 @@ def test_a_place_that_few_models_have_gets_their_change_and_a_wider_range():
     np.testing.assert_allclose(change[1:], found.tas_change[0, 0, 0], atol=1e-5)
     assert np.isnan(change[1]) and change[0] == pytest.approx(change[2:].mean(), abs=1e-5)
     assert change[2] == pytest.approx(whole.figures[0, 0, 0, 0, 2], abs=0.2)
-    assert (high - low)[2] / (2 * change[2]) == pytest.approx(2.353 * 0.25, rel=0.1)  # the prior
+    assert (high - low)[2] / (2 * change[2]) == pytest.approx(2.92 * 0.25, rel=0.1)  # the prior
 
 
 def test_gaps_at_the_end_of_the_observations_bias_nothing(members):
@@ -176,7 +176,7 @@ def test_rain_changes_in_proportion_however_dry_the_models_or_the_place():
     runs = [
         rain_run(rng, level=0.2 * (1 + rng.random((12, CELLS))), growth=-0.01) for _ in range(6)
     ]
-    observed = rain_run(rng, 30, level=4.0)
+    observed = rain_run(rng, 30, level=2.0)
     observed[..., 0] = 0
     members, obs = datasets(runs, name="pr"), dataset(observed, name="pr")
     found = climens.change(members, obs, **PERIODS)

@@ -93,3 +93,15 @@ def test_change_by_cell_and_for_the_domain(case, period, season):
         maps, table = (change[f"{name}_{kind}{figure}"] for kind in ("", "area_"))
         found = np.r_[maps[0, period, season].values.ravel(), table[0, period, season]]
         np.testing.assert_allclose(found, values, atol=2e-3, err_msg=figure)
+
+
+def test_a_member_that_shares_the_observed_weather_predicts_it():
+    """The observations are the member plus a tenth of its weather's standard deviation."""
+    rng = np.random.default_rng(2)
+    member = warming_run(rng, 16, rate=0, noise=1, cells=3)
+    truth = member + rng.normal(0, 0.1, member.shape)
+    fit = climens.fit_nngp(datasets([member]), dataset(truth[:12]))
+    assert "share the observed weather: they predict 9" in fit.findings()[-1]
+    found = climens.project(fit, datasets([member]), period="1992:1995")
+    error = found.tas.values - truth[12:].reshape(-1, 3)
+    assert error.std() < 0.25 and 0.5 < error.std() / found.tas_sd.values.mean() < 1.5

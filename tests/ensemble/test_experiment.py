@@ -11,6 +11,7 @@ from support.worlds import FUTURE, TRAIN, save_member
 
 import climens
 from climens.ensemble.validation.perfect_model import perfect_model
+from climens.runtime.errors import InputError
 
 METHODS = ("nngp", "nngp-published", "lm", "wea")
 METRICS = ("mse", "bias", "crps", "coverage")
@@ -39,12 +40,15 @@ def test_a_fold_is_a_fit_to_the_other_members(world, experiment):
         np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=method)
 
 
-def test_nothing_of_the_truths_future_reaches_the_fit(world, experiment, tmp_path):
+def test_nothing_of_the_truths_future_reaches_the_fit(world, experiment, tmp_path, monkeypatch):
     """If the prediction stays, only the truth's own shift shows in the bias and the MSE."""
     shifted = world.members[0].copy()
     shifted[360:] += 4
     models = save_member(tmp_path, "M00", shifted) + world.models[2:]
     models += save_member(tmp_path, "M00", shifted[::-1], "r2i1p1f1")
+    with pytest.raises(InputError, match="M00_r1i1p1f1 breaks at 2010-01"):
+        experiment_on(models)
+    monkeypatch.setattr("climens.ensemble.validation.running.screen_members", lambda *_: None)
     found = experiment_on(models, truth=experiment.folds[0]).scores[0]
     mse, bias = experiment.scores[0, ..., 0], experiment.scores[0, ..., 1]
     np.testing.assert_allclose(found[..., 1], bias - 4, atol=1e-5)

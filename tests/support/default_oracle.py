@@ -166,7 +166,7 @@ class Oracle:
         count = len(squares)
         share = (1 / SMOOTHED_YEARS + 1 / self.trained) * (1 + 1 / count) * (1 + self.is_rain)
         prior = (0.25 * best) ** 2 + share * weather
-        return ((count - 1) * np.mean(squares, axis=0) + 3 * prior) / (count + 2), count + 2
+        return ((count - 1) * np.mean(squares, axis=0) + 2 * prior) / (count + 1), count + 1
 
     def shared(self):
         """(years, 12, cells)"""

@@ -26,6 +26,7 @@ from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.options import Options
 from climens.scores.scorer import check_interval
+from climens.storage.chunks import Encoder
 from climens.storage.sources import Source
 
 UNNAMED = "unnamed"
@@ -117,7 +118,7 @@ def _change(
 
     fit = found[0].fit
     variable, cells = fit.header.variable, output_cells(fit, fitting.region)
-    areas = open_areas(cells.grid, *inputs.get("areas", [None]), settings.area_name, job.threads)
+    areas = open_areas(cells.grid, inputs.get("areas", [None])[0], settings.area_name, job.threads)
     in_percent = fit.distribution.is_proportional and not settings.absolute
     result = ChangeTable(
         variable.name,
@@ -135,7 +136,8 @@ def _change(
         variable.standard_name,
     )
     with ExitStack() as stack:
-        out, encoders, rows, figures, counts, told = None, [], 0, [], [], {}
+        out, rows, figures, counts, told = None, 0, [], [], {}
+        encoders: list[Encoder] = []
         if destination:
             title = f"Change of {variable.name} from {baseline_label}"
             out = stack.enter_context(destination.create("change", title, {"history": fit.history}))

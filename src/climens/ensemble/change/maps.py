@@ -97,7 +97,8 @@ def map_and_sum(
     """Write the scenario's maps, if there is an output, and return its figures by area."""
     grid, count = scenario.cells.grid, len(scenario.areas.names)
     task, needed = partial(_band, scenario, encoders), scenario.estimator.cell_bytes
-    bands, totals = spans(grid.shape[0], rows), []
+    bands = spans(grid.shape[0], rows)
+    totals: list[NDArray[np.float64]] = []
     results = job.map(task, bands, label="comparing periods", task_bytes=rows * grid.row * needed)
     for blocks, sums, touched in results:
         if out:

@@ -42,7 +42,7 @@ def change_figures(
     low, high = np.maximum(change - half, least), np.minimum(change + half, greatest)
     agreement = stdtr(freedom, np.abs(change) / np.maximum(scale, 1e-30)).astype(np.float32)
     if in_percent:
-        percent = 100 / np.where(baseline > 1e-30, baseline, np.nan)
+        percent = (100 / np.where(baseline > 1e-30, baseline, np.nan)).astype(np.float32)
         change, low, high = change * percent, low * percent, high * percent
         agreement[np.isnan(change)] = np.nan
     return ChangeFigures(change, low, high, agreement, np.broadcast_to(baseline, change.shape))

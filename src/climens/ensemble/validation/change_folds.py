@@ -179,7 +179,9 @@ def _changes(rows: Values, seasons: Seasons) -> Values:
 def _weighted(like: Estimate, runs: Values, weights: NDArray[np.float64]) -> Estimate:
     """A normal distribution with the weighted mean and unbiased variance of the runs' changes."""
     mean = np.tensordot(weights, runs, 1)
-    variance = np.tensordot(weights, np.square(runs - mean), 1) / max(1 - weights @ weights, 1e-12)
+    variance = np.tensordot(weights, np.square(runs - mean), 1) / np.maximum(
+        1 - weights @ weights, 1e-12
+    )
     missing = like.change * 0
     return Estimate(like.baseline, mean + missing, np.sqrt(variance), like.freedom * 0 + _NORMAL)
 

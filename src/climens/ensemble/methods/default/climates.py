@@ -65,7 +65,7 @@ def run_climate(values: NDArray[np.float32], cycle: Cycle) -> RunClimate:
     freedom = max(len(values) / cycle.size - 2, 1)
     noise = annual / np.sqrt(freedom * (lag @ lag) / cycle.size)
     masked = np.where(valid, 1.0, np.nan)
-    return RunClimate(climatology * masked, trend * masked, noise * masked)
+    return RunClimate(masked * climatology.astype(float), trend * masked, noise * masked)
 
 
 def _has_values(series: BlockArray) -> NDArray[np.bool_]:

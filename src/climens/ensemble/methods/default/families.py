@@ -104,5 +104,6 @@ def find_families(
         apart[joining] = apart[:, joining] = np.inf
         head[head == joining] = kept
     # A declared name must not take in an undeclared model that happens to bear it.
-    found = [f"{models[k]} (found)" if models[k] in declared.values() else models[k] for k in head]
+    heads = [models[k] for k in head.tolist()]
+    found = [f"{name} (found)" if name in declared.values() else name for name in heads]
     return np.array([declared.get(name, own) for name, own in zip(models, found, strict=True)])

@@ -20,7 +20,7 @@ from climens.regridding.interpolator import Interpolator
 from climens.training.interpolation import sources_per_cell
 from climens.training.staged import Values
 
-PRIOR_FAMILIES = 3
+PRIOR_FAMILIES = 2
 """The prior on the size of the error counts as this many families' errors."""
 PRIOR_FRACTION = 0.25
 """Of the change: the error that is expected before any models are compared."""

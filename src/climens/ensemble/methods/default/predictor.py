@@ -22,9 +22,9 @@ from climens.training.staged import Values, gather
 def normal_widening(freedom: Values) -> Values:
     """The factor on a Student variable's squared scale for a normal one with the same 90% range.
 
-    This is Fisher's expansion of the quantile, which is within 1% from 3 degrees of freedom on.
+    This series for the quantile is within 0.2% of it from 2 degrees of freedom on.
     """
-    return np.square(1 + 0.926 / freedom + 0.863 / freedom**2 + 0.6 / freedom**3)
+    return np.square(1 + 0.926 / freedom + 0.863 / freedom**2 + 0.77 / freedom**3)
 
 
 class _ObservedWeather(NamedTuple):
