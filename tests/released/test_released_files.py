@@ -12,8 +12,6 @@ import xarray as xr
 import climens
 from climens.dbn.posterior import read_posterior
 from climens.dbn.ranking import read_ranking
-
-
 from climens.ensemble.change.table import read_change
 from climens.ensemble.fit_file import read_fit
 from climens.scores.file import read_scores
