@@ -1,16 +1,17 @@
 """NetCDF files. The library reads headers and small variables, and `chunks` reads the rest."""
 
 import math
+import mmap
 import os
 import shlex
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import netCDF4
 import numpy as np
@@ -44,10 +45,26 @@ def library_open(path: Path, mode: Literal["r", "a"] = "r") -> Any:
     """
     name = str(Path(path).absolute())
     with open(name, "rb") as file:
+        if mode == "r" and "xarray" in sys.modules and _is_open_twice(file):
+            # HDF5 shares one file between handles, and crashes on its strings once one of them is
+            # closed (HDFGroup/hdf5#5359). It does not share a mapping, which is read on demand.
+            image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return netCDF4.Dataset("mapped.nc", memory=image)
         needs_alias = sys.platform == "linux" and shlex.quote(name) != name
         return netCDF4.Dataset(
             f"/proc/{os.getpid()}/fd/{file.fileno()}" if needs_alias else name, mode
         )
+
+
+def _is_open_twice(file: BinaryIO) -> bool:
+    """Whether this is an HDF5 file that the caller also holds open, as xarray does."""
+    if file.read(4) != b"\x89HDF":
+        return False
+    for number in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # closed since
+            if number != file.fileno() and os.path.sameopenfile(number, file.fileno()):
+                return True
+    return False
 
 
 @contextmanager
