@@ -169,6 +169,13 @@ def test_refusals_name_the_remedy(tmp_path, obs, member, keywords, error, words)
         daily(tmp_path, member, obs, **keywords)
 
 
+def test_swapped_temperatures_are_refused(tmp_path):
+    obs = dataset(YEARS, (2, 2), all_three(8, 3))
+    swapped = obs.rename(tasmin="tasmax", tasmax="tasmin")
+    with pytest.raises(InputError, match=r"tasmin is on average .* K above tasmax"):
+        daily(tmp_path, model(all_three(12, 8), spans=SPANS), swapped, var="tasmax,tasmin")
+
+
 def test_unsuitable_inputs_are_refused(tmp_path, obs, member):
     with pytest.raises(InputError, match="needs daily ones"):
         daily(tmp_path, member, obs.isel(time=slice(800)).resample(time="MS").mean())

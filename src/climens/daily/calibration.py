@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from climens.daily.treatment import treatment_of
 from climens.daily.weather import plan_weather
 from climens.fields.field import Field
 from climens.fields.screening import alarms, report
-from climens.fields.sketches import PLACES, Sketch, sketch_from
+from climens.fields.sketches import PLACES, Sketch, mean_of, sketch_from
 from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
@@ -152,6 +153,8 @@ class Calibration:
 
     def _screen(self, run: Run, sketches: Sequence[Sketch]) -> None:
         """Refuse a run that breaks where its files join, or is surely in other units."""
+        _require_order(self._fields, self._observed_sketches)
+        _require_order(run.fields, sketches)
         rows = zip(
             self._past_sketches[run.name],
             sketches,
@@ -202,6 +205,18 @@ def _sketches(fields: Sequence[Field], stores: Sequence[GroupedSeries], days: Da
             sketch_from(field.name, Timeline(months[is_whole] * MONTH), means.T[is_whole])
         )
     return sketches
+
+
+def _require_order(fields: Sequence[Field], sketches: Sequence[Sketch]) -> None:
+    """Temperatures that are swapped would come out with no daily range."""
+    for group in related([field.units.quantity.key for field in fields]):
+        for low, high in pairwise(group.variables if group.has_gaps else ()):
+            if (excess := mean_of(sketches[low].values - sketches[high].values)) > 0:
+                raise InputError(
+                    f"{fields[low].variable} is on average {excess:.3g} K above "
+                    f"{fields[high].variable.name}; expected it below. Check that the two are "
+                    "not swapped"
+                )
 
 
 def _discard(*lists: Sequence[GroupedSeries]) -> None:
