@@ -156,7 +156,8 @@ def _change(
                 counts.append(count)
         if not np.any(counts):
             raise InputError(
-                "no run is left at any of the warming levels. Give lower ones, or later years"
+                "no run is left at any of the warming levels. Give levels that the runs reach, "
+                "and files that hold the years in which they do"
             )
         result = replace(
             result,
