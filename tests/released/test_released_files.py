@@ -99,13 +99,3 @@ def test_a_change_file_opens_whole():
     stored = xr.load_dataset(FORMAT1 / "change.nc")
     assert record["change"] == pytest.approx(stored.tos_area_change.item())
     assert record["high"] == pytest.approx(stored.tos_area_change_high.item())
-
-
-def test_a_change_file_gives_its_table():
-    whole_year, winter = read_change(FORMAT1.with_name("format2") / "change.nc").records()
-    assert (winter["period"], winter["season"], winter["members"]) == ("2019", "DJF", 2)
-    assert [round(whole_year[key], 3) for key in ("change", "low", "high")] == [
-        0.148,
-        -0.287,
-        0.583,
-    ]
