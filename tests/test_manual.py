@@ -39,7 +39,7 @@ def test_the_tutorial_runs_and_says_what_happens(folder):
     printed = shell("".join(blocks("docs/tutorial.md", "sh")), folder)
     assert re.search(r"nngp_used +0", printed)
     assert re.search(r"Birch +nino3\(t-3\) -> dmi", printed)
-    assert len(list(folder.glob("tutorial/*.png"))) == 4
+    assert len(list(folder.glob("tutorial/*.png"))) == 5
 
 
 def test_the_readme_reaches_a_scored_projection(folder):
