@@ -46,7 +46,9 @@ def launch(folder):
         def launch(stage, output, *options, **job):
             words = [*CHAIN[stage].split(), "-o", str(output), "-s", *options]
             print(json.dumps({"words": words, **job}), file=launcher.stdin, flush=True)
-            return json.loads(launcher.stdout.readline())
+            done = json.loads(launcher.stdout.readline())
+            lines = done["errors"].splitlines(keepends=True)  # three models are few
+            return done | {"errors": "".join(one for one in lines if "on a prior" not in one)}
 
         for stage in CHAIN:
             launch(stage, stage, "--update", is_warm_up=True)

@@ -15,7 +15,7 @@ from climens.training import opening
 @pytest.fixture
 def refused(tmp_path, monkeypatch):
     """Require a refusal that comes before any field is read into memory."""
-    for module in ("fit", "project", "validation.perfect_model"):
+    for module in ("fit", "project", "validation.running"):
         monkeypatch.delattr(f"climens.ensemble.{module}.staged")
 
     def check(error, text, function, *arguments, **keywords):
