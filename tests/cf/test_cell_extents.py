@@ -71,7 +71,7 @@ def test_dropped_rows_and_columns_stay_missing(method):
     np.testing.assert_array_equal(out.notnull(), is_kept)
 
 
-@pytest.mark.parametrize("edges", [[177.5, 182.5], [-7, 7]])
+@pytest.mark.parametrize("edges", [[177.5, 182.5], [-1, 9]])
 def test_bounds_that_take_in_other_cells_are_not_believed(edges):
     lat, lon = np.arange(2.5, 20, 5), np.arange(2.5, 30, 5)
     sound = on_axes(lat, lon, tas=250 + lon + 0 * lat[:, None])

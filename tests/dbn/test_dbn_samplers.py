@@ -15,7 +15,9 @@ from climens.runtime.errors import ClimensError
 
 def sample(folder, values, **keywords):
     table = write_table(folder / "series.csv", values)
-    return dbn_sample(table, output=folder / "posterior.nc", overwrite=True, **keywords)[0]
+    return dbn_sample(table, output=folder / "posterior.nc", overwrite=True, splits=0, **keywords)[
+        0
+    ]
 
 
 def doubtful():
@@ -79,7 +81,7 @@ def test_white_noise_gives_no_confident_edges_beyond_chance(tmp_path):
 @pytest.mark.parametrize(("name", "season"), [("jra55", "all"), ("jra55", "djf"), ("nnr1", "all")])
 def test_reference_edge_probabilities(data, reference, tmp_path, name, season):
     table = data / f"teleconnections/{name}.csv"
-    (posterior,) = dbn_sample(table, output=tmp_path / "p.nc", raw=True, season=season)
+    (posterior,) = dbn_sample(table, output=tmp_path / "p.nc", raw=True, season=season, splits=0)
     found, at = posterior.variables["edge_probability"][0], posterior.names.index
     with open(reference / f"edges_{name}_{season}.csv") as file:
         rows = list(csv.DictReader(file))
@@ -93,7 +95,7 @@ def test_reference_edge_probabilities(data, reference, tmp_path, name, season):
 def test_mc3_accepts_as_often_as_published(data, tmp_path):
     table = data / "teleconnections/jra55.csv"
     settings = {"raw": True, "sampler": "mc3", "steps": 100_000, "chains": 2}
-    (posterior,) = dbn_sample(table, output=tmp_path / "p.nc", **settings)
+    (posterior,) = dbn_sample(table, output=tmp_path / "p.nc", splits=0, **settings)
     rates = posterior.variables["acceptance_rate"]
     assert 0.16 < rates.min() < rates.max() < 0.4
 

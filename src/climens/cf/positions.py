@@ -112,7 +112,8 @@ def _axis_bounds(bounds: Degrees | None, centres: Degrees, wraps: bool) -> Degre
     ordered, (low, high) = centres[order], bounds[order].T
     engulfs = (high[:-1] > ordered[1:] + margin) | (low[1:] < ordered[:-1] - margin)
     # Those of a moving mean do so too, but by the same amount on both sides.
-    is_stale = engulfs.any() and not np.allclose(bounds.mean(axis=1), centres, 0, margin)
+    is_window = np.allclose(bounds.mean(axis=1), centres, 0, margin) and (high - low).max() < 180
+    is_stale = engulfs.any() and not is_window
     is_sound = (around & (bounds[:, 0] < bounds[:, 1])).all() and not is_stale
     return bounds if is_sound else None
 

@@ -176,6 +176,8 @@ def plan_output(
 
 
 def _check_path(path: Path, inputs: Sequence[Path], may_replace: bool) -> None:
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise InputError(f"the output {path} is also an input. Choose another output path")
     if path.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(
             f"the output {path} is named as a format that climens does not write. Name it .nc or "
@@ -185,8 +187,6 @@ def _check_path(path: Path, inputs: Sequence[Path], may_replace: bool) -> None:
         raise UsageError(f"the output's directory {path.parent} does not exist. Create it first")
     if not path.exists():
         return
-    if any(map(path.samefile, inputs)):
-        raise InputError(f"the output {path} is also an input. Choose another output path")
     if not (path.is_file() or (path.is_dir() and is_zarr(path))):
         raise UsageError(f"the output {path} is not a regular file")
     if path.is_dir():
