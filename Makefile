@@ -8,7 +8,8 @@ demo: $(VENV)/has-geo
 	$(BIN)/climens demo demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python -m compileall -q src  # the tests start hundreds of processes
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

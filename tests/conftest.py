@@ -16,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The manual's few tests are the longest, so they start first, and no worker ends alone."""
+    items.sort(key=lambda item: item.path.name != "test_manual.py")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data."""

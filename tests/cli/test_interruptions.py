@@ -47,7 +47,7 @@ def launch(folder):
             words = [*CHAIN[stage].split(), "-o", str(output), "-s", *options]
             print(json.dumps({"words": words, **job}), file=launcher.stdin, flush=True)
             done = json.loads(launcher.stdout.readline())
-            lines = done["errors"].splitlines(keepends=True)  # three models are few
+            lines = done.get("errors", "").splitlines(keepends=True)  # three models are few
             return done | {"errors": "".join(one for one in lines if "on a prior" not in one)}
 
         for stage in CHAIN:

@@ -190,12 +190,12 @@ def test_rain_changes_in_proportion_however_dry_the_models_or_the_place():
     np.testing.assert_allclose(in_percent, found.figures[:3], rtol=1e-4)
 
 
-def test_rain_cannot_fall_by_more_than_all_of_it():
+def test_snow_cannot_fall_by_more_than_all_of_it():
     rng = np.random.default_rng(4)
-    runs = datasets([rain_run(rng, growth=-0.04) for _ in range(5)], name="pr")
-    found = climens.change(runs, dataset(rain_run(rng, 30), name="pr"), **PERIODS)
-    np.testing.assert_allclose(found.pr_change_low, -100, atol=1e-3)
-    assert (found.pr_change >= -100.001).all() and (found.pr_change < -85).all()
+    runs = datasets([rain_run(rng, growth=-0.04) for _ in range(5)], name="prsn")
+    found = climens.change(runs, dataset(rain_run(rng, 30), name="prsn"), **PERIODS)
+    np.testing.assert_allclose(found.prsn_change_low, -100, atol=1e-3)
+    assert (found.prsn_change >= -100.001).all() and (found.prsn_change < -85).all()
 
 
 def test_stated_families_replace_those_found_and_few_of_them_are_warned_of(members, obs):

@@ -39,7 +39,7 @@ def rain(rng):
         rain_run(rng, 80, level * np.exp(0.4 * cycle), rng.normal(0, 0.01, CELLS))
         for level, cycle in zip([2, 2, 0.6, 0.6, 4, 4, 3, 2, 5, 3], cycles(rng), strict=True)
     ]
-    series[7][50:] *= 0.01
+    series[7][40:] *= np.geomspace(1, 0.01, 40)[:, None, None]
     for run in series[:-1]:
         run[45] *= 1.6
     return series
