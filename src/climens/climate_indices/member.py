@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from climens.cf.conversion import conversion
 from climens.cf.steps import shared_steps
@@ -24,6 +23,7 @@ from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
 from climens.fields.sketches import mean_of
 from climens.regridding.sparse import Sparse
+from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -82,7 +82,7 @@ def member_indices(
             skip(request, request.names, error)
     found = []
     with ExitStack() as held:
-        held.enter_context(threadpool_limits(1))  # as in tasks, so that -P is never exceeded
+        held.enter_context(serial_blas())  # as in tasks, so that -P is never exceeded
         read = _read([pair for _, plan in plans for pair in plan], job, held)
         for request, plan in plans:
             try:

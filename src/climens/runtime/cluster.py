@@ -10,9 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 import climens
+from climens.runtime.blas import serial_blas
 from climens.runtime.errors import ClimensError, InputError
 from climens.runtime.extras import import_extra
 from climens.runtime.messages import listing
@@ -172,5 +171,5 @@ class _Sealed:
 def _call_if_alike(version: str, function: _Sealed, block: _Sealed) -> Any:
     if version != installed_version():
         raise _other_version("one that joined late", installed_version(), version)
-    with threadpool_limits(1):
+    with serial_blas():
         return function.value(block.value)

@@ -10,8 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import (
     Message,
@@ -141,7 +140,7 @@ class Job:
         pending: deque[Any] = deque()
         with ExitStack() as stack:
             # Parallelism is across blocks; a threaded BLAS under it would oversubscribe the node.
-            stack.enter_context(threadpool_limits(1))
+            stack.enter_context(serial_blas())
             task = partial(_with_messages, function)
             if self.is_distributed:
                 submit, width = self._cluster.submitter(task), self._cluster.width()
