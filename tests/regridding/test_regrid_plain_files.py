@@ -141,4 +141,4 @@ def test_workers_are_killed_while_regridding_and_scoring(to, tmp_path, monkeypat
         )
         found = climens.evaluate(smooth, source, regrid="bilinear", scheduler=file)
         assert all(worker.wait(10) < 0 for worker in victims.values())
-    assert_array_equal(found.series, expected.series)
+    assert_allclose(found.series, expected.series, rtol=1e-13)

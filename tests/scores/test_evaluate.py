@@ -152,7 +152,8 @@ def test_bands_threads_and_staging_change_nothing(tmp_path, monkeypatch):
 def test_dask_gives_the_same_scores(files, scheduler, tmp_path):
     threaded = evaluate(*files, output=tmp_path / "a.nc")
     found = evaluate(*files, output=tmp_path / "b.nc", scheduler=scheduler)
-    np.testing.assert_array_equal(found.series, threaded.series)
+    # Freshly compiled and cached kernels may add in another order.
+    np.testing.assert_allclose(found.series, threaded.series, rtol=1e-13)
     np.testing.assert_array_equal(*(read_maps(tmp_path / f"{n}.nc", "ssim")[1] for n in "ab"))
 
 
