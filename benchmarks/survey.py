@@ -35,12 +35,16 @@ def _sample_jobs() -> list[tuple[str, list, dict]]:
     models, obs = [SAMPLE / "models"], SAMPLE / "observed.nc"
     fit, projection, train = OUT / "fit.nc", OUT / "projection.nc", "1960:2010"
     reference = OUT / "networks/observed.nc"
+    daily, periods = SAMPLE / "daily", {"baseline": "1991:2010", "period": "2041:2060"}
+    by_day = {"obs": daily / "observed.nc", "step": "day", "var": "tasmax,tasmin,pr"}
     return [
         ("inspect", [SAMPLE], {}),
         ("regrid", [obs], {"grid": "5", "output": OUT / "regridded.nc"}),
         ("fit-nngp", models, {"obs": obs, "train": train, "output": fit}),
         ("project", [fit, *models], {"period": "2011:2099", "output": projection}),
         ("downscale", models, {"obs": obs, "region": "160,260,-15,15", "output": OUT / "fine.nc"}),
+        ("change", models, {"fit": fit, **periods, "output": OUT / "change.nc"}),
+        ("downscale", [daily / "Birch_*.nc"], {**by_day, "output": OUT / "daily.nc"}),
         ("evaluate", [projection], {"obs": obs, "output": OUT / "scores.nc"}),
         ("perfect-model", models, {"train": train, "test": "2011:2099"}),
         ("indices", [SAMPLE], {"period": "1960:2024", "output": f"{OUT}/indices/"}),
@@ -60,7 +64,8 @@ def on_the_sample() -> None:
         with tempfile.TemporaryDirectory() as cache:
             cold = measure(command, repeats=1, NUMBA_CACHE_DIR=cache)
             warm = measure(command, NUMBA_CACHE_DIR=cache)
-        row(name, f"{cold.seconds:.1f} s", warm, f"{_in_python(name, files, options):.2f} s")
+        title = f"{name} --step day" if "step" in options else name
+        row(title, f"{cold.seconds:.1f} s", warm, f"{_in_python(name, files, options):.2f} s")
 
 
 def _chain(past: list, future: list, obs: Path, method: str) -> list:
