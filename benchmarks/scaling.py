@@ -49,7 +49,7 @@ def _jobs(name: str) -> dict[str, list]:
             "-o",
             other,
         ],
-        "evaluate": ["evaluate", projection, "--obs", obs, "-o", other],
+        "evaluate": ["evaluate", projection, "--obs", obs, "--period", "1950:", "-o", other],
         "plot": ["plot", projection, "--obs", obs, "-o", OUT / "figure.png"],
         "perfect-model": ["perfect-model", *past, *future, *periods, "-o", other],
         "indices": ["indices", obs, "--var", "sst=tas", "-o", other],
