@@ -13,25 +13,25 @@ _TIMES_CHANCE = 3  # a trend through n independent years explains 1 / n of their
 _STEPS_AT_ONCE = 256
 
 
-def remove_warming(values: Floats, timeline: Timeline, base: Mask) -> float:
+def remove_warming(values: Floats, timeline: Timeline, base: Mask) -> bool:
     """Take the trend out of anomalies (steps, cells), in place, if the base period has one.
 
-    Returns the share of the base period's variance that the trend had, or 0 if it was left in.
+    Returns whether it did.
     """
     years = np.unique(timeline.years[base]).size
     if years < _FEWEST_YEARS:
-        return 0.0
+        return False
     shapes = _polynomials(timeline, base)
     coefficients, variance = _fitted(values, shapes)
     share = float((coefficients**2).sum() / variance)
     if share < max(_LEAST_SHARE, _TIMES_CHANCE * shapes.shape[1] / years):
-        return 0.0
+        return False
     shapes = _polynomials(timeline, np.ones(len(timeline), bool))
     coefficients = _fitted(values, shapes)[0].astype(values.dtype)
     shapes = (shapes - shapes[base].mean(axis=0)).astype(values.dtype)
     for steps in spans(len(values), _STEPS_AT_ONCE):
         values[steps] -= shapes[steps] @ coefficients
-    return share
+    return True
 
 
 def _polynomials(timeline: Timeline, used: Mask) -> Floats:

@@ -19,7 +19,7 @@ from climens.scores.climatology import climatology
 from climens.scores.file import MapWriter
 from climens.scores.levels import check_level
 from climens.scores.metrics import COUNT, Floats, columns, finished, metric_values
-from climens.scores.periods import Periods, stretches
+from climens.scores.periods import Periods, period_sums, stretches
 from climens.scores.scorer import Scorer, has_ssim, make_window
 from climens.scores.skill import skill_interval
 from climens.scores.streaming import Tally, observed_range, plan_scoring, tally_bands
@@ -73,12 +73,14 @@ def by_dates(
     _report_sample(int(counts.sum()), observed)
     whole = np.add.reduceat(sums[..., : len(names)], starts, axis=1)[:, None]
     by_piece = np.concatenate([whole, area_sums], axis=1)  # (predictions, areas, pieces, columns)
-    own = [np.isin(starts, steps) for steps in periods.values()]
-    totals = np.stack([by_piece[:, :, mask].sum(axis=2) for mask in own], axis=2)
-    tables = {"value": metric_values(totals, scorer.metrics)}
+    own = {name: np.flatnonzero(np.isin(starts, steps)) for name, steps in periods.items()}
+    tables = {"value": metric_values(period_sums(by_piece, own), scorer.metrics)}
     if rival is not None:
         years = obs.timeline.years[starts]
-        ends = [skill_interval(by_piece[:, :, m], years[m], scorer.metrics, rival) for m in own]
+        ends = [
+            skill_interval(by_piece[:, :, held], years[held], scorer.metrics, rival)
+            for held in own.values()
+        ]
         tables["low"], tables["high"] = np.moveaxis(np.array(ends), 0, 3)
     histogram = sums[..., len(names) :].sum(axis=1)
     mass = histogram.sum(axis=1, keepdims=True)
