@@ -155,6 +155,22 @@ def test_a_fit_of_one_quantity_does_not_project_another(world, fitted, tmp_path)
         world.project(fitted("ea"), models=hot.scenarios, var="tasmax")
 
 
+@pytest.mark.parametrize(("name", "units"), [("t2m", "degC"), ("sfcWind", "m s-1")])
+def test_a_projection_of_maxima_is_still_known_as_one(world, tmp_path, name, units):
+    named = {"name": name, "units": units}
+    means = make_world(tmp_path / "means", world.members, world.truth, **named)
+    maxima = make_world(
+        tmp_path, world.members, world.truth, attrs={"cell_methods": "time: maximum"}, **named
+    )
+    fit = maxima.fit("delta")
+    maxima.project(fit, output=(output := maxima.new_path()))
+    assert abs(climens.evaluate(output, maxima.obs, metrics="bias").value("bias")) < 0.5
+    with pytest.raises(InputError, match="maximum"):
+        climens.evaluate(output, means.obs)
+    with pytest.raises(InputError, match=r"the fit is (daily )?maximum"):
+        means.project(fit)
+
+
 def test_anomalies_are_projected_and_have_no_bounds(world, tmp_path):
     keywords = {"name": "sst", "attrs": {"long_name": "SST anomaly"}}
     anomalies = make_world(

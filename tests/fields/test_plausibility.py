@@ -28,6 +28,8 @@ DAYS = {"edges": day_edges(2000, 24)}
     ("name", "units", "values", "fill"),
     [
         *(("rain", "mm/day", X / 4, fill) for fill in (-999, -99.9, -9.9, -5, -1, 999, 9999)),
+        ("pr", "kg m-2 s-1", X / 4 / 86400, 999.9 / 86400),  # converted with the values
+        ("pr", "mm/day", X / 4, 9999 / 30),
         *(("tas", "degC", X, fill) for fill in (99.9, -99.9, -99, 9999, 123.4, -9.99e8)),
         *(("tas", "K", X + 273, fill) for fill in (0, 99.9, 999.9, 1e15)),
         *(("ta", "K", X + 253, fill) for fill in (99.9, 999)),

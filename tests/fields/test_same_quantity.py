@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from support.builders import assert_holds, climate, day_edges, edit, field, month_edges, write
+from support.builders import (
+    LAT,
+    LON,
+    assert_holds,
+    climate,
+    day_edges,
+    edit,
+    field,
+    month_edges,
+    write,
+)
 from support.messages import warned
 
 from climens import InputError
@@ -29,6 +39,7 @@ def standard(name):
 
 
 UP, DOWN = (standard(f"surface_{way}ward_latent_heat_flux") for way in ("up", "down"))
+GUST, MAXIMUM = standard("wind_speed_of_gust"), {"cell_methods": "time: maximum"}
 OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType": "avgad"}
 
 
@@ -46,6 +57,9 @@ OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType":
         [("evspsblpot", "mm/day", RAIN, {}), ("pev", "m", -RAIN / 1e3, MONTHLY_PRODUCT)],
         [("pr", "mm/day", RAIN, {}), ("precip", "mm/3hr", RAIN / 8, {})],
         [("pr", "mm/day", RAIN, {}), ("precip", "kg m-2 6h-1", RAIN / 4, {})],
+        [("sfcWindmax", "m s-1", X, {}), ("ws", "m s-1", X, MAXIMUM)],
+        [("pr", "mm/day", RAIN, {}), ("rain_30min", "mm/day", RAIN, {})],
+        [("ta1000", "degC", X, {}), ("tas", "degC", X, {})],
         [("gdd", "K", 20 * X, {}), ("gdd", "degC", 20 * X, {})],
         [("ts", "K", X + 273.15, {}), ("t2m", "degC", X, {})],
         [("tasmax", "degC", X, {}), ("t2m", "degC", X, {"cell_methods": "time: maximum"})],
@@ -65,6 +79,13 @@ def test_one_quantity_in_two_forms(tmp_path, described):
         ([("tas", "K", X + 273, {}), ("tempanomaly", "K", X / 20, {})], "anomalies.*absolute"),
         ([("clt", "%", X, {}), ("hurs", "%", X, {})], "cloud cover.*relative humidity"),
         ([("tasmax", "degC", X, {}), ("tas", "degC", X, {})], "daily maximum"),
+        ([("sfcWindmax", "m s-1", X, {}), ("sfcWind", "m s-1", X, {})], "maximum wind speed, but"),
+        ([("sfcWind", "m s-1", X, {}), ("w", "m s-1", X, GUST)], "'m s-1 maximum'"),
+        ([("hursmin", "%", X, {}), ("hursmax", "%", X, {})], "minimum relative.*maximum relative"),
+        ([("pr", "mm/day", X, {}), ("pr", "mm/day", X, MAXIMUM)], "maximum precipitation"),
+        ([("ta850", "degC", X, {}), ("t2m", "degC", X, {})], "850 hPa.*the surface"),
+        ([("ua100m", "m s-1", X, {}), ("uas", "m s-1", X, {})], "100 m.*the surface"),
+        ([("zg500", "m", 5000 + X, {}), ("z700", "m", 5000 + X, {})], "500 hPa.*700 hPa"),
         ([("rsds", "W m-2", X, {}), ("rlds", "W m-2", X, {})], "shortwave.*longwave"),
         ([("rsut", "W m-2", X, {}), ("rlus", "W m-2", X, {})], "shortwave.*longwave"),
         ([("rsds", "W m-2", X, {}), ("avg_snswrf", "W m-2", X, {})], "net shortwave"),
@@ -101,6 +122,31 @@ def test_two_levels_are_neither_compared_nor_joined(tmp_path):
         evaluate(low, at(200, "hPa"), metrics="bias")
     with pytest.raises(InputError, match="different levels of plev"):
         regrid([low, at(20000, "Pa", 2002)], grid="10", output=tmp_path / "out.nc")
+
+
+@pytest.mark.parametrize(
+    ("name", "surface", "axis", "near", "far", "said"),
+    [
+        ("ta", "tas", {"units": "Pa"}, 100000, 85000, "850 hPa"),
+        ("ta", "tas", {"units": "m", "standard_name": "height"}, 1.5, 200, "200 m"),
+        ("thetao", "tos", {"units": "m", "positive": "down"}, 5, 300, "a depth of 300 m"),
+    ],
+)
+def test_only_a_level_near_the_surface_stands_in_for_it(
+    tmp_path, name, surface, axis, near, far, said
+):
+    layers = write(
+        tmp_path / "a.nc",
+        np.stack([X, X - 3], axis=1),
+        name=name,
+        coords={"lev": np.array([near, far], float), "lat": LAT, "lon": LON},
+    )
+    with edit(layers) as file:
+        file["lev"].setncatts(axis)
+    obs = write(tmp_path / "b.nc", X, name=surface)
+    assert evaluate(layers, obs, metrics="bias", select={"lev": near}).value("bias") == 0
+    with pytest.raises(InputError, match=f"is at {said}, but .* is at the surface"):
+        evaluate(layers, obs, metrics="bias", select={"lev": far})
 
 
 def test_totals_that_were_averaged_are_no_totals_of_their_step(tmp_path):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import Stamps, calendar_name, decode, to_minutes
-from climens.cf.spelling import spelled
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
@@ -20,7 +19,6 @@ _MEMBER_DIMS = (  # the last two are what ncecat and xarray make of a list of fi
     r"|record|concat_dim"
 )
 _LEVEL_DIMS = r"[pz]?lev\d*|(pressure_)?level|pressure|depth|height|z|isobaricinhpa|expver"
-_HECTOPASCALS = {"Pa": 0.01, "hPa": 1.0, "mbar": 1.0}
 _DATED = re.compile(r" since | as %Y", re.IGNORECASE)
 # Levels are rounded differently from model to model. Any other number is a name.
 _LEVEL_TOLERANCE, _NUMBER_TOLERANCE = 1e-3, 1e-7
@@ -122,18 +120,6 @@ def is_level_dim(dataset: Dataset, dim: str) -> bool:
         variable is not None
         and (text_attribute(variable, "axis") == "Z" or "positive" in variable.attrs)
     )
-
-
-def pressure_level(dataset: Dataset, name: str, entries: Mapping[str, int]) -> float | None:
-    """The pressure in hPa at these `entries` of a variable's dimensions; None if it has none."""
-    for key in (*entries, *text_attribute(dataset[name], "coordinates").split()):
-        level = dataset.variables.get(key)
-        if level is None or not set(level.dims) <= entries.keys():
-            continue
-        scale = _HECTOPASCALS.get(spelled(text_attribute(level, "units")))
-        if scale and (key in entries or is_level_name(key)) and not is_text(level):
-            return scale * float(read_numbers(level)[tuple(entries[dim] for dim in level.dims)])
-    return None
 
 
 def _is_along(variable: Any, dim: str) -> bool:

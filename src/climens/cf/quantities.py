@@ -5,12 +5,15 @@ from functools import partial
 from math import inf
 from typing import Literal
 
+from climens.cf.vertical import Level
+
 CELSIUS, MM_PER_DAY = "degC", "mm day-1"
 FREEZING_SEA = -1.9
 """Sea water of ordinary salinity freezes at about this, in degC."""
 
 Support = Literal["real", "amount", "fraction", "count", "freezing"]
 Direction = Literal["", "up", "down"]
+Extreme = Literal["", "maximum", "minimum"]
 Component = Literal["", "east", "north", "x", "y"]
 
 
@@ -54,8 +57,20 @@ class Quantity:
     """A file in `%` whose largest value lies in this range holds fractions of one."""
     standard_name: str = ""
     """The variable's own."""
-    pressure: float | None = None
-    """Of the variable's own level, in hPa, if it lies on one."""
+    level: Level | None = None
+    """The variable's own, if it is known."""
+    extreme: Extreme | None = ""
+    """Of maxima or minima over time, except those of air temperature; None if it is unknown."""
+
+    @property
+    def statistic(self) -> str:
+        """`maximum` or `minimum` for any extreme over time, and otherwise empty."""
+        return self.extreme or {"tasmax": "maximum", "tasmin": "minimum"}.get(self.key, "")
+
+    @property
+    def label(self) -> str:
+        """As messages name it."""
+        return f"{self.extreme or ''} {self.description}".strip()
 
     @property
     def is_precipitation(self) -> bool:
@@ -108,7 +123,7 @@ _ROWS = (
     _water("prc", "convective precipitation", "prc|cp|precc|cprat",
         "(lwe_(thickness_of_)?)?convective_(precipitation|rainfall)_(flux|rate|amount)"),
     _water("pr", "precipitation",
-        r"pr|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*",
+        r"pr(hmax)?|pre|pr?cp|apcp|precip(?!itable).*|prate|prect|ppt|tp|m?tpr|(avg_)?tprate|rr|rain.*",
         "(?!tendency|.*convective).*(precipitation|rainfall)_(flux|rate|amount)",
         ".*(precipitation|rainfall).*"),
     Quantity("evspsbl", "evaporation", "evspsbl|evap",
@@ -167,7 +182,8 @@ _ROWS = (
         possible=(250, 1200)),
     Quantity("zg", "height", "zg|z|hgt|gh|z3|geopot|geopotential(_height)?",
         "geopotential(_height)?", units="m", possible=(-3000, 1e6)),
-    _amount("sfcWind", "wind speed", "sfcwind(max)?|si10|10si|wspd|ws(10m?)?|wind_?speed",
+    _amount("sfcWind", "wind speed",
+        "sfcwind(max)?|si10|10si|wspd|ws(10m?)?|wind_?speed|wsgsmax|i10fg|10fg|fg10",
         "wind_speed(_of_gust)?", ".*wind speed.*", units="m s-1", possible=(-0.9, 900)),
     _surface_wind("uas", "eastward surface wind", "uas|u10|10u|u10m", "eastward_wind",
         component="east", family="eastward wind"),

@@ -15,9 +15,11 @@ from climens.cf.quantities import (
     UNKNOWN,
     Component,
     Direction,
+    Extreme,
     Quantity,
 )
 from climens.cf.spelling import spelled
+from climens.cf.vertical import named_level
 
 _DIFFERENCES = (
     r"anomal|\bssta\b|(\b|_)anom\b|difference|standard.(error|deviation)|\bspread\b|_spread\b"
@@ -25,6 +27,7 @@ _DIFFERENCES = (
     r"|departure"
 )
 _TEXT_ATTRIBUTES = ("standard_name", "long_name", "cell_methods", "positive", "units_metadata")
+_WITHOUT_EXTREMES = ("tasmax", "tasmin", "tasrange", "tasskew")  # are made of them already
 _ANGLES = r"(deg(rees?)?|°)([ _]?(true|t|n|north|(clockwise )?from (true )?north))?|rad(ians?)?"
 _COMPONENTS: dict[Component, str] = {
     "x": r"(.*_)?(x|grid_eastward)(_.*)?",
@@ -66,7 +69,12 @@ def _recognise(labels: _Labels) -> Quantity:
     if labels.has_flags and quantity.key in ("", "fraction"):
         return QUANTITIES["category"]
     component = _component(labels) or quantity.component
-    quantity = replace(quantity, component=component, standard_name=labels.standard_name)
+    level = named_level(labels.name, labels.long_name)
+    quantity = replace(
+        quantity, component=component, standard_name=labels.standard_name, level=level
+    )
+    if not quantity.is_general and quantity.key not in _WITHOUT_EXTREMES:
+        quantity = replace(quantity, extreme=_extreme(labels))
     quantity = directed(quantity, _direction(quantity, labels))
     if not _is_difference(labels, quantity):
         return quantity
@@ -102,8 +110,21 @@ def _row(labels: _Labels) -> Quantity:
     is_temperature = labels.units and conversion(labels.units, CELSIUS)
     found = [*turned, *named, *described, *by_standard[-1:], *(last if len(name) > 2 else [])]
     row = found[0] if found else TEMPERATURE if is_temperature else UNKNOWN
-    extreme = re.match(r"[^(]*?\btime: (max|min)imum", labels.cell_methods)
-    return QUANTITIES[f"tas{extreme[1]}"] if extreme and row.key in ("tas", "ta", "air") else row
+    extreme = _extreme(labels) if row.key in ("tas", "ta", "air") else ""
+    return QUANTITIES[f"tas{extreme[:3]}"] if extreme else row
+
+
+def _extreme(labels: _Labels) -> Extreme:
+    """From `cell_methods`, else from a name such as `sfcWindmax`, else from the long name."""
+    found = (
+        re.match(r"[^(]*?\btime: (max|min)imum", labels.cell_methods)
+        or re.search(r"(?<!\d)(max|min)$", labels.name)
+        or re.match(r"(?:daily |monthly )?(max|min)imum\b(?! and)", labels.long_name)
+    )
+    if found:
+        return "maximum" if found[1] == "max" else "minimum"
+    is_gust = re.search(r"(\b|_)gust", f"{labels.standard_name} {labels.long_name}")
+    return "maximum" if is_gust else ""
 
 
 def _can_be_in(row: Quantity, units: str) -> bool:

@@ -5,12 +5,11 @@ from functools import cache
 from importlib.resources import files
 
 from climens.cf.quantities import Quantity
+from climens.cf.vertical import are_same_level
 from climens.runtime.errors import InputError
 from climens.runtime.messages import warning
 
 _CHOOSE = "Choose matching variables with --var and --obs-var"
-_EXTREMES = ("tasmax", "tasmin")
-_SAME_LEVEL = 0.03  # of the pressure: 925 hPa may stand in for 900, but not for 850
 
 
 def are_same_quantity(one: Quantity, other: Quantity) -> bool:
@@ -19,6 +18,8 @@ def are_same_quantity(one: Quantity, other: Quantity) -> bool:
         return False
     if one.is_general or other.is_general:
         return True
+    if len({one.extreme, other.extreme} - {None}) > 1:
+        return False
     return (one.family or one.key) == (other.family or other.key)
 
 
@@ -38,18 +39,16 @@ def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: 
         )
     if not are_same_quantity(one, other):
         remedy = _CHOOSE
-        if extreme := next((q.key for q in (one, other) if q.key in _EXTREMES), None):
+        if extreme := one.statistic or other.statistic:
             remedy += (
-                f". If both are the daily {extreme[3:]}imum, say so with --units or "
-                f"--obs-units, as in 'K {extreme[3:]}imum'"
+                f". If both are the {extreme}, say so with --units or --obs-units, as in "
+                f"'{one.units} {extreme}'"
             )
+        raise InputError(f"{where} is {one.label}, but {whose} is {other.label}. {remedy}")
+    if one.level and other.level and not are_same_level(one.level, other.level):
         raise InputError(
-            f"{where} is {one.description}, but {whose} is {other.description}. {remedy}"
-        )
-    if one.pressure and other.pressure and abs(one.pressure / other.pressure - 1) > _SAME_LEVEL:
-        raise InputError(
-            f"{where} is at {one.pressure:g} hPa, but {whose} is at {other.pressure:g} hPa. Pass "
-            "one level, which --select picks from a file that has several"
+            f"{where} is at {one.level}, but {whose} is at {other.level}. Pass one level, which "
+            "--select picks from a file that has several"
         )
     names = one.standard_name, other.standard_name
     is_vague = one.is_general or other.is_general

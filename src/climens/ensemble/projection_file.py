@@ -89,7 +89,8 @@ def _define(out: Output, projection: Projection, chunk: tuple[int, ...]) -> dict
 
     level = {"standard_name": variable.standard_name, **variable.attributes()}
     family, spread = projection.distribution, variable.attributes(is_spread=True)
-    define("", "predictive mean", **family.attributes(), cell_methods="time: mean", **level)
+    methods = variable.cell_methods
+    define("", "predictive mean", **family.attributes(), cell_methods=methods, **level)
     standard = variable.standard_name and f"{variable.standard_name} standard_error"
     define("_sd", "predictive standard deviation", standard_name=standard, **spread)
     if family.name == RAIN:

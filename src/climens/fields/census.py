@@ -2,13 +2,16 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.conversion import conversion_as_water
+from climens.cf.quantities import MM_PER_DAY
 from climens.cf.units import Units
 from climens.cf.variables import Variable
 from climens.runtime.job import spans
@@ -18,6 +21,9 @@ _NINES = {round(10**whole - 10.0**-places, places) for whole in range(2, 8) for 
 _OTHER_CODES = {88.8, 88.88, 777.7, 7777, 888.8, 8888, 32767, 32768, 65535, 9.99e8, 1e10, 1e15}
 _CODES = sorted({sign * code for code in _NINES | _OTHER_CODES for sign in (-1, 1)})
 _SMALL_CODES = (-9.999, -9.99, -9.9, -9.0, -1.0)  # telling only where nothing is negative
+_ALL_CODES = sorted((*_CODES, *_SMALL_CODES))
+_DAYS = (1, 28, 29, 30, 31, 365.25 / 12)  # by which a tool may have divided a mark in rain
+_LEAST_CONVERTED = 999
 _FEW = 8  # distinct impossible values, up to which they are marks and not measurements
 _MOST_IMPOSSIBLE = 0.05  # of the values; with more, it is the units that are wrong
 _ENOUGH = 100_000  # values, to know that the units are wrong
@@ -27,8 +33,10 @@ _CENSUS_VALUES = 1_000_000  # read at a time
 def missing_code(value: float, units: Units) -> float | None:
     """The usual mark for a missing value that this is, unless the quantity often has that value."""
     quantity = units.quantity
-    codes = (*_CODES, *_SMALL_CODES) if quantity.bounds[0] > -math.inf else _CODES
-    code = next((code for code in codes if math.isclose(value, code, rel_tol=2e-6)), None)
+    if _is_converted_mark(value, units):
+        return value
+    codes = _ALL_CODES if quantity.bounds[0] > -math.inf else _CODES
+    code = _code_near(value, codes)
     if code is None or quantity.is_category or (code == -1 and quantity.support == "freezing"):
         return None
     if 0 < code <= units.limits[1]:
@@ -37,6 +45,25 @@ def missing_code(value: float, units: Units) -> float | None:
         if is_ordinary or (code < 100 and not is_gradual):
             return None
     return code
+
+
+def _code_near(value: float, codes: Sequence[float]) -> float | None:
+    at = bisect_left(codes, value)
+    near = codes[max(0, at - 1) : at + 1]
+    return next((code for code in near if math.isclose(value, code, rel_tol=2e-6)), None)
+
+
+def _is_converted_mark(value: float, units: Units) -> bool:
+    """Whether a rate of water was a mark such as 999.9 in mm/day or mm/month, before a conversion.
+
+    A mark in any other quantity is impossible in all units, and is found as that.
+    """
+    quantity = units.quantity
+    found = quantity.accumulates and conversion_as_water(units.original, MM_PER_DAY)
+    if not found or not 0 < value <= units.limits[1]:
+        return False
+    amounts = (value * found[0] * days for days in _DAYS)
+    return any((_code_near(amount, _CODES) or 0) >= _LEAST_CONVERTED for amount in amounts)
 
 
 @dataclass

@@ -49,8 +49,8 @@ def with_units(part: Part, span: int, reading: Reading) -> Part:
     units = understand(
         part.variable, span, reading.units, option, part.attrs, needs_units=needs_units
     )
-    if part.pressure:
-        units = replace(units, quantity=replace(units.quantity, pressure=part.pressure))
+    if part.level:
+        units = replace(units, quantity=replace(units.quantity, level=part.level))
     return replace(part, units=units)
 
 

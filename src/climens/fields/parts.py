@@ -13,7 +13,6 @@ from climens.cf.axes import (
     find_time,
     is_member_dim,
     labels_along,
-    pressure_level,
     selected_entries,
 )
 from climens.cf.calendars import Stamps
@@ -22,6 +21,7 @@ from climens.cf.grids import Cells, Grid
 from climens.cf.units import Units
 from climens.cf.valid_time import valid_stamps
 from climens.cf.variables import Variable
+from climens.cf.vertical import Level, stated_level
 from climens.fields.branding import familiar_name
 from climens.fields.plausibility import read_plausible
 from climens.fields.valid_range import with_sound_range
@@ -93,8 +93,8 @@ class Part:
     units: Units = field(default=Units("", ""))
     cells: Cells | None = None
     """This file's cell for each of the field's cells, if they are not the same."""
-    pressure: float | None = None
-    """Of its level, in hPa, if it lies on one."""
+    level: Level | None = None
+    """As its coordinates give it."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -224,6 +224,6 @@ def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, obj
     entries = {dim: at[0] for dim, at in fixed.items()}
     stamps = valid_stamps(dataset, name, time, entries)
     kept = {time_dim or time.name: slice(0, time.size)}
-    pressure = pressure_level(dataset, name, entries)
-    whole = Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed, pressure=pressure)
+    level = stated_level(dataset, name, entries)
+    whole = Part(variable, dataset.attrs, grid, stamps, time_dim, kept, fixed, level=level)
     return [replace(whole, fixed=fixed | at, member=label) for label, at in members]

@@ -104,7 +104,7 @@ class Inspection:
 
 def quantity_summary(quantity: Quantity) -> dict[str, Any]:
     """The field of a `Finding` that says what is measured."""
-    described = quantity.description + " anomaly" * quantity.is_difference
+    described = quantity.label + " anomaly" * quantity.is_difference
     return {"quantity": described if quantity.key else None}
 
 

@@ -11,7 +11,7 @@ from climens.storage.sources import Source
 FORMATS = {
     "regridded": 1,
     "weights": 1,
-    "fit": 2,
+    "fit": 3,
     "projection": 1,
     "daily": 1,
     "change": 1,

@@ -9,7 +9,8 @@ import numpy as np
 
 from climens.cf.calendars import step_days
 from climens.cf.conversion import conversion
-from climens.cf.quantities import QUANTITIES, TEMPERATURE, UNKNOWN, Direction
+from climens.cf.quantities import QUANTITIES, TEMPERATURE, UNKNOWN, Direction, Extreme
+from climens.cf.recognition import recognise
 from climens.cf.timeline import Timeline
 from climens.cf.units import Units
 from climens.fields.field import Field
@@ -36,14 +37,25 @@ class ObservedVariable:
     is_difference: bool
     quantity: str = ""
     """The key, in the table of quantities, of what the members hold."""
+    extreme: Extreme | None = None
+    """Fits before format 3 did not record it."""
     direction: Direction = ""
     is_anomaly: bool = False
 
     def working_units(self) -> Units:
         """Those to which members are converted."""
         row = QUANTITIES.get(self.quantity, TEMPERATURE if self.kind == "temperature" else UNKNOWN)
-        row = replace(row, direction=self.direction, is_difference=self.is_anomaly)
+        row = replace(
+            row, extreme=self.extreme, direction=self.direction, is_difference=self.is_anomaly
+        )
         return Units(self.working, self.working, self.kind, quantity=row)  # type: ignore[arg-type]
+
+    @property
+    def cell_methods(self) -> str:
+        """Of a written variable. It tells of an extreme that the names do not show."""
+        named = recognise(self.name, {"units": self.units, "long_name": self.long_name})
+        statistic = self.working_units().quantity.statistic
+        return f"time: {statistic if statistic and not named.statistic else 'mean'}"
 
     def attributes(self, *, is_spread: bool = False) -> dict[str, Any]:
         """The units of a written variable."""
@@ -83,6 +95,7 @@ def observed_variable(obs: Field, kind: str, members: Sequence[Field] = ()) -> O
         units.per_step and units.written == units.original,
         is_difference,
         quantity.key,
+        quantity.extreme,
         quantity.direction,
         quantity.is_difference,
     )
