@@ -275,3 +275,34 @@ def test_small_members_are_found_within_wide_observations(members, obs, plain, m
     wide = small[0].reindex(lat=np.arange(-29.5, 30), lon=np.arange(-40.0, 40), method="nearest")
     found = climens.change(small[1:], wide, region="-2,2,-2,2", season="DJF", **PERIODS)
     np.testing.assert_allclose(found.tas_change, plain.tas_change, rtol=0.05)
+
+
+def ice_run(rng, start, loss):
+    """Sea ice in percent, which starts to lose `loss` points in 50 years after the first 30."""
+    level = start - loss * np.maximum(np.arange(80) - 30, 0)[:, None, None] / 50
+    cycle = 3 * np.cos(np.arange(12) * np.pi / 6)[:, None]
+    return np.clip(level + cycle + 4 * rng.normal(size=(80, 12, CELLS)), 0, 100)
+
+
+def test_ice_that_every_member_melts_many_times_over_does_not_return():
+    rng = np.random.default_rng(0)
+    members = datasets([ice_run(rng, 90, loss) for loss in (50, 55, 60, 65, 70, 75)], name="siconc")
+    found = climens.change(members, dataset(ice_run(rng, 5, 0)[:30], name="siconc"), **PERIODS)
+    (record,) = found.records()
+    assert record["change"] == pytest.approx(-record["baseline"])
+    assert record["high"] < -0.8 * record["baseline"] and record["agreement"] > 0.99
+    assert (found.siconc_change_high < -0.7 * found.siconc_baseline).all()
+
+
+@pytest.mark.parametrize("start", [10, 30, 45])
+def test_the_range_holds_where_the_ice_may_or_may_not_last(start):
+    """The truth loses what a further member would. The 90% range may be cautious at a bound."""
+    rng, held = np.random.default_rng(start), []
+    for _ in range(6):
+        members = [ice_run(rng, 90, loss) for loss in rng.normal(50, 12, 7)]
+        obs = dataset((observed := ice_run(rng, start, 0))[:30], name="siconc")
+        (record,) = climens.change(datasets(members, name="siconc"), obs, **PERIODS).records()
+        for loss in rng.normal(50, 12, 30):
+            true = ice_run(rng, start, loss)[60:].mean() - observed[10:30].mean()
+            held.append(record["low"] - 0.2 <= true <= record["high"] + 0.2)
+    assert np.mean(held) > 0.87

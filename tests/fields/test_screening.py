@@ -82,6 +82,53 @@ def test_faulty_observations_are_named(fault):
     *members, observed = ensemble(0)
     (alarm,) = found(members, observed=[FAULTS[fault][0](observed, None)])
     assert re.match("there is a (break|spike) in obs.* (2006-06|2029-01)", alarm.message)
+    assert alarm.is_sure
+
+
+def test_a_break_that_a_new_instrument_could_cause_is_only_questioned():
+    *members, observed = 0.1 * ensemble(0) + 15
+    (alarm,) = found(members, observed=[after(observed, observed + 1)])
+    assert "a break in obs" in alarm.message and not alarm.is_sure
+
+
+@pytest.mark.parametrize("count", [2, 5, 30])
+@pytest.mark.parametrize("average", [np.mean, np.median])
+def test_an_average_of_the_members_is_no_member(count, average):
+    members = ensemble(count, count)
+    members = np.insert(members, 1, average(members, axis=0), axis=0)
+    members[np.random.default_rng(0).random(members.shape) < 0.005] = np.nan
+    alarm, *others = found(members)
+    assert all(other.message.startswith("M1 ") for other in others)
+    assert alarm.message.startswith("M1 is an average of other members (M0, M2")
+    assert alarm.is_sure == (average is np.mean or count == 2)
+
+
+def test_the_mean_of_one_models_runs_is_found_among_other_models():
+    members = ensemble(0, 9)
+    (alarm,) = found([*members, members[4:7].mean(axis=0)])
+    assert alarm.is_sure and "M9 is an average of other members (M4, M5, M6)" in alarm.message
+
+
+@pytest.mark.parametrize("count", [3, 8])
+def test_members_that_are_all_held_to_one_weather_are_no_averages(count):
+    shared, *own = ensemble(0, count + 1)
+    for share in (0.5, 0.6, 0.7):
+        assert not found([share * shared + (1 - share) * one for one in own])
+
+
+@pytest.mark.parametrize(
+    ("level", "change", "is_sure"), [(0, 9, None), (0, 15, False), (0, -25, True), (-25, 18, None)]
+)
+def test_a_leap_across_missing_decades(level, change, is_sure):
+    """1979-2008 and 2075-2104. Hot models warm land by 9 K, and the Arctic by twice that."""
+    line = Timeline(LINE.keys + 66 * 12 * MONTH * (np.arange(STEPS) >= 360))
+    run = ensemble(0)[0] + level + 0.8 * np.random.default_rng(1).normal(size=(60, 1)).repeat(12, 0)
+    steady = run + change * (line.years[:, None] - 2004) / 76
+    run = steady if is_sure is None else after(run, run + change, 360)
+    said = list(alarms([Sketch("M", line, run)], CELSIUS, None))
+    assert [alarm.is_sure for alarm in said] == [is_sure] * (is_sure is not None)
+    for alarm in said:
+        assert alarm.message.startswith("M breaks at 2075-01: its mean jumps")
 
 
 def test_sound_ensembles_raise_no_alarm():
@@ -119,7 +166,8 @@ def test_rain_that_stops_is_named_unless_in_a_desert():
     (alarm,) = found([rain * (YEARS // 1 != 50)], RAIN)
     assert alarm.is_sure and "2029-01: it has no rain anywhere" in alarm.message
     (alarm,) = found([0 * rain], RAIN, [rain])
-    assert "no rain at all" in alarm.message
+    assert alarm.is_sure and alarm.message.startswith("M0 has no rain at all")
+    assert not found([0 * rain, rain / 100], RAIN)
     for _ in range(20):
         assert not found([rng.gamma(0.5, 4, (STEPS, 1)) * (rng.random((STEPS, 1)) < 0.05)], RAIN)
 

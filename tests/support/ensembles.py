@@ -11,6 +11,7 @@ AREA = np.repeat(np.cos(np.radians(LAT)), LON.size)
 _ATTRS = {
     "tas": {"units": "degC", "standard_name": "air_temperature"},
     "pr": {"units": "mm day-1", "standard_name": "lwe_precipitation_rate"},
+    "siconc": {"units": "%", "standard_name": "sea_ice_area_fraction"},
     "prsn": {"units": "mm day-1", "standard_name": "lwe_snowfall_rate"},
 }
 

@@ -12,22 +12,29 @@ from climens.cf.units import Units
 from climens.fields.sketches import Floats, Sketch, group_means, mean_of
 
 _WINDOW, LEAST_YEARS = 10, 3  # on each side
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 _SURE, _LIKELY = 10.0, 7.0  # standard errors; a real series has hundreds of candidates
+_GROSS, _GROSS_JUMP = 20.0, 2.0  # standard errors, and K
 _MOST_PLACES_JUMP = 5.0  # standard errors, at half of the places
 _LEAST_SLIP = 0.7  # months
 _LEAST_JUMP = 0.4  # K
+_LEAST_LEAP, _FASTEST_WARMING = 3.0, 0.12  # K, and K a year: over land, under the highest scenarios
+_POLAR = 5.0  # degC: a climate that is colder in the mean may warm twice as fast
 _LEAST_FACTOR, _LEAST_MARGIN = 10.0, 4.0  # between usual years of rain, and between the closest
 _FACTOR_YEARS = 5  # on each side
 _LEAST_RAIN, _NEVER_DRY = 0.1, 0.5  # mm day-1
 
 
 class Break(NamedTuple):
-    """`step` is the first after the break. One that `is_sure` cannot be climate."""
+    """`step` is the first after the break. One that `is_sure` cannot be climate.
+
+    If it also `is_gross`, it is no change in the way of observing either, but a faulty file.
+    """
 
     step: int
     change: str
     is_sure: bool
+    is_gross: bool = True
 
 
 class _Years(NamedTuple):
@@ -46,7 +53,8 @@ def find_break(sketch: Sketch, units: Units) -> Break | None:
         return None
     whole = sketch.during(line.keys[is_whole[year]])
     years = _Years(numbers[is_whole].astype(float), np.cumsum(is_whole)[year[is_whole[year]]] - 1)
-    found = _rain_break(whole, years, units) or _slip(whole, years) or _jump(whole, years, units)
+    found = _rain_break(whole, years, units) or _leap(whole, years, units)
+    found = found or _slip(whole, years) or _jump(whole, years, units)
     if found is None:
         return None
     return found._replace(step=int(np.searchsorted(line.keys, whole.timeline.keys[found.step])))
@@ -141,7 +149,31 @@ def _jump(sketch: Sketch, years: _Years, units: Units) -> Break | None:
     if overall[best] >= _LIKELY:
         change = f"its mean jumps by {size[best, 0]:+.3g} {units.working}".strip()
     step = _first_step(sketch, years, int(np.flatnonzero(is_seen)[best]))
-    return Break(step, change, bool(strength[best] >= _SURE))
+    is_gross = strength[best] >= _GROSS
+    if units.kind == "temperature":
+        is_gross = np.median(np.abs(size[best, 1:])) > _GROSS_JUMP
+    return Break(step, change, bool(strength[best] >= _SURE), bool(is_gross))
+
+
+def _leap(sketch: Sketch, years: _Years, units: Units) -> Break | None:
+    """A change of temperature across missing decades that is faster than any model's climate.
+
+    `_jump` cannot tell a step there from a trend.
+    """
+    gaps = np.flatnonzero(np.diff(years.numbers) > _WINDOW) + 1
+    if units.kind != "temperature" or units.quantity.support == "amount" or not gaps.size:
+        return None
+    annual = group_means(sketch.values, years.of_step, years.numbers.size)
+    for at in gaps:
+        before, after = slice(max(0, at - _WINDOW), at), slice(at, at + _WINDOW)
+        level = mean_of(annual[before], 0)
+        change = mean_of(mean_of(annual[after], 0) - level)
+        elapsed = years.numbers[after].mean() - years.numbers[before].mean()
+        fastest = _FASTEST_WARMING * (2 if mean_of(level) < _POLAR else 1)
+        if abs(change) > (most := _LEAST_LEAP + fastest * elapsed):
+            words = f"its mean jumps by {change:+.3g} {units.working} in {elapsed:.0f} years"
+            return Break(int((years.of_step == at).argmax()), words, bool(abs(change) > 1.5 * most))
+    return None
 
 
 def _steps(annual: Floats, years: Floats, *, with_trend: bool) -> tuple[Floats, Floats]:
@@ -161,7 +193,7 @@ def _steps(annual: Floats, years: Floats, *, with_trend: bool) -> tuple[Floats, 
     near = np.sqrt(((values - design @ fitted) ** 2).sum(axis=1) / freedom)
     # Twenty years can be quiet by chance, so the noise is at least that of the whole record.
     changes = np.diff(annual, axis=0)
-    usual = _MAD_TO_SD * np.median(np.abs(changes - np.median(changes, axis=0)), axis=0) / 2**0.5
+    usual = MAD_TO_SD * np.median(np.abs(changes - np.median(changes, axis=0)), axis=0) / 2**0.5
     error = np.maximum(near, usual) * np.linalg.norm(inverse[:, 0], axis=1)[:, None]
     is_candidate = ((index >= LEAST_YEARS) & (index < years.size - LEAST_YEARS))[:, None]
     size = np.where(is_candidate, fitted[:, 0], 0)

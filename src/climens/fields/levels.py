@@ -15,7 +15,7 @@ _WATER_FACTORS = {
     3600: "a second's amount taken for an hour's",
     86400: "a second's amount taken for a day's",
 }
-_LEAST_WET = 0.5  # mm day-1: in a desert, one input may well have ten times another's rain
+LEAST_WET = 0.5  # mm day-1: in a desert, one input may well have ten times another's rain
 _NEAR_ZERO = 2.0  # degC, within which the mean of anomalies lies
 _SLACK = 1.6  # by which the rain of a model is often out
 
@@ -66,11 +66,11 @@ def level_alarm(
             )
     elif units.quantity.key == "zg" and low > 0 and abs(high / low / GRAVITY - 1) < 0.03:
         return Alarm(f"{found}: one seems to be geopotential, and one height. {remedy}", True)
-    elif units.quantity.key == "pr" and low == 0 and high >= _LEAST_WET:
+    elif units.quantity.key == "pr" and low == 0 and high >= LEAST_WET:
         return Alarm(f"{found}: one of them has no rain at all. Check its files", False)
     elif units.quantity.accumulates and low > 0 and units.quantity.support == "amount":
         ratio = high / low
-        is_wet = units.kind != "precipitation" or high >= _LEAST_WET
+        is_wet = units.kind != "precipitation" or high >= LEAST_WET
         if is_wet and ratio > 10:
             nearest = sorted(_WATER_FACTORS, key=lambda factor: abs(math.log(ratio / factor)))
             likely = [f for f in nearest[:2] if abs(math.log(ratio / f)) < math.log(_SLACK)]

@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.distributions import CENSORED
 from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
+from climens.ensemble.change.near_bounds import share_left
 from climens.ensemble.change.periods import ChangePlan
 from climens.ensemble.change.seasons import Seasons
 from climens.ensemble.methods.contract import Training
@@ -40,6 +42,8 @@ class ChangeTerms(NamedTuple):
     """(periods, 1, places)"""
     weather: Values
     """(seasons, years, places), as `Seasons.weather` gives it."""
+    weather_left: Values
+    """(periods, seasons, places): the share of its size that a bound leaves to later weather."""
     weight: Values
     """(places): 1 in a cell that has values. In any other, every term is 0."""
 
@@ -92,7 +96,9 @@ class ChangeEstimator:
         anomalies, valid, gaps = cycle.clean(gather(self.training.obs, cells))
         climatology = cycle.climatology(anomalies)
         anomalies -= climatology[cycle.phase]
-        best, errors, families = self._projected(cells, climatology)
+        is_clipped = self.training.distribution.name == CENSORED
+        spread = cycle.spread(anomalies, gaps) if is_clipped else None
+        best, errors, families, left = self._projected(cells, climatology, spread)
 
         observed = [mean.observed_part(anomalies) for mean in (*plan.periods, plan.baseline)]
         if plan.starts_at_baseline:
@@ -101,6 +107,7 @@ class ChangeEstimator:
         level[: len(best)] += best
         distribution = self.training.distribution
         level = seasons @ level.clip(distribution.lower, distribution.upper)
+        best *= left
         if len(best) > len(plan.periods):  # the baseline is projected too
             best, errors = best[:-1] - best[-1], errors[:-1] - errors[-1]
         weather = self.seasons.weather(anomalies)
@@ -115,6 +122,7 @@ class ChangeEstimator:
             errors,
             families[: len(plan.periods), None],
             weather,
+            self._weather_left(left[: len(plan.periods)], spread),
             np.ones(cells.size, np.float32),
         )
         if not has_values.all():
@@ -122,13 +130,29 @@ class ChangeEstimator:
                 np.copyto(term, 0, where=~has_values)
         return terms
 
-    def _projected(self, cells: Cells, climatology: Values) -> tuple[Values, Values, Values]:
-        """The means' projected parts by phase, their errors by season, and the families."""
-        parts = [
-            (block.best.copy(), self.seasons.weights @ block.errors, block.families, block.shared)
-            for _, block in self.change.parts(cells, climatology)
-        ]
-        best, errors, families, shared = (
+    def _weather_left(self, left: Values, spread: Values | None) -> Values:
+        """From shares (periods, phases, cells) to each season's, weighted by their weather."""
+        seasons = self.seasons.weights
+        if spread is None:
+            return np.ones((len(left), len(seasons), left.shape[2]), np.float32)
+        return np.asarray(seasons @ (left * spread) / np.maximum(seasons @ spread, 1e-20))
+
+    def _projected(
+        self, cells: Cells, climatology: Values, spread: Values | None
+    ) -> tuple[Values, Values, Values, Values]:
+        """The means' projected parts by phase, their errors by season, the families, and what a
+        bound leaves of each error. `spread` is the weather's, if the quantity is clipped.
+        """
+        parts = []
+        for part, block in self.change.parts(cells, climatology):
+            errors, left = block.errors, np.ones_like(block.best[:, :1])
+            if spread is not None:
+                observed = climatology[:, part], spread[:, part]
+                left = share_left(block, *observed, self.training.distribution)
+                errors = errors * left[:, None]
+            by_season = self.seasons.weights @ errors
+            parts.append((block.best.copy(), by_season, block.families, left, block.shared))
+        best, errors, families, left, shared = (
             np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)
         )
         if signals := self.change.signals:
@@ -136,7 +160,7 @@ class ChangeEstimator:
             for own, mean in zip(best, self.plan.means, strict=True):
                 in_year = mean.projected.years[:, None] == signals.years
                 own += profile * (mean.averaging @ in_year.astype(np.float32) @ shared)
-        return best, errors, families
+        return best, errors, families, left
 
     def estimate(self, terms: ChangeTerms) -> Estimate:
         """From the terms of cells or of areas to the change's distribution."""
@@ -150,11 +174,13 @@ class ChangeEstimator:
             max(mean.projected_share.mean(), plan.baseline.projected_share.mean())
             for mean in plan.periods
         ]
-        prior = prior * _by_period(unknown) ** 2 * one_year
+        left = np.square(terms.weather_left)
+        prior = prior * _by_period(unknown) ** 2 * one_year * left
         squares = np.einsum("trsc,trsc->tsc", terms.errors, terms.errors)
         variance = forced.error_variance(squares, terms.forced, prior, families)
 
         later = _by_period([mean.weather_share(plan.held_years) for mean in plan.periods])
+        later = later * left
         if is_proportional:
             later = later * forced.weather_growth(terms.change, terms.baseline)
         variance += (later + plan.baseline.weather_share(plan.held_years)) * one_year
