@@ -221,3 +221,71 @@ def test_a_description_ends_at_xlast_and_ylast():
     np.testing.assert_allclose(lat_edges(grid), [[35, 45], [25, 35], [15, 25]])
     with pytest.raises(InputError, match="do not end at xlast"):
         parse_description(text + "xinc=1", "grid.txt")
+
+
+def test_longitudes_that_were_averaged_across_the_seam(data):
+    (path,) = data.glob("formats/tas_EUR-22*")
+    with xr.open_dataset(path) as fine:
+        coarse = (
+            fine.isel(time=[0])
+            .coarsen(rlat=2, rlon=2, boundary="trim")
+            .mean(keep_attrs=True)
+            .load()
+        )
+    unplaced = coarse.drop_vars(["lat", "lon", "lat_vertices", "lon_vertices"])
+    expected = climens.regrid(unplaced, grid="global_2").tas
+    np.testing.assert_allclose(climens.regrid(coarse, grid="global_2").tas, expected, atol=1e-3)
+
+
+def test_without_a_mapping_such_cells_are_left_out():
+    x, y = np.meshgrid(np.arange(-10, 10.0), np.arange(30, 50.0))
+    lon = (x + 0.01 * y) % 360
+    lon[:, 9] = 180
+    with pytest.warns(climens.ClimensWarning, match="20 cells lie far from their neighbours"):
+        found = climens.regrid(curvilinear(0 * x + 7, y, lon), grid="global_2").tos
+    assert found.where(abs((found.lon + 180) % 360 - 180) > 14).isnull().all()
+    assert found.max() == pytest.approx(7)
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "attrs", "said"),
+    [
+        (np.arange(73.0), np.arange(144.0), {}, "numbers of rows"),
+        (np.radians(np.arange(-85, 90, 10)), np.radians(np.arange(5, 360, 10)), {}, "radians"),
+        (np.arange(-9, 9.0), np.arange(-9, 9.0), {"long_name": "in rotated pole grid"}, "latitude"),
+    ],
+)
+def test_axes_that_are_plainly_no_degrees_on_the_globe(lat, lon, attrs, said):
+    axes = {"lat": ("lat", lat, attrs), "lon": ("lon", lon, attrs)}
+    values = xr.DataArray(np.ones((lat.size, lon.size)), axes, ("lat", "lon"), "x")
+    with pytest.raises(InputError, match=said):
+        climens.regrid(values, grid="global_10")
+
+
+def test_a_lone_row_is_as_high_as_its_cells_are_wide():
+    row = Grid("latlon", ("lat", "lon"), (1, 5), np.array([50.05]), 10 + np.arange(5) / 10)
+    np.testing.assert_allclose(lat_edges(row), [[50, 50.1]])
+
+
+def test_areas_count_from_either_input_and_when_repeated_along_time():
+    rng = np.random.default_rng(0)
+    lat, lon, area = rng.uniform((-60, 0, 1), (60, 360, 99), (40, 3)).T
+    cells = {"lat": ("ncol", lat, NORTH), "lon": ("ncol", lon, EAST)}
+    model, obs = (
+        xr.Dataset({"tas": ("ncol", x, {"units": "degC"})}, cells) for x in (area / 9, 0 * area)
+    )
+    sized = model.assign(area=("ncol", area)).expand_dims(time=MONTHS)
+    found = climens.evaluate(sized, obs.expand_dims(time=MONTHS), var="tas", metrics="bias")
+    assert found.value("bias") == pytest.approx(np.average(area / 9, weights=area))
+
+
+def test_stations_of_one_name_in_different_places_are_questioned():
+    model, obs = (
+        xr.Dataset(
+            {"tas": ("station", [1.0, 2.0], {"units": "degC"})},
+            {"station": ["a", "b"], "lat": ("station", lat, NORTH), "lon": ("station", lat, EAST)},
+        )
+        for lat in ([10.0, 40.0], [10.5, 60.0])
+    )
+    with pytest.warns(climens.ClimensWarning, match="from their namesakes: b$"):
+        assert bias(model, obs) == 0

@@ -122,6 +122,8 @@ def test_anomalies_from_a_climatology_are_a_series(tmp_path):
         (2000, 7, {}, "2000-02:2000-08", 1),
         ((1999, 12), 12, {}, "2000-01:2000-12", 0),
         (2000, 7, {"about": {"source_id": "CESM2", "source": "CESM2"}}, "2000-02:2000-08", 0),
+        (2000, 7, {"about": {"model_id": "CCSM4", "source": "CCSM4"}}, "2000-02:2000-08", 0),
+        (2000, 7, {"about": {"source": "CAM", "time_period_freq": "day_1"}}, "2000-02:2000-08", 0),
     ],
 )
 def test_stamps_at_the_end_of_a_month(tmp_path, start, steps, more, period, warnings):
@@ -135,6 +137,7 @@ def test_stamps_at_the_end_of_a_month(tmp_path, start, steps, more, period, warn
     ("calendar", "since", "times", "expected"),
     [
         ("utc", "seconds since 1972-01-01", 1514764827 + 3600 * np.arange(12), "2020-01-01T00"),
+        ("standard", "hours since 2020-01-01 10:00 +10:00", np.arange(12), "2020-01-01T00"),
         ("tai", "hours since 2020-01-01", np.arange(12), "2020-01-01T00"),
         ("standard", "weeks since 2019-12-25", 1 + np.arange(12) / 168, "2020-01-01T00"),
     ],
@@ -143,3 +146,8 @@ def test_rare_calendars_and_units(tmp_path, calendar, since, times, expected):
     found = field(write(tmp_path / "a.nc", X, times=times, since=since, calendar=calendar))
     plain = write(tmp_path / "b.nc", X, times=np.arange(12), since=f"hours since {expected}")
     np.testing.assert_array_equal(found.timeline.keys, field(plain).timeline.keys)
+
+
+def test_a_day_that_starts_at_local_midnight_is_that_day(tmp_path):
+    path = write(tmp_path / "a.nc", X, times=np.arange(12), since="days since 2020-01-01 0:00 +10")
+    assert_holds(field(path), X, "2020-01-01:2020-01-12")

@@ -306,3 +306,27 @@ def test_the_range_holds_where_the_ice_may_or_may_not_last(start):
             true = ice_run(rng, start, loss)[60:].mean() - observed[10:30].mean()
             held.append(record["low"] - 0.2 <= true <= record["high"] + 0.2)
     assert np.mean(held) > 0.87
+
+
+@pytest.mark.parametrize("shape", [1.0, 0.3])
+def test_erratic_rain_that_does_not_change_is_not_projected_to_grow(shape):
+    """Dividing by each run's own climatology would add 1 / (shape x 20 years): 5% and 20%."""
+    rng = np.random.default_rng(0)
+    members = datasets([rain_run(rng, shape=shape, cells=150) for _ in range(6)], name="pr")
+    obs = dataset(rain_run(rng, shape=shape, cells=150)[:30], name="pr")
+    record, *_ = climens.change(members, obs, train="1990:2009", **PERIODS).records()
+    assert abs(record["change"]) < (1.5 if shape == 1 else 4)
+
+
+def test_the_change_in_percent_does_not_depend_on_how_wet_the_observations_are():
+    rng = np.random.default_rng(0)
+    drying = 1 - 0.005 * np.arange(80)[:, None, None]
+    observed, *runs = (drying * rain_run(rng, shape=40) for _ in range(7))
+    found = [
+        climens.change(
+            datasets(runs, name="pr"), dataset(wet * observed[:30], name="pr"), **PERIODS
+        )
+        for wet in (0.5, 1, 2)
+    ]
+    true = 100 * (drying[60:].mean() / drying[10:30].mean() - 1)
+    assert [one.records()[0]["change"] for one in found] == pytest.approx([true] * 3, abs=2.5)

@@ -88,3 +88,17 @@ def test_refusals(inputs, global_tas):
         pytest.warns(climens.ClimensWarning),
     ):
         change(global_tas, 9)
+
+
+def test_one_global_temperature_does_not_serve_two_scenarios(inputs, global_tas):
+    members, obs = inputs
+    others = [one.assign_attrs(experiment_id="ssp585") for one in members]
+    merged = [one.assign_attrs(experiment_id="historical") for one in global_tas]
+    with pytest.raises(InputError, match="--global-tas name no scenario"):
+        climens.change(members + others, obs, baseline="1990:2009", warming=1, global_tas=merged)
+
+
+@pytest.mark.filterwarnings("ignore:with 3 families")
+def test_a_run_that_reaches_no_level_has_no_weight(inputs, global_tas):
+    found = climens.change(*inputs, baseline="1990:2009", warming=2.2, global_tas=global_tas)
+    assert "M00_r1i1p1f1 0.0%" in found.attrs["findings"]

@@ -113,3 +113,8 @@ def test_holdout_gives_a_verdict_and_tests_what_is_required(world, tmp_path, cap
     assert "mse<0.01 is not met on 2010-01:2019-12" in printed.err
     assert "Verdict: better than climatology" in printed.out
     assert world.fit(holdout=2).parameters["holdout_verdict"] == "too few years to tell"
+
+
+def test_more_members_than_there_are_cannot_be_drawn(world):
+    with pytest.raises(climens.InputError, match="--members is 50, but at most 4"):
+        climens.perfect_model(world.models, train="1990:2009", test="2020:2029", members=50)

@@ -82,6 +82,14 @@ def test_a_change_outside_the_members_range_gets_a_warning(world, method):
         world.chain(method, period="2030:2039")
 
 
+@pytest.mark.parametrize("method", ["nngp-published", "gpse", "gpex"])
+def test_the_papers_methods_lose_the_warming_of_sierra_leone_and_say_so(data, method):
+    models = [*data.glob("africa/cmip6/ts*historical*"), *data.glob("africa-ssp585/ts*")]
+    periods = {"train": "1990:2014", "period": "2050:2069"}
+    with pytest.warns(ClimensWarning, match=r"of \+0\.[0-6].* range of \+0\.[89]\d* to \+2\.[67]"):
+        climens.downscale(models, list(data.glob("africa/era5*")), method=method, **periods)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_change_within_the_members_range_gets_none(world, fitted):
     assert np.isfinite(world.project(fitted("lm"))["tas"]).all()
@@ -131,6 +139,9 @@ def test_members_must_have_the_values_that_were_fitted(world, fitted, tmp_path):
     other = save_member(tmp_path, "M01", warming(50))
     with pytest.raises(InputError, match=r"M01.* is not the run that was fitted"):
         world.project(fitted("nngp"), models=world.models[:2] + other + world.models[4:])
+    corrected = save_member(tmp_path / "corrected", "M01", world.members[1] + (YEARS // 1 == 23))
+    with pytest.raises(InputError, match=r"in 2003-.. its values differ"):
+        world.project(fitted("nngp"), models=world.models[:2] + corrected + world.models[4:])
     packed = save_member(tmp_path / "packed", "M01", world.members[1], dtype="i2", scale=0.01)
     found = world.project(fitted("nngp"), models=world.models[:2] + packed + world.models[4:])
     assert_close(found, world.project(fitted("nngp")), atol=0.01)

@@ -3,16 +3,18 @@
 import warnings
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from support.builders import month_edges
 from support.worlds import AHEAD, make_world, save, save_member, warming
 
 import climens
 from climens.ensemble.methods import METHODS
 
-# gpse and gpex differ from nngp-published only in their covariance, and cnn is slow.
-NAMES = [name for name in METHODS if name not in ("gpse", "gpex", "cnn")]
+NAMES = [name for name in METHODS if name != "cnn"]
+CNN = pytest.param("cnn", marks=pytest.mark.skipif(not find_spec("torch"), reason="needs torch"))
 MONTH = np.arange(720)[:, None, None]
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the members' range")
 
@@ -62,6 +64,8 @@ BOUNDED = {  # name: units, bounds, observed level, the members' bias, change by
     "hurs": ("%", 0, 100, 88, -15, 20, 6),
     "tos": ("degC", -1.8, np.inf, -1, 1.5, -2, 0.7),
     "snd": ("m", 0, np.inf, 0.2, 0.3, -0.5, 0.15),
+    "sfcWind": ("m s-1", 0, np.inf, 1, 2, -3, 0.8),
+    "rsds": ("W m-2", 0, np.inf, 10, 20, -40, 12),
     "fdETCCDI": ("days", 0, 31, 20, -8, 15, 6),
 }
 
@@ -86,7 +90,8 @@ def bounded(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "method"),
     [("siconc", method) for method in NAMES]
-    + [("hurs", "delta"), ("tos", "lm"), ("snd", "nngp"), ("fdETCCDI", "nngp")],
+    + [("hurs", "delta"), ("tos", "lm"), ("snd", "nngp"), ("fdETCCDI", "nngp")]
+    + [("sfcWind", "gpex"), ("rsds", "delta"), pytest.param("siconc", "cnn", marks=CNN.marks)],
 )
 def test_a_bounded_input_gives_a_bounded_output(bounded, name, method):
     lower, upper = np.float32(BOUNDED[name][1:3])
@@ -95,6 +100,13 @@ def test_a_bounded_input_gives_a_bounded_output(bounded, name, method):
         assert lower <= found[name + suffix].min() <= found[name + suffix].max() <= upper, suffix
     reached = found[f"{name}_quantile"]
     assert reached.min() == lower or reached.max() == upper
+
+
+def test_no_month_has_more_days_of_frost_than_it_has_days(bounded):
+    found = bounded("fdETCCDI").chain(period="2030:2039", samples=8, quantiles=[0.999])
+    days = np.diff(month_edges(2030, 120))[:, 0]
+    for suffix in ("", "_quantile", "_sample"):
+        assert (found["fdETCCDI" + suffix].reshape(120, -1).max(axis=1) <= days).all(), suffix
 
 
 @pytest.mark.parametrize(("name", "method"), [("siconc", "nngp"), ("hurs", "delta"), ("snd", "ea")])
@@ -142,10 +154,11 @@ def _fahrenheit(values, rng):
 CORRUPTIONS = [_fill_value, _jump, _months_early, _drift, _fahrenheit]
 
 
-@pytest.mark.parametrize("method", NAMES[:-1])
+@pytest.mark.parametrize("method", [*NAMES[:-1], CNN])
 def test_a_corrupt_member_changes_nothing_or_is_named(world, fitted, tmp_path, method):
     clean = world.project(fitted(method))["tas"]
-    for seed in 2 * NAMES.index(method) + np.arange(2):  # so each fault meets two or more methods
+    first = 2 * list(METHODS).index(method)  # so each fault meets two or more methods
+    for seed in (first, first + 1):
         rng, corrupt = np.random.default_rng(seed), CORRUPTIONS[seed % len(CORRUPTIONS)]
         which = rng.integers(5)
         corrupt(values := world.members[which].copy(), rng)

@@ -30,6 +30,8 @@ DAYS = {"edges": day_edges(2000, 24)}
         *(("rain", "mm/day", X / 4, fill) for fill in (-999, -99.9, -9.9, -5, -1, 999, 9999)),
         ("pr", "kg m-2 s-1", X / 4 / 86400, 999.9 / 86400),  # converted with the values
         ("pr", "mm/day", X / 4, 9999 / 30),
+        ("pr", "mm/day", X / 4, 655.35),
+        ("tas", "degC", X + 10, -9.99),
         *(("tas", "degC", X, fill) for fill in (99.9, -99.9, -99, 9999, 123.4, -9.99e8)),
         *(("tas", "K", X + 273, fill) for fill in (0, 99.9, 999.9, 1e15)),
         *(("ta", "K", X + 253, fill) for fill in (99.9, 999)),
@@ -172,3 +174,30 @@ def test_anomalies_that_keep_their_name(tmp_path, name, units):
         regrid(path, grid=path, method="nearest", output=tmp_path / "out.nc")
     np.testing.assert_array_equal(contents(tmp_path / "out.nc")[name], spiked(values, np.nan))
     assert all("1 of 480" in message for message in said)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "zero"), [("sosstsst", "degC", 0), ("tos", "K", 273.15), ("sos", "psu", 0)]
+)
+def test_a_sea_that_is_always_zero_is_land(tmp_path, name, units, zero):
+    named, is_land = {"name": name, "units": units}, LON < -15
+    clean = field(write(tmp_path / "a.nc", np.where(is_land, np.nan, X + zero), **named)).read()
+    with warned() as said:
+        assert_holds(
+            field(write(tmp_path / "b.nc", np.where(is_land, zero, X + zero), **named)), clean
+        )
+    assert "in 20% of the cells, which are taken for land" in said[0]
+    frozen = np.where(LON > 15, np.nan, np.where(is_land, zero, X + zero))  # the land is marked
+    assert np.isnan(field(write(tmp_path / "c.nc", frozen, **named)).read()).mean() == 0.2
+
+
+def test_a_valid_range_that_cuts_off_the_anomalies_made_of_its_values(tmp_path):
+    anomalies, about = X - X.mean(), {"history": "ncap2 -s sst=sst-sst.avg($time) a.nc b.nc"}
+    attrs = {"valid_range": np.float32([-1.8, 45]), "long_name": "SST anomaly"}
+    with warned() as said:
+        assert_holds(
+            field(write(tmp_path / "a.nc", anomalies, attrs=attrs, about=about)), anomalies
+        )
+    assert "some of its values missing, and is ignored" in said[0]
+    declared = field(write(tmp_path / "b.nc", anomalies, attrs=attrs))
+    assert_holds(declared, np.where(anomalies < -1.8, np.nan, anomalies))

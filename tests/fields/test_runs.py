@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from support.builders import assert_holds, climate, cmip, field, members, write
+from support.builders import assert_holds, climate, cmip, field, members, run, write
 
 import climens
 from climens import InputError
@@ -224,3 +224,56 @@ def test_runs_are_found_however_they_are_cut_and_shuffled(tmp_path, seed):
     assert list(found) == list(runs)
     for name, values in runs.items():
         assert_holds(found[name], values, "2000-01:2002-12")
+
+
+@pytest.mark.parametrize(
+    ("file", "attribute"), [("tas_A_{}.nc", ""), ("cmip6_{}/tas_A.nc", ""), ("A.nc", "scenario")]
+)
+def test_scenarios_are_not_pooled_wherever_they_are_named(tmp_path, file, attribute):
+    paths = [
+        write(
+            tmp_path / file.format(scenario).replace("A", model),
+            values,
+            2050,
+            about={attribute: scenario} if attribute else None,
+        )
+        for model, scenario, values in (("A", "ssp2_4_5", X), ("B", "ssp585", Y))
+    ]
+    assert list(open_scenarios(paths, Reading())) == ["ssp245", "ssp585"]
+    with pytest.raises(InputError, match="2 scenarios"):
+        members(*paths)
+
+
+def test_a_run_that_regrid_joined_keeps_its_scenario_and_is_one_model(tmp_path):
+    def joined(model, scenario):
+        files = halves(tmp_path, "a.nc", "b.nc", abouts=(cmip("A"), cmip(model, scenario)))
+        return climens.regrid(files, grid=files[0], output=tmp_path / f"{model}.nc")
+
+    assert list(open_scenarios(joined("A", "ssp585"), Reading())) == ["ssp585"]
+    with pytest.raises(InputError, match=r"not of one series.*A_r1i1p1f1.*B_r1i1p1f1"):
+        joined("B", "ssp245")
+
+
+def test_one_run_on_two_grids_is_not_two_members(tmp_path):
+    twins = [
+        write(tmp_path / f"{grid}.nc", values, about=cmip("A") | {"grid_label": grid})
+        for grid, values in (("gn", X), ("gr", Y))
+    ]
+    with pytest.raises(InputError, match="one run on two grids"):
+        climens.fit_nngp(twins, write(tmp_path / "obs.nc", climate(24, 2)))
+
+
+def test_the_observations_are_no_member_of_the_ensemble_that_is_scored(tmp_path):
+    paths = [write(tmp_path / f"{name}.nc", climate(24, k)) for k, name in enumerate("ABO")]
+    with pytest.raises(InputError, match="both the observations and a member"):
+        climens.evaluate(paths, paths[2], ensemble=True)
+
+
+def test_requests_that_would_have_no_effect_are_refused(tmp_path):
+    path = write(tmp_path / "a.nc", X)
+    seasonal = xr.load_dataset(path).assign_coords(season=lambda data: data.time.dt.season)
+    with pytest.raises(climens.UsageError, match="season, which changes along time"):
+        climens.evaluate(seasonal, seasonal, select={"season": "DJF"})
+    with pytest.raises(Exception, match="--period is given 2 times"):
+        run("evaluate", path, "--obs", path, "--period", "2000", "--period", "2001")
+    run("evaluate", path, "--obs", path, "--metrics", "bias", "-P", 1, "-P", 2)

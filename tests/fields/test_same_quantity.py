@@ -40,6 +40,8 @@ def standard(name):
 
 UP, DOWN = (standard(f"surface_{way}ward_latent_heat_flux") for way in ("up", "down"))
 GUST, MAXIMUM = standard("wind_speed_of_gust"), {"cell_methods": "time: maximum"}
+NET_UPWARD = standard("surface_net_upward_longwave_flux")  # as ecCodes calls ERA5's downward one
+AT_SURFACE = {"long_name": "Monthly Upward Longwave Radiation Flux at Surface"}
 OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType": "avgad"}
 
 
@@ -60,6 +62,11 @@ OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType":
         [("sfcWindmax", "m s-1", X, {}), ("ws", "m s-1", X, MAXIMUM)],
         [("pr", "mm/day", RAIN, {}), ("rain_30min", "mm/day", RAIN, {})],
         [("ta1000", "degC", X, {}), ("tas", "degC", X, {})],
+        [("evspsbl", "mm/day", RAIN, {}), ("E", "mm/day", RAIN, standard("Actual evaporation"))],
+        [("evspsbl", "mm/day", RAIN, {}), ("ie", "kg m-2 s-1", -RAIN / 86400, {})],
+        [("FLNS", "W m-2", X, {}), ("str", "W m-2", -X, NET_UPWARD)],
+        [("rlus", "W m-2", X, {}), ("ulwrf", "W m-2", X, AT_SURFACE)],
+        [("cld", "percentage", X, {}), ("CLDTOT", "fraction", X / 100, {})],
         [("gdd", "K", 20 * X, {}), ("gdd", "degC", 20 * X, {})],
         [("ts", "K", X + 273.15, {}), ("t2m", "degC", X, {})],
         [("tasmax", "degC", X, {}), ("t2m", "degC", X, {"cell_methods": "time: maximum"})],
@@ -86,6 +93,11 @@ def test_one_quantity_in_two_forms(tmp_path, described):
         ([("ta850", "degC", X, {}), ("t2m", "degC", X, {})], "850 hPa.*the surface"),
         ([("ua100m", "m s-1", X, {}), ("uas", "m s-1", X, {})], "100 m.*the surface"),
         ([("zg500", "m", 5000 + X, {}), ("z700", "m", 5000 + X, {})], "500 hPa.*700 hPa"),
+        ([("pr", "mm/day", X, {}), ("lsp", "mm/day", X, {})], "large-scale precipitation"),
+        ([("clt", "%", X, {}), ("lcc", "%", X, {})], "cloud cover of one layer"),
+        ([("tas", "degC", X, {}), ("T2MDEW", "degC", X, standard("dew_point_at_2_m"))], "dew"),
+        ([("tasmax", "degC", X, {}), ("txxETCCDI", "degC", X, {})], "maximum daily maximum"),
+        ([("hfls", "W m-2", 4 * X, UP), ("hfls", "W m-2", -4 * X, {})], "upward and one downward"),
         ([("rsds", "W m-2", X, {}), ("rlds", "W m-2", X, {})], "shortwave.*longwave"),
         ([("rsut", "W m-2", X, {}), ("rlus", "W m-2", X, {})], "shortwave.*longwave"),
         ([("rsds", "W m-2", X, {}), ("avg_snswrf", "W m-2", X, {})], "net shortwave"),
@@ -154,7 +166,7 @@ def test_totals_that_were_averaged_are_no_totals_of_their_step(tmp_path):
     means = write(tmp_path / "a.nc", RAIN, about={"history": "cdo -monmean -daysum a b"}, **rain)
     with pytest.raises(InputError, match="over what time"):
         field(means)
-    history = {"history": "cdo monsum b c\ncdo daymean a b"}
+    history = {"history": "cdo monsum b c\ncdo daysum a b"}
     assert_holds(field(write(tmp_path / "b.nc", RAIN * DAYS, about=history, **rain)), RAIN)
 
 
@@ -221,6 +233,50 @@ def test_amounts_whose_period_the_file_shows(tmp_path, name, units, values, more
     with warned() as said:
         assert_holds(field(write(tmp_path / "a.nc", values, name=name, units=units, **more)), RAIN)
     assert not said
+
+
+SEASONS, YEARS = (
+    {"edges": month_edges(2000, 24 // length, length=length), "bounds": True} for length in (3, 12)
+)
+
+
+def totals(months):
+    """The amounts of `RAIN` in steps of so many months, and their mean rates."""
+    amounts, days = (
+        (x * DAYS).reshape(-1, months, *x.shape[1:]).sum(1) for x in (RAIN, 1 + 0 * RAIN)
+    )
+    return amounts, amounts / days
+
+
+@pytest.mark.parametrize(
+    ("units", "attrs", "history", "values", "rates", "more"),
+    [
+        ("mm/month", {}, "cdo seassum a b", *totals(3), SEASONS),
+        ("mm/month", SUM, "cdo yearsum a b", *totals(12), YEARS),
+        ("mm", {"cell_methods": "time: mean"}, "cdo monsum a b", *totals(1), {}),
+        ("mm/day", {"cell_methods": "time: mean"}, "cdo monsum -mulc,86400 a b", *totals(1), {}),
+        ("mm/day", SUM, "cdo monmean a b", RAIN, RAIN, {}),
+        ("mm/day", {}, "cdo divdpm -monsum a b", RAIN, RAIN, {}),
+    ],
+)
+def test_the_history_outweighs_labels_that_cdo_left(
+    tmp_path, units, attrs, history, values, rates, more
+):
+    described = {"name": "pr", "units": units, "attrs": attrs, "about": {"history": history}}
+    with warned():
+        assert_holds(field(write(tmp_path / "a.nc", values, **described, **more)), rates)
+
+
+def test_a_flux_that_was_summed_or_made_a_maximum_is_no_mean(tmp_path):
+    flux = {"name": "pr", "units": "kg m-2 s-1"}
+    summed, greatest, mean = (
+        write(tmp_path / f"{made}.nc", RAIN / 86400, about={"history": f"cdo {made} a b"}, **flux)
+        for made in ("monsum", "monmax", "monmean")
+    )
+    with pytest.raises(InputError, match="history shows that it is a sum"):
+        field(summed)
+    with pytest.raises(InputError, match="maximum precipitation"):
+        evaluate(greatest, mean, metrics="bias")
 
 
 def test_a_sum_of_daily_rates_is_a_total(tmp_path):

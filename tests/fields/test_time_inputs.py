@@ -17,7 +17,7 @@ from support.builders import (
     write,
 )
 
-from climens import InputError
+from climens import ClimensWarning, InputError
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import parse_period
 from climens.fields.field import common_step
@@ -284,3 +284,55 @@ def test_years_without_bounds(tmp_path, caplog, stamp):
     path = write(tmp_path / "a.nc", X[:3], edges=month_edges(2000, 3, length=12), stamp=stamp)
     assert_holds(field(path), X[:3], "2000:2002")
     assert ("in month 12" in caplog.text) == (stamp == 0.92)
+
+
+@pytest.mark.parametrize(
+    ("month", "history"), [(6, ""), (7, ""), (12, ""), (1, "cdo yearmean -selmon,12,1,2 a b")]
+)
+def test_months_are_not_averaged_to_years_that_may_be_seasons(tmp_path, month, history):
+    times = month_edges((2000, month), 3, length=12)[:, 0]
+    with pytest.warns(ClimensWarning, match="one month or season"):
+        yearly = field(write(tmp_path / "a.nc", X[:3], times=times, about={"history": history}))
+    with pytest.raises(InputError, match="does not show which months"):
+        common_step([field(write(tmp_path / "b.nc", X)), yearly])
+
+
+@pytest.mark.parametrize("month", [1, 7])
+def test_a_month_that_cdo_picked_is_compared_with_that_month(tmp_path, month):
+    times, about = month_edges(2000, 36)[month - 1 :: 12, 0], {"history": f"cdo selmon,{month} a b"}
+    picked = field(write(tmp_path / "a.nc", X[:3], times=times, about=about))
+    assert_holds(common_step([field(write(tmp_path / "b.nc", X)), picked])[0], X[month - 1 :: 12])
+
+
+THIRDS = (month_edges(2001, 12)[:, :1] + [0, 10, 20]).ravel() - month_edges(2001, 1)[0, 0]
+
+
+@pytest.mark.parametrize(
+    "starts",
+    [np.arange(0, 365, 7), np.arange(0, 366, 5), np.r_[THIRDS, 365].astype(int)],
+    ids=["weeks", "pentads", "thirds of months"],
+)
+def test_days_are_averaged_to_steps_that_cross_the_ends_of_months(tmp_path, starts):
+    rain, days = {"name": "pr", "units": "mm"}, climate(365) / 4
+    edges = month_edges(2001, 1)[0, 0] + np.c_[starts[:-1], starts[1:]]
+    totals = np.add.reduceat(days[: starts[-1]], starts[:-1])
+    summed = {"edges": edges, "bounds": True, "attrs": {"cell_methods": "time: sum"}}
+    paths = (
+        write(tmp_path / "a.nc", days, edges=day_edges(2001, 365), **rain),
+        write(tmp_path / "b.nc", totals, **summed, **rain),
+    )
+    for found in common_step(list(map(field, paths))):
+        assert_holds(found, totals / np.diff(starts)[:, None, None])
+
+
+def test_hours_are_not_averaged_to_a_days_extreme_or_to_an_instant(tmp_path):
+    hours, values = day_edges(2000, 48, per_day=24), climate(48)
+    hourly = field(write(tmp_path / "a.nc", values, edges=hours, name="mx2t"))
+    with pytest.raises(InputError, match=r"not the day's extreme.*cdo daymax"):
+        hourly.monthly()
+    instants = {"stamp": 0, "attrs": {"cell_methods": "time: point"}}
+    every, some = (
+        field(write(tmp_path / f"{k}.nc", values[::k], edges=hours[::k], **instants))
+        for k in (1, 6)
+    )
+    assert_holds(common_step([every, some])[0], values[::6])

@@ -12,7 +12,7 @@ import pytest
 
 from climens import InputError
 from climens.cf.variables import describe
-from climens.fields.valid_range import with_sound_range
+from climens.fields.declared_missing import with_true_mask
 from climens.storage.dataset import read_numbers
 from climens.storage.files import open_file
 from climens.storage.packing import exact_type
@@ -168,7 +168,7 @@ def test_a_range_that_excludes_nearly_all_values_is_ignored(tmp_path, caplog, va
     values = np.float32(values).reshape(1, 10, 10)
     store(tmp_path / "x.nc", values, attrs={"valid_range": np.float32([185, 331])})
     with open_file(tmp_path / "x.nc") as dataset:
-        variable = with_sound_range(dataset, "x")
+        variable = with_true_mask(dataset, "x")
     np.testing.assert_array_equal(variable.read(), np.where(is_stale | (values > 185), values, nan))
     assert ("valid range" in caplog.text) == is_stale
 

@@ -81,6 +81,10 @@ class Oracle:
 
         self.trend = self.of_cases(lambda series: line_and_rest(series.mean(axis=1))[0])
         *modelled, observed = self.of_cases(noise_of_trend)
+        if self.is_rain:
+            level = self.of_cases(lambda series: series.mean(axis=(0, 1)))
+            factor = np.clip(level[:-1].mean(axis=0) / level, 1 / 3, 3)
+            self.trend, observed = self.trend * factor, observed * np.outer(factor[-1], factor[-1])
         noise, self.pattern = np.mean(modelled, axis=0), self.trend[:-1].mean(axis=0)
         root = np.diag(np.sqrt(self.area))
         f = root @ np.linalg.inv(noise + 3 * np.diag(self.trend.var(axis=0))) @ root @ self.pattern
@@ -122,7 +126,13 @@ class Oracle:
 
     def smoothed(self, run, knot):
         """(12, cells): local linear regression of the decades' means, less the climatology."""
-        series = self.runs[run] - self.runs[run][: self.trained].mean(axis=0)
+        return self.smooth(self.runs[run] - self.runs[run][: self.trained].mean(axis=0), knot)
+
+    def independence(self, run, knot):
+        is_later = np.arange(len(self.runs[run])) >= self.trained
+        return self.smooth(np.repeat(is_later[:, None], 12, axis=1), knot)
+
+    def smooth(self, series, knot):
         decades = series.reshape(-1, 10, series[0].size).mean(axis=1)
         lag = self.knots[: len(decades)] - knot
         line = np.polyfit(lag, decades, 1, w=np.exp(-0.25 * (lag / 15) ** 2))
@@ -134,10 +144,13 @@ class Oracle:
         share = share if beyond else np.clip(share, 0, 1)
         return (1 - share) * function(self.knots[k]) + share * function(self.knots[k + 1])
 
-    def as_observed(self, run, change):
+    def as_observed(self, run, change, independence):
         if not self.is_rain:
             return change
-        modelled = self.runs[run][: self.trained].mean(axis=0)
+        past = self.runs[run][: self.trained]
+        modelled, error = past.mean(axis=0), (past[::2].mean(axis=0) - past[1::2].mean(axis=0)) / 2
+        bias = (error / modelled) ** 2 * (self.climatology < 3 * modelled)
+        change = change - independence * bias * (modelled + change)
         ratio = self.climatology / modelled
         return np.where(
             change < 0, np.maximum(change, -modelled) * ratio, change * ratio.clip(0, 3)
@@ -215,7 +228,8 @@ class Oracle:
         best, variance = {}, {}
         for knot in self.knots:
             changes = {
-                run: self.as_observed(run, self.smoothed(run, knot)) for run in self.lasting(knot)
+                run: self.as_observed(run, self.smoothed(run, knot), self.independence(run, knot))
+                for run in self.lasting(knot)
             }
             best[knot] = self.predict(changes)
             scale, nu = self.error_scale(changes, best[knot], weather)
@@ -241,7 +255,9 @@ class Oracle:
         for run in self.lasting(np.median(years)):
             smooth = {knot: self.smoothed(run, knot) for knot in self.knots}
             own = np.mean([self.between_knots(smooth.get, year) for year in years], axis=0)
-            changes[run] = mean(self.as_observed(run, own))
+            later = {knot: self.independence(run, knot) for knot in self.knots}
+            share = np.mean([self.between_knots(later.get, year) for year in years], axis=0)
+            changes[run] = mean(self.as_observed(run, own, share))
         forced = self.predict(changes) + mean(self.shared()[years].mean(axis=0))
         before = mean(self.obs[baseline].mean(axis=0))
         change = mean(self.climatology) + forced - before

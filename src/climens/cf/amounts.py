@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from climens.cf.conversion import conversion_as_water
+from climens.cf.history import TimeOperator, time_operators
 from climens.cf.quantities import MM_PER_DAY
 from climens.cf.timeline import DAY, MONTH, YEAR
 from climens.cf.variables import Variable
@@ -17,8 +18,6 @@ _ECMWF_NAMES = "tp|cp|lsp|sf|e|pev|ro|sro|ssro|ssrd|strd|ssr|str|tisr|ttr|slhf|s
 _PER = r"(.+?)\s*(?:(?:/|per )\s*({0})| ({0})\^?-1)"
 _PERIODS = {MONTH: "mon|month", YEAR: "year|yr"}
 _TIME_MEAN = r"\b(day|mon|seas|year|tim|timsel|run|ymon)(mean|avg)\b|\bncra\b"
-_CDO_STEPS = {"day": DAY, "mon": MONTH, "seas": 3 * MONTH, "year": YEAR}
-_TO_STEPS = r"\b(day|mon|seas|year)(mean|avg|sum)\b"
 _TIME_SUM = r"\b(day|mon|seas|year|tim|timsel|run|ymon)sum\b"
 
 
@@ -31,30 +30,41 @@ def amount_and_period(
     *,
     is_stated: bool,
 ) -> tuple[str, str] | None:
-    """The units of the amount, and its period: `day` or `WHOLE_STEP`.
+    """The units of the amount, and its period: `day`, `month` or `WHOLE_STEP`.
 
     None if the values are a rate already, or the file does not say.
     """
-    if step in _PERIODS and (found := re.fullmatch(_PER.format(_PERIODS[step]), units)):
-        return found[1], WHOLE_STEP
+    if amount := amount_per_step(units, step):
+        return amount, WHOLE_STEP
     # What is in brackets, such as the interval of sampling, says nothing of the sum.
     methods = re.sub(r"\s*\(.*?\)", "", str(variable.attrs.get("cell_methods", "")))
     over_time = re.findall(r"time:(?: \w+:)* (\w+)( within days| \w+ years)?", methods)
     over_time = [pair for pair in over_time if pair[1] != " over years"]
     is_total = bool(step) and bool(over_time) and over_time[-1][0] == "sum"
+    operators = time_operators(file_attrs, step)
+    statistics = [operator.statistic for operator in operators]
     if not conversion_as_water(f"({units}) day-1", variable.quantity.units or MM_PER_DAY):
-        return None if is_stated or not is_total else _summed_rate(variable, units, step, option)
+        is_summed = "sum" in statistics if operators else is_total
+        if is_stated or step <= DAY or not is_summed:
+            return None
+        return _summed_rate(variable, units, operators, option)
     if over_time[:1] == [("sum", " within days")] and not is_total:
         return units, "day"
     if is_ecmwf_amount(variable, units):
         if step >= MONTH and _is_monthly_product(variable, file_attrs, is_total):
             return None if is_total else (units, "day")  # a sum of daily means is no total
         return (units, WHOLE_STEP) if is_total or step == HOUR else None
-    if _was_averaged(file_attrs, step):
-        return None
+    if operators:  # they outweigh the labels, which CDO does not always change
+        return (units, WHOLE_STEP) if "mean" not in statistics and "sum" in statistics else None
     if is_total or step == DAY or 0 < step <= HOUR or _is_called_total(variable, step):
         return units, WHOLE_STEP
     return None
+
+
+def amount_per_step(units: str, step: int) -> str:
+    """`mm` for `mm/month` at monthly steps, and the like; else empty."""
+    found = step in _PERIODS and re.fullmatch(_PER.format(_PERIODS[step]), units)
+    return found[1] if found else ""
 
 
 def is_ecmwf_amount(variable: Variable, units: str) -> bool:
@@ -62,24 +72,29 @@ def is_ecmwf_amount(variable: Variable, units: str) -> bool:
     return bool(re.fullmatch(_ECMWF_NAMES, variable.name)) and units not in ("mm", "kg m-2")
 
 
-def _summed_rate(variable: Variable, units: str, step: int, option: str) -> tuple[str, str] | None:
-    """Tools that add up daily values leave the units as they were."""
-    if step <= DAY:
+def _summed_rate(
+    variable: Variable, units: str, operators: list[TimeOperator], option: str
+) -> tuple[str, str] | None:
+    """Tools that add up daily or monthly values leave the units as they were."""
+    sums = [operator.step for operator in operators if operator.statistic == "sum"]
+    is_averaged = bool(operators) and operators[0].statistic != "sum"
+    if sums and sums[0] == DAY:  # hours were added up, and only the user knows their units
         return None
+    if monthly := amount_per_step(units, MONTH):
+        return None if is_averaged else (monthly, WHOLE_STEP)
     daily = re.fullmatch(_PER.format("d|day"), units)
-    reading = "the total of each step" if daily else "a mean rate"
-    other = f"{option} '{units}'" if daily else f"{option}"
+    if sums and (not daily or (is_averaged and sums[0] != MONTH)):
+        raise InputError(
+            f"{variable} is in {units!r}, but its history shows that it is a sum over time. Take "
+            f"means instead, or state the true units with {option}"
+        )
+    reading = "a mean of monthly totals" if is_averaged else "the total of each step"
     warning(
-        f"{variable} is in {units!r}, but its cell_methods say that it is a sum over time. It is "
-        f"read as {reading}. If that is wrong, state the true units with {other}"
+        f"{variable} is in {units!r}, but the file shows that it is a sum over time. It is read "
+        f"as {reading if daily else 'a mean rate'}. If that is wrong, state the true units with "
+        f"{option}"
     )
-    return (daily[1], WHOLE_STEP) if daily else None
-
-
-def _was_averaged(file_attrs: Mapping[str, Any], step: int) -> bool:
-    """Whether CDO last made these steps as means of shorter ones, whose labels it left."""
-    latest = re.search(_TO_STEPS, str(file_attrs.get("history", "")))
-    return latest is not None and latest[2] != "sum" and _CDO_STEPS[latest[1]] == step
+    return (daily[1], "month" if is_averaged else WHOLE_STEP) if daily else None
 
 
 def _is_called_total(variable: Variable, step: int) -> bool:

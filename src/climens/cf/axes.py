@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from climens.cf.calendars import Stamps, calendar_name, decode, to_minutes
-from climens.runtime.errors import InputError
+from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
 from climens.storage.sources import Source
@@ -161,6 +161,11 @@ def selected_entries(
         elif variable is not None and (dim := variable.dims[0]) in pickable:
             labels = read_labels(variable) if _is_along(variable, dim) else ()
             entries[dim] = _entry(path, key, str(wanted), labels, _tolerance(dataset, dim))
+        elif variable is not None and variable.dims[0] in dims and key != "expver":
+            raise UsageError(
+                f"--select cannot pick by {key}, which changes along time in {path}. Name a "
+                "period or a season instead, or pick those steps first"
+            )
     return entries
 
 

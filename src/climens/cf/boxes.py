@@ -53,7 +53,7 @@ def with_boxes(points: Grid) -> Grid:
 
 
 def _on_lattice(points: Grid) -> Grid | None:
-    """Such as the land points of a regular grid: most have a neighbour in the next column."""
+    """Such as the land points of a regular grid: many have a neighbour in the next column."""
     (rows, row), (columns, column) = (np.unique(a, return_inverse=True) for a in points.positions())
     if min(rows.size, columns.size) < 2 or rows.size * columns.size > 50 * points.size:
         return None
@@ -61,7 +61,7 @@ def _on_lattice(points: Grid) -> Grid | None:
     cells = row * columns.size + column
     steps = np.diff(np.sort(cells))
     is_even = (np.abs(multiples - multiples.round()) < _EVEN * multiples).all()
-    if not (is_even and np.median(multiples) < 1.5 and steps.all() and (steps == 1).mean() > 0.5):
+    if not (is_even and np.median(multiples) < 1.5 and steps.all() and (steps == 1).mean() > 0.25):
         return None
     boxes = gathered(latlon_grid("the points", rows, columns), cells, points.dims[0])
     return replace(points, lat_bounds=boxes.lat_bounds, lon_bounds=boxes.lon_bounds)

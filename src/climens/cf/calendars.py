@@ -23,8 +23,7 @@ _ALIASES = {
 _SINCE = re.compile(
     r"(?P<unit>\w+)\s+since\s+(?P<year>\d{1,4})(?:[-/]?(?P<month>\d\d?)(?:[-/]?(?P<day>\d\d?))?)?"
     r"(?:[\sT_]+(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:\.\d*)?)?)?)?"
-    # A time zone is ignored: a month that starts at local midnight is that month.
-    r"\s*(?:Z|UTC|GMT)?\s*(?:[-+ ]\d\d?(?::?\d\d)?)?",
+    r"\s*(?:Z|UTC|GMT)?\s*(?:(?P<sign>[-+ ])(?P<zone>\d\d?)(?::?(?P<zone_minute>\d\d))?)?",
     re.IGNORECASE,
 )
 _DIGIT_DATES = {  # units whose values spell the date, and what completes them to YYYYMMDD
@@ -106,6 +105,10 @@ def _decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
     seconds = values * _unit_seconds(unit)
     if np.abs(seconds).max() > _LAST_YEAR * YEAR:
         raise ValueError(f"expected years from 0 to {_LAST_YEAR:,}")
+    # Only hours are moved to UTC: a day or a month that starts at local midnight is still that one.
+    if found["hour"] and found["zone"] and (np.diff(np.unique(seconds)) < 0.9 * DAY).any():
+        ahead = int(found["zone"]) * 3600 + int(found["zone_minute"] or 0) * 60
+        clock += ahead if found["sign"] == "-" else -ahead
     return _after(origin, np.rint(seconds).astype(np.int64) + clock, calendar)
 
 
@@ -167,7 +170,17 @@ def to_minutes(keys: Keys, calendar: str) -> Keys:
 
 def step_bounds(timeline: Timeline) -> NDArray[np.float64]:
     """The start and end of each step, shape (steps, 2), in `TIME_UNITS`."""
-    return day_numbers(timeline.keys[:, None] + np.array([0, timeline.span]), timeline.calendar)
+    keys, span = timeline.keys, timeline.span
+    if not DAY < span < MONTH:
+        return day_numbers(keys[:, None] + np.array([0, span]), timeline.calendar)
+    if span == 10 * DAY and np.isin(keys % MONTH, (0, span, 2 * span)).all():  # thirds of months
+        ends = keys + span + DAY * (keys % MONTH == 2 * span)
+        return day_numbers(np.stack([keys, ends], axis=1), timeline.calendar)
+    # Weeks and pentads run across the ends of months, and the last of a year may be of odd length.
+    starts = day_numbers(keys, timeline.calendar)
+    lengths = np.diff(starts, append=np.inf)
+    lengths[lengths > 1.25 * span / DAY] = span / DAY
+    return np.stack([starts, starts + lengths], axis=1)
 
 
 def step_days(timeline: Timeline) -> NDArray[np.float64]:

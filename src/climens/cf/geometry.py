@@ -14,13 +14,13 @@ _UNEVEN_JUMP = 3.0  # along an axis whose steps vary anyway
 _BLOCK = 32_768
 
 
-def midway(centres: Degrees) -> Degrees:
-    """Bounds, (n, 2) and ascending, of ordered centres. A lone cell is one degree wide.
+def midway(centres: Degrees, lone_width: float = 1.0) -> Degrees:
+    """Bounds, (n, 2) and ascending, of ordered centres.
 
     They lie halfway between neighbours, except across a gap, where entries have been dropped.
     """
     if centres.size == 1:
-        return centres[:, None] + np.array([-0.5, 0.5])
+        return centres[:, None] + lone_width * np.array([-0.5, 0.5])
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2
     bounds = np.stack([edges[:-1], edges[1:]], axis=1)
@@ -30,6 +30,11 @@ def midway(centres: Degrees) -> Degrees:
     bounds[is_gap[:-1], 0] = (centres - usual[:-1] / 2)[is_gap[:-1]]
     bounds[is_gap[1:], 1] = (centres + usual[1:] / 2)[is_gap[1:]]
     return np.sort(bounds)
+
+
+def _finest_step(other_axis: Degrees) -> float:
+    """The width of a lone row or column: that of the cells along it, and at most one degree."""
+    return float(np.abs(np.diff(other_axis)).min(initial=1.0))
 
 
 def _without_gaps(steps: Degrees) -> Degrees:
@@ -78,7 +83,7 @@ def lat_edges(grid: Grid) -> Degrees:
     if grid.lat_bounds is not None:
         return np.clip(grid.lat_bounds, -90, 90)
     lat = grid.positions()[0]
-    edges = midway(lat)
+    edges = midway(lat, _finest_step(grid.positions()[1]))
     for side, near in enumerate(_near_poles(lat)):
         row = lat.argmax() if side else lat.argmin()
         if near and abs(edges[row, side]) > _POLAR:
@@ -105,7 +110,7 @@ def lon_edges(grid: Grid) -> Degrees:
         return grid.lon_bounds
     lon = grid.positions()[1]
     order, east = eastward(lon)
-    edges = midway(east)
+    edges = midway(east, _finest_step(grid.positions()[0]))
     if is_periodic(grid):
         edges[-1, 1] = (east[-1] + 360) / 2
         edges[0, 0] = edges[-1, 1] - 360

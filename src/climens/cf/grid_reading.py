@@ -11,7 +11,7 @@ import numpy as np
 from climens.cf import boxes, healpix, meshes, projections
 from climens.cf.axes import coordinate, find_time, is_level_dim, is_member_dim
 from climens.cf.geometry import area_weights
-from climens.cf.grids import SAME_PLACE, Grid, check_size, flattened
+from climens.cf.grids import MOST_STATIONS, SAME_PLACE, Grid, check_size, flattened
 from climens.cf.polygons import read_geometries
 from climens.cf.positions import (
     area_variable,
@@ -45,7 +45,7 @@ def read_grid(path: Source, dataset: Dataset, name: str, ignore: tuple[str, ...]
     dims = _other_than_time(dataset, name, ignore)
     if reader := _reader(dataset, name, dims):
         grid = _with_areas(dataset, name, reader())
-        _warn_if_unweighted(dataset[name], grid)
+        _warn_if_unweighted(dataset, dataset[name], grid)
         return grid
     space = _space(dataset, dims)
     lat = find_position(dataset, name, "latitude", dims)
@@ -222,16 +222,21 @@ def _with_areas(dataset: Dataset, name: str, grid: Grid) -> Grid:
     if grid.lat is not None:
         grid = replace(grid, polygons=read_geometries(dataset, dataset[name], grid.dims[0]))
     stated = area_variable(dataset, name, grid.dims)
-    return grid if stated is None else replace(grid, areas=read_areas(stated))
+    return grid if stated is None else replace(grid, areas=read_areas(stated, len(grid.dims)))
 
 
-def _warn_if_unweighted(variable: Array, grid: Grid) -> None:
+def _warn_if_unweighted(dataset: Dataset, variable: Array, grid: Grid) -> None:
     measures = text_attribute(variable, "cell_measures")
     is_unweighted = not grid.has_cells and grid.areas is None and not grid.labels
     if is_unweighted and "area:" in measures and grid.size > 1:
         warning(
             f"{variable.source}: {variable.name} has no cell bounds, and the file lacks its "
             f"cell_measures ({measures}), so its cells weigh the same. Add them with `ncks -A`"
+        )
+    elif is_unweighted and grid.size > MOST_STATIONS and "featureType" not in dataset.attrs:
+        warning(
+            f"{variable.source}: {variable.name} has neither cell bounds nor areas, so its cells "
+            "weigh the same. Add either; or, if they are stations, labels or a featureType"
         )
 
 

@@ -9,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.runtime.errors import InputError, UsageError
+from climens.runtime.messages import listing, warning
 
 Degrees: TypeAlias = NDArray[np.float64]
 Cells: TypeAlias = NDArray[np.intp]
 
 MOST_CELLS = 100_000_000
 LONGEST_AXIS = 200_000
+_FAR_APART = 5.0  # degrees: further than a model's nearest cell is from a station
+MOST_STATIONS = 1000
+"""More points without labels are a mesh."""
 SAME_PLACE = 2e-4
 """Degrees within which coordinates are equal. Single precision rounds by 3e-5 at most."""
 
@@ -153,7 +157,16 @@ def _reorder(have: Degrees, want: Degrees) -> Cells | None:
 def by_label(have: Grid, want: Grid) -> Cells:
     """For each labelled place of `want`, the one of that label in `have`; -1 if there is none."""
     place = {label: cell for cell, label in enumerate(have.labels or ())}
-    return np.array([place.get(label, -1) for label in want.labels or ()], np.intp)
+    cells = np.array([place.get(label, -1) for label in want.labels or ()], np.intp)
+    if have.lat is not None and want.lat is not None and (found := np.flatnonzero(cells >= 0)).size:
+        (lat, lon), (other_lat, other_lon) = have.centres(cells[found]), want.centres(found)
+        apart = np.hypot(lat - other_lat, _apart(lon, other_lon) * np.cos(np.radians(lat)))
+        if (far := found[apart > _FAR_APART]).size:
+            warning(
+                f"places are matched by label, but these lie over {_FAR_APART:g} degrees from "
+                f"their namesakes: {listing(str((want.labels or ())[cell]) for cell in far)}"
+            )
+    return cells
 
 
 def match(have: Grid, want: Grid) -> Cells | None:

@@ -24,6 +24,7 @@ _UNITS = {"latitude": r"degrees?[_ ]?n(orth)?", "longitude": r"degrees?[_ ]?e(as
 NODE_NAMES = (("corner_lats", "corner_lons"), ("lat_b", "lon_b"))
 """What GEOS and xESMF call the corners that neighbouring cells share."""
 METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "us_survey_foot": 1200 / 3937}
+_LEAST_NUMBERED = 32  # rows of a global grid
 _AREA_NAMES = ("area", "areaCell", "cell_area")
 
 
@@ -46,6 +47,8 @@ def is_position(variable: Array, which: str) -> bool:
     standard_name = text_attribute(variable, "standard_name")
     # ICON's grid files give their true positions the standard names of rotated ones.
     is_rotated = standard_name.startswith("grid_") and variable.name not in ("clat", "clon")
+    if variable.ndim == 1 and not standard_name:
+        is_rotated = "rotated" in text_attribute(variable, "long_name").lower()
     if is_text(variable) or metres_in(variable) or is_rotated:
         return False
     has_units = bool(re.fullmatch(_UNITS[which], text_attribute(variable, "units").lower()))
@@ -144,6 +147,15 @@ def axes_grid(dataset: Dataset, lat: Array, lon: Array) -> Grid:
     check_size((lat.size, lon.size), f"{dataset.source}: the grid of {lat.name} and {lon.name}")
     y, x = (np.atleast_1d(read_degrees(axis, axis)) for axis in (lat, lon))
     check_positions(dataset, lat, lon, y, x)
+    is_numbering = all(np.array_equal(axis, np.arange(axis.size)) for axis in (y, x))
+    is_numbering &= y.size >= _LEAST_NUMBERED and x.size >= 1.5 * y.size
+    is_radians = abs(y.max() + y.min()) < 0.1 and 2.9 < np.ptp(y) < 3.15 and 6 < np.ptp(x) < 6.29
+    if (is_numbering or is_radians) and not any(text_attribute(a, "units") for a in (lat, lon)):
+        raise InputError(
+            f"{dataset.source}: {lat.name} and {lon.name} have no units, and seem to be "
+            f"{'radians' if is_radians else 'the numbers of rows and columns'}. Give them true "
+            "positions with `cdo setgrid`, or their units with ncatted"
+        )
     is_west = re.fullmatch(r"degrees?[_ ]?w(est)?", text_attribute(lon, "units").lower())
     if is_west and x.min() > 0 and x.max() <= 180:
         raise InputError(
@@ -255,16 +267,20 @@ def area_variable(dataset: Dataset, name: str, dims: tuple[str, ...]) -> Array |
     is_stations = "featureType" in dataset.attrs
     for other in (measure[1],) if measure else () if is_stations else _AREA_NAMES:
         found = dataset.variables.get(other)
-        if found is not None and found.dims == dims and not is_text(found):
+        if found is not None and found.dims[-len(dims) :] == dims and not is_text(found):
             return found
     return None
 
 
-def read_areas(variable: Array) -> NDArray[np.float64]:
-    """Stated areas in steradians; 0 where they are missing. Other units keep their ratios."""
+def read_areas(variable: Array, ndim: int) -> NDArray[np.float64]:
+    """Stated areas in steradians; 0 where they are missing. Other units keep their ratios.
+
+    They lie along the last `ndim` dimensions. Joining files with xarray repeats them along others.
+    """
     units = re.sub(r"[\s^*]", "", text_attribute(variable, "units").lower())
     square_metres = {"m2": 1.0, "km2": 1e6}.get(units, EARTH_RADIUS**2)
-    areas = np.nan_to_num(read_numbers(variable)) * square_metres / EARTH_RADIUS**2
+    stated = read_numbers(variable)[(0,) * (variable.ndim - ndim)]
+    areas = np.nan_to_num(stated) * square_metres / EARTH_RADIUS**2
     if (areas < 0).any() or not areas.any():
         raise InputError(
             f"{variable.source}: {variable.name} should give the cells' areas, but it is negative "

@@ -18,7 +18,7 @@ from climens.cf.quantities import (
     Extreme,
     Quantity,
 )
-from climens.cf.spelling import spelled
+from climens.cf.spelling import is_standard_name, spelled
 from climens.cf.vertical import named_level
 
 _DIFFERENCES = (
@@ -60,6 +60,8 @@ def recognise(name: str, attrs: Mapping[str, Any]) -> Quantity:
     units = spelled(str(attrs.get("units", "")))
     is_measured = units not in ("", "1") or "scale_factor" in attrs
     has_flags = bool(attrs.keys() & {"flag_values", "flag_masks"}) and not is_measured
+    if name == "E" and "mm" in units:  # GLEAM's counts upward, unlike ECMWF's `e` in metres
+        name = "evap"
     return _recognise(_Labels(name=name.lower(), units=units, has_flags=has_flags, **texts))
 
 
@@ -73,7 +75,9 @@ def _recognise(labels: _Labels) -> Quantity:
     quantity = replace(
         quantity, component=component, standard_name=labels.standard_name, level=level
     )
-    if not quantity.is_general and quantity.key not in _WITHOUT_EXTREMES:
+    if index := re.fullmatch(r"t[xn]([xn])(etccdi)?", labels.name):  # as the year's hottest day
+        quantity = replace(quantity, extreme="maximum" if index[1] == "x" else "minimum")
+    elif not quantity.is_general and quantity.key not in _WITHOUT_EXTREMES:
         quantity = replace(quantity, extreme=_extreme(labels))
     quantity = directed(quantity, _direction(quantity, labels))
     if not _is_difference(labels, quantity):
@@ -91,20 +95,21 @@ def _recognise(labels: _Labels) -> Quantity:
 
 
 def _row(labels: _Labels) -> Quantity:
-    """ECMWF's turned names count most, then the standard name, the name and the long name."""
+    """A name that fixes a sign counts most, then the standard name, the name and the long name."""
     rows = [row for row in QUANTITIES.values() if _can_be_in(row, labels.units)]
     name = re.sub(r"(_?anom(aly)?|_change|(?<=[a-z])_?\d{3,4})$", "", labels.name)
     standard = re.sub(r"_anomaly$| .*", "", labels.standard_name)
-    is_standard = "_" in standard  # ERA5 has "unknown"
     by_standard = [row for row in rows if standard and re.fullmatch(row.standard_names, standard)]
-    allowed = by_standard or ([] if is_standard else rows)
-    described = [
-        r for r in allowed if r.long_names and re.fullmatch(r.long_names, labels.long_name)
-    ]
+    allowed = by_standard or ([] if is_standard_name(standard) else rows)
+    long_name = labels.long_name.replace("_", " ")
+    described = [r for r in allowed if r.long_names and re.fullmatch(r.long_names, long_name)]
     named = [row for row in allowed if re.fullmatch(row.names, name)]
+    if not named and len(long_name) > 3:  # gridMET gives the short name as the long one
+        named = [row for row in allowed if row.family and re.fullmatch(row.names, long_name)]
+    named = [row for row in named if row in described] or named
     if "speed" in labels.long_name and name == "u10":  # CESM's
         named = []
-    turned = [row for row in rows if re.fullmatch(row.turned_names, name)]
+    turned = [r for r in rows if re.fullmatch(f"{r.downward_names}|{r.upward_names}", name or "?")]
     # Some files have a standard name that is not CF's.
     last = [row for row in rows if not row.component and re.fullmatch(row.names, name)]
     is_temperature = labels.units and conversion(labels.units, CELSIUS)
@@ -148,8 +153,10 @@ def _component(labels: _Labels) -> Component:
 
 
 def _direction(row: Quantity, labels: _Labels) -> Direction:
-    if re.fullmatch(row.turned_names, labels.name):
+    if re.fullmatch(row.downward_names, labels.name):
         return "down"
+    if re.fullmatch(row.upward_names, labels.name):
+        return "up"
     if row.key and not row.direction:
         return ""
     if found := re.search(r"(?:^|_)(up|down)ward_", labels.standard_name):

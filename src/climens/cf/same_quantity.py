@@ -1,10 +1,9 @@
 """Whether two inputs measure the same thing, so that they may be joined, compared or combined."""
 
 import re
-from functools import cache
-from importlib.resources import files
 
 from climens.cf.quantities import Quantity
+from climens.cf.spelling import is_standard_name
 from climens.cf.vertical import are_same_level
 from climens.runtime.errors import InputError
 from climens.runtime.messages import warning
@@ -54,13 +53,8 @@ def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: 
     is_vague = one.is_general or other.is_general
     is_temperature = "temperature" in one.family and "temperature" in other.family
     differ = len({re.sub("upward|downward", "", name) for name in names}) > 1
-    if is_vague and differ and not is_temperature and all(map(_is_standard, names)):
+    if is_vague and differ and not is_temperature and all(map(is_standard_name, names)):
         warning(
             f"{where} is {names[0]}, but {whose} is {names[1]}. Check that they are the same "
             "quantity"
         )
-
-
-@cache
-def _is_standard(name: str) -> bool:
-    return bool(name) and f"\n{name}\t" in (files("climens.cf") / "standard_names.tsv").read_text()

@@ -44,7 +44,7 @@ def step_length(files: Sequence[Stamps]) -> int:
     step = within or (DAY if width == DAY else across or width or MONTH)
     if width == MONTH or (not widths and MONTH < step < YEAR and step not in _NOMINAL_STEPS):
         return YEAR if step == YEAR else MONTH  # months picked from a monthly series
-    return step
+    return width if DAY < width < step < 1.1 * width < MONTH else step  # thirds of months
 
 
 def step_keys(files: Sequence[Stamps]) -> list[Timeline]:

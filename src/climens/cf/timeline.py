@@ -36,6 +36,8 @@ class Timeline:
     calendar: str = "standard"
     climatology: "Period | None" = None
     """If the steps are one mean year: the years averaged, with open ends if they are not known."""
+    is_guessed: bool = False
+    """Steps are a year apart, but each may cover only a month or a season."""
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,17 +1,20 @@
 """Whether axes that pass for latitude and longitude are truly so, and the grid if they are not."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from climens.cf import projections
-from climens.cf.grids import SAME_PLACE, Grid
+from climens.cf.grids import SAME_PLACE, Degrees, Grid
 from climens.cf.positions import arrays_grid, axes_grid, is_named, is_position, read_degrees
 from climens.cf.sphere import lengths, unit_vectors
 from climens.runtime.errors import InputError
 from climens.runtime.messages import notice, warning
 from climens.storage.dataset import Array, Dataset, text_attribute
 
+_LEAST_STRAY = 8.0  # degrees
 _BIPOLAR_FROM = 66.0  # degrees north, beyond which a tripolar grid leaves its nominal axes
 
 
@@ -19,7 +22,38 @@ def from_arrays(
     dataset: Dataset, lat: Array, lon: Array, mapping: Array | None, dims: tuple[str, ...]
 ) -> Grid:
     """The grid of positions for each cell, with its grid mapping if it has one."""
-    return arrays_grid(dataset, lat, lon, dims, projections.auxiliaries(dataset, mapping, dims))
+    grid = arrays_grid(dataset, lat, lon, dims, projections.auxiliaries(dataset, mapping, dims))
+    if not grid.is_curvilinear or not (is_stray := _strays(*grid.positions())).any():
+        return grid
+    said = (
+        f"{dataset.source}: {is_stray.sum():,} cells lie far from their neighbours, as when "
+        f"{lon.name} is averaged across its seam"
+    )
+    axes = projections.find_axes(dataset, dims)
+    if mapping is not None and axes and tuple(axis.dims[0] for axis in axes) == dims:
+        notice(f"{said}. All positions are taken from {mapping.name}")
+        return projections.mapped_grid(dataset, mapping, *axes)
+    warning(f"{said}. They are left out")
+    y, x = (np.where(is_stray, np.nan, values) for values in grid.positions())
+    return replace(grid, lat=y, lon=x)
+
+
+def _strays(lat: Degrees, lon: Degrees) -> NDArray[np.bool_]:
+    """Cells whose longitude is far from those of two cells that lie on either side of them."""
+    is_stray = np.zeros(lat.shape, bool)
+    for x, y, found in ((lon, lat, is_stray), (lon.T, lat.T, is_stray.T)):
+        steps = np.abs(np.diff(x))
+        rows, columns = np.nonzero((steps > _LEAST_STRAY) & (steps < 360 - _LEAST_STRAY))
+        for reach, after in ((1, 0), (1, 1), (2, 0), (2, 1)):
+            is_inside = (columns + after >= reach) & (columns + after + reach < x.shape[1])
+            row, column = rows[is_inside], columns[is_inside] + after
+            left, own, right = (
+                unit_vectors(y[row, at], x[row, at]) for at in column + np.c_[[-reach, 0, reach]]
+            )
+            nearest = np.minimum(lengths(own - left), lengths(own - right))
+            is_far = nearest > np.maximum(3 * lengths(right - left), np.radians(_LEAST_STRAY))
+            found[row[is_far], column[is_far]] = True
+    return is_stray
 
 
 def from_axes(dataset: Dataset, lat: Array, lon: Array, mapping: Array | None) -> Grid:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, Literal
 
-from climens.cf.amounts import WHOLE_STEP, amount_and_period, refuse_unknown_period
+from climens.cf.amounts import WHOLE_STEP, amount_and_period, amount_per_step, refuse_unknown_period
 from climens.cf.conversion import conversion, conversion_as_water
+from climens.cf.history import shows_arithmetic, time_operators
 from climens.cf.quantities import CELSIUS, MM_PER_DAY, UNKNOWN, Quantity
 from climens.cf.recognition import directed, recognise
 from climens.cf.same_quantity import are_opposed, require_same_quantity
@@ -117,10 +118,14 @@ def understand(
     """
     words = (stated or "").split()
     attrs = dict(variable.attrs)
+    if extreme := _extreme_in_history(file_attrs or {}, step):
+        attrs |= _QUALIFIERS[extreme]
     while words and words[-1].lower() in _QUALIFIERS:
         attrs |= _QUALIFIERS[words.pop().lower()]
     text = spelled(" ".join(words)) if words else variable.units
     quantity = recognise(variable.name, attrs | {"units": text})
+    if quantity.key in ("tasmax", "tasmin") and (extreme or "imum" in (stated or "")):
+        quantity = replace(quantity, extreme=None)  # it may be the year's, as well as the day's
     units = Units(text, text, quantity=quantity, option=option)
     # What is stated for many files may be wrong for some, so it is checked unless they agree.
     if stated and spelled(stated) == variable.units:
@@ -136,6 +141,12 @@ def understand(
         if quantity.is_precipitation and needs_units and units.kind == "other":
             refuse_unknown_period(variable, quantity.description, text, MM_PER_DAY, option)
     return _with_limits(units, variable, step)
+
+
+def _extreme_in_history(file_attrs: Mapping[str, Any], step: int) -> str:
+    """`maximum` or `minimum`, if that is what CDO made the steps of and nothing has changed."""
+    last = next((one.statistic for one in time_operators(file_attrs, step)), "")
+    return f"{last}imum" if last in ("max", "min") and not shows_arithmetic(file_attrs) else ""
 
 
 def as_stored(variable: Variable) -> Units:
@@ -156,7 +167,7 @@ def _as_rate(
         amount, period = total
         per = "day" if period == WHOLE_STEP else period
         if found := conversion_as_water(f"({amount}) {per}-1", quantity.units):
-            is_amount = not re.search("mon|year|yr", text)
+            is_amount = not amount_per_step(text, step)
             return replace(rate, scale=found[0], per_step=period == WHOLE_STEP, is_amount=is_amount)
     if kind == "other" or not (found := conversion_as_water(text, MM_PER_DAY)):
         return units

@@ -12,6 +12,7 @@ import numpy as np
 from climens.cf.axes import read_stamps
 from climens.cf.calendars import TIME_UNITS, Stamps, day_numbers, decode
 from climens.cf.conversion import conversion
+from climens.cf.history import chosen_months
 from climens.cf.steps import own_step
 from climens.cf.timeline import DAY, MONTH, YEAR, Period
 from climens.runtime.errors import InputError
@@ -26,6 +27,7 @@ _CLIMATOLOGY_WORDS = (
     r"over years|^(?!.*(anomal|departure)).*(long.term mean|climatolog(y|ical mean))"
 )
 _CESM_SOURCES = r"\b(CAM|CLM|CICE|POP2?|CESM\d?|CCSM\d?|E3SM\w*|EAM)\b|Community \w+ Model"
+_ARCHIVE_LABELS = {"source_id", "model_id", "cmip6_source_id", "driving_model_id"}  # restamped
 _CESM_NAMES = r"TREFHT(MX|MN)?|PREC[TCL]|[QR]H?REFHT|FLUT|FSDS|CLDTOT|ICEFRAC|TSA"
 
 
@@ -36,7 +38,12 @@ def valid_stamps(dataset: Dataset, name: str, time: Array, entries: Mapping[str,
         return forecast
     if (years := _climatology_years(dataset, name, time, stamps)) is not None:
         return _as_climatology(stamps, years, f"{dataset.source}: {name}")
-    return stamps if stamps.bounds is not None else _cesm_stamps(dataset, name, time, stamps)
+    if stamps.bounds is not None:
+        return stamps
+    if chosen_months(dataset.attrs).isdecimal() and own_step(stamps) == YEAR:
+        month = stamps.instants[:, None] // MONTH  # it was picked from a monthly series
+        return stamps._replace(bounds=(month + np.array([0, 1])) * MONTH)
+    return _cesm_stamps(dataset, name, time, stamps)
 
 
 def _forecast_stamps(
@@ -136,8 +143,15 @@ def _cesm_stamps(dataset: Dataset, name: str, time: Array, stamps: Stamps) -> St
     """CESM stamps a mean with the end of its step, and tools such as xarray lose the bounds."""
     instants, step = stamps.instants, own_step(stamps) or MONTH
     methods = text_attribute(dataset[name], "cell_methods")
-    is_mean = step == MONTH or (step in (DAY, YEAR) and "time: m" in methods)
-    if not is_mean or (instants % step).any() or "source_id" in dataset.attrs:
+    has_lost_bounds = bool(text_attribute(time, "bounds"))
+    is_mean = step == MONTH or ("time: m" in methods and step in (DAY, YEAR))
+    if not is_mean or (instants % step).any() or dataset.attrs.keys() & _ARCHIVE_LABELS:
+        return stamps
+    # A tool that made these steps from shorter ones stamped them in its own way.
+    written = text_attribute(dataset, "time_period_freq")
+    if (step > DAY and written.startswith(("day", "hour"))) or (
+        step == YEAR and not has_lost_bounds
+    ):
         return stamps
     if re.search("shifttime|settaxis|setday", text_attribute(dataset, "history")):
         return stamps
@@ -149,7 +163,6 @@ def _cesm_stamps(dataset: Dataset, name: str, time: Array, stamps: Stamps) -> St
     first, last = int(instants.min() // MONTH % 12), int(instants.max() // MONTH % 12)
     is_shifted_year = step == MONTH and (first, last) == (1, 0)
     is_whole_years = step == MONTH and (first, last) == (0, 11)
-    has_lost_bounds = bool(text_attribute(time, "bounds"))
     where = f"{dataset.source}: {name}"
     if is_cesm and (stamps.calendar == "noleap" or is_shifted_year):
         said = f"{where} is CESM's and has no time bounds, so each stamp is read as its step's end"

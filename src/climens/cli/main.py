@@ -11,6 +11,7 @@ import typer
 
 from climens import __version__
 from climens.cli.console import say
+from climens.cli.options import OneValueCommand
 from climens.runtime.errors import ClimensError
 from climens.runtime.workspace import remove_private_directories
 
@@ -58,7 +59,8 @@ def build_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in commands:
-        app.command(name)(import_module(f"climens.cli.{name.replace('-', '_')}").command)
+        module = import_module(f"climens.cli.{name.replace('-', '_')}")
+        app.command(name, cls=OneValueCommand)(module.command)
     return app
 
 

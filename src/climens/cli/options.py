@@ -4,6 +4,7 @@ import gc
 import inspect
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial, wraps
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from climens.api.functions import FUNCTIONS, call_command
 from climens.cli.console import messages
@@ -153,6 +155,21 @@ _SHARED: dict[str, tuple[Any, Any]] = {
         _resource(help="Address or scheduler file of a Dask cluster.", metavar="ADDRESS"),
     ),
 }
+
+
+class OneValueCommand(TyperCommand):
+    """Refuses an option that was given twice, where only the last value would count.
+
+    The shared options may be repeated, so that a script can override its own defaults.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for one, count in Counter(given).items():
+            takes_one = not one.multiple and not getattr(one, "is_flag", True)
+            if count > 1 and takes_one and one.name not in (*_SHARED, "style"):
+                ctx.fail(f"{one.opts[-1]} is given {count} times. Give it once")
+        return super().parse_args(ctx, args)
 
 
 Call: TypeAlias = "partial[Any]"

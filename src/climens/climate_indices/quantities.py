@@ -48,7 +48,7 @@ INGREDIENTS = {
     "height": Ingredient(QUANTITIES["zg"], caveat="has no level, and is taken to be at 500 hPa"),
     "slp": Ingredient(QUANTITIES["psl"]),
     "olr": Ingredient(QUANTITIES["rlut"]),
-    "ttr": Ingredient(replace(QUANTITIES["rlut"], names=QUANTITIES["rlut"].turned_names)),
+    "ttr": Ingredient(replace(QUANTITIES["rlut"], names=QUANTITIES["rlut"].downward_names)),
     "uas": Ingredient(QUANTITIES["uas"]),
     "vas": Ingredient(QUANTITIES["vas"]),
     "u850": Ingredient(QUANTITIES["ua"], 850),

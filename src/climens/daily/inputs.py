@@ -14,11 +14,12 @@ from climens.cf.timeline import DAY, Timeline, parse_period
 from climens.fields.field import Field
 from climens.fields.members import open_members, open_variables
 from climens.fields.parts import Reading
+from climens.fields.runs import refuse_observed_member
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, notice
 from climens.storage.sources import Source
-from climens.training.opening import near, open_observations, refuse_observed_member
+from climens.training.opening import near, open_observations
 
 METHODS = ("nngp", "qdm")
 _DAILY = Timeline(np.zeros(1, np.int64), DAY, DAY)
@@ -71,7 +72,7 @@ def open_daily(
         if is_constrained:
             members = [one for one in members if one.timeline.step <= DAY] or members
         truth = open_observations(obs, Reading(name, settings.select, units), members)
-        refuse_observed_member(obs, truth, members)
+        refuse_observed_member(truth, members)
         first = next((one for one in (truth, *members) if one.units.kind != "other"), truth)
         agreed = [_daily(one.in_units(first.units, first.variable)) for one in (truth, *members)]
         observed.append(agreed[0])
@@ -133,11 +134,6 @@ def _daily(series: Field) -> Field:
         )
     if steps.step == DAY:
         return series
-    if quantity.key in ("tasmax", "tasmin"):
-        raise InputError(
-            f"{series.variable} has {steps.frequency} steps, whose mean is not the day's extreme. "
-            f"Make daily values first, as with cdo day{quantity.key[3:]}"
-        )
     notice(f"{steps.frequency} values are averaged to days")
     return series.averaged_like(_DAILY)
 

@@ -13,6 +13,7 @@ from climens.runtime.messages import listing, notice, warning
 from climens.training.opening import near, scenario_of, step_scenarios
 
 _COMPARED_STEPS, _COMPARED_CELLS = 6, 100_000
+_FEW_VALUES = 200_000  # which are all compared
 _TOLERANCE = 0.05  # of the change between compared steps: far above packing, far below weather
 
 
@@ -46,13 +47,15 @@ def matching_members(fit: StoredFit, given: Sequence[Field]) -> list[Field]:
 
 
 def _require_same_values(stored: Field, scenario: str | None, given: Field) -> None:
-    """Compare a few steps that both have, except those of another scenario than the fit's."""
+    """Compare steps that both have, except those of another scenario than the fit's."""
     is_same_run = [one in ("", None, scenario) for one in step_scenarios(given)]
     keys = np.intersect1d(stored.timeline.keys, given.timeline.keys[is_same_run])
     if not keys.size:
         return
-    picked = np.unique(np.linspace(0, keys.size - 1, _COMPARED_STEPS).astype(int))
-    steps, size = stored.timeline.at(keys[picked]), stored.grid.size
+    size = stored.grid.size
+    if keys.size * size > _FEW_VALUES:
+        keys = np.unique(keys[np.linspace(0, keys.size - 1, _COMPARED_STEPS).astype(int)])
+    steps = stored.timeline.at(keys)
     cells = slice(max(0, size - _COMPARED_CELLS) // 2, min(size, (size + _COMPARED_CELLS) // 2))
     old, new = (one.during(steps).read(cells=cells).astype(np.float64) for one in (stored, given))
     known = ~np.isnan(old + new).any(axis=0)

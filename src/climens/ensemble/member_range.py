@@ -14,7 +14,6 @@ from climens.runtime.messages import warning
 from climens.training.staged import gather
 
 _RUNS, _RUN_CELLS = 4, 64  # a larger grid is judged on runs of neighbouring cells
-_MARGIN = 0.1  # of the largest change, beside twice the standard error of the period's mean
 
 
 def check_member_range(
@@ -39,7 +38,7 @@ def check_member_range(
         return
     change, variance, *modelled = np.average(found[:, shared], axis=1, weights=areas)
     low, high = min(modelled), max(modelled)
-    margin = _MARGIN * max(-low, high) + 2 * np.sqrt(variance / last.sum())
+    margin = 2 * np.sqrt(variance / last.sum())  # the standard error of the period's mean
     if not low - margin <= change <= high + margin:
         warning(
             f"{name} projects a mean change of {change:+.3g} {units} from the training period to "

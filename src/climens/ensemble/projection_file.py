@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.cf.calendars import step_days
 from climens.cf.distributions import RAIN, Distribution
 from climens.cf.grids import Cells, Grid
 from climens.ensemble.draws import Draw
@@ -51,6 +53,11 @@ class Projection:
         """The family whose mean and standard deviation are written, in the written units."""
         found, variable = self.inputs.training.distribution, self.variable
         return found.converted(1 / variable.scale, -variable.offset / variable.scale)
+
+    @property
+    def counts_days(self) -> bool:
+        """Whether each step's own length bounds its values, as well as the longest step's."""
+        return self.variable.quantity == "count" and isfinite(self.distribution.upper)
 
 
 def write_projection(out: Output, projection: Projection, job: Job) -> None:
@@ -127,6 +134,8 @@ def _project_band(
         return values if factors is None else np.multiply(values, factors, out=values)
 
     def encode(suffix: str, values: Values, *extra: int) -> Encoded:
+        if projection.counts_days and suffix != "_sd":
+            np.minimum(values, step_days(steps).astype(np.float32)[:, None], out=values)
         shape = (len(steps), *(1 for _ in extra), -1, *grid.shape[1:])
         origin = (0, *extra, rows.start, *(0 for _ in grid.shape[1:]))
         return encoders[suffix].encode(origin, values.reshape(shape))

@@ -19,8 +19,9 @@ from climens.storage.dataset import Box
 
 _NINES = {round(10**whole - 10.0**-places, places) for whole in range(2, 8) for places in range(4)}
 _OTHER_CODES = {88.8, 88.88, 777.7, 7777, 888.8, 8888, 32767, 32768, 65535, 9.99e8, 1e10, 1e15}
+_OTHER_CODES |= {327.67, 327.68, 655.35, 3276.7, 3276.8, 6553.5}  # the ends of 16 bits, unpacked
 _CODES = sorted({sign * code for code in _NINES | _OTHER_CODES for sign in (-1, 1)})
-_SMALL_CODES = (-9.999, -9.99, -9.9, -9.0, -1.0)  # telling only where nothing is negative
+_SMALL_CODES = (-9.999, -9.99, -9.9, -9.0, -1.0)  # the last three tell only if none is negative
 _ALL_CODES = sorted((*_CODES, *_SMALL_CODES))
 _DAYS = (1, 28, 29, 30, 31, 365.25 / 12)  # by which a tool may have divided a mark in rain
 _LEAST_CONVERTED = 999
@@ -36,7 +37,7 @@ def missing_code(value: float, units: Units) -> float | None:
     if _is_converted_mark(value, units):
         return value
     codes = _ALL_CODES if quantity.bounds[0] > -math.inf else _CODES
-    code = _code_near(value, codes)
+    code = _code_near(value, codes) or _code_near(value, _SMALL_CODES[:2])
     if code is None or quantity.is_category or (code == -1 and quantity.support == "freezing"):
         return None
     if 0 < code <= units.limits[1]:

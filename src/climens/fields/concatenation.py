@@ -13,6 +13,7 @@ from climens.cf.same_quantity import are_opposed, require_same_quantity
 from climens.cf.spelling import spelled
 from climens.cf.timeline import MONTH, Timeline
 from climens.fields.contents import Contents, Copy
+from climens.fields.identity import EXPERIMENT_ATTRIBUTES, stated_run
 from climens.fields.joining import in_time_order, on_cells_of
 from climens.fields.parts import Part
 from climens.fields.runs import refuse_mixed_scenarios
@@ -42,6 +43,7 @@ def concatenate(files: dict[Source, Contents]) -> Contents:
     try:
         parts, stored = in_time_order([one.fields[timed[0]][0] for one in files.values()], timed[0])
         refuse_mixed_scenarios(parts)
+        _refuse_different_origins(parts)
         parts = [on_cells_of(part, parts[0]) for part in parts]
     except InputError as error:
         raise InputError(f"{error}. {_APART}") from error
@@ -63,7 +65,29 @@ def concatenate(files: dict[Source, Contents]) -> Contents:
         )
     if len(calendars) > 1 or len({_time_encoding(contents) for contents, _ in pieces}) > 1:
         copies |= _common_time(first, runs, stored.timeline)
-    return replace(first, fields=fields, copies=copies)
+    return replace(first, fields=fields, copies=copies, attrs=first.attrs | _experiments(parts))
+
+
+def _refuse_different_origins(parts: Sequence[Part]) -> None:
+    """The joined file will have the earliest one's attributes, so they must be true of all."""
+    runs = {stated_run(part): part.variable.path for part in parts}
+    fits = {
+        f"{part.attrs['method']} trained on {part.attrs.get('training_period')}": part.variable.path
+        for part in parts
+        if "climens_kind" in part.attrs and "method" in part.attrs
+    }
+    for origins in (runs, fits):
+        if len(found := [f"{origin} ({path})" for origin, path in origins.items() if origin]) > 1:
+            raise InputError(f"the files are not of one series, but of {listing(found)}")
+
+
+def _experiments(parts: Sequence[Part]) -> dict[str, str]:
+    """Attributes that name all the experiments, so that a scenario is not taken for history."""
+    return {
+        key: " ".join(dict.fromkeys(str(p.attrs[key]) for p in parts if key in p.attrs))
+        for key in (*EXPERIMENT_ATTRIBUTES, "scenario")
+        if key in parts[0].attrs
+    }
 
 
 def _with_time_dimension(contents: Contents) -> Contents:

@@ -16,8 +16,8 @@ from climens.cf.grids import Grid
 from climens.cf.projections import projection_of
 from climens.cf.units import as_stored
 from climens.cf.variables import data_variables
+from climens.fields.declared_missing import with_true_mask
 from climens.fields.parts import UNDATED, Part
-from climens.fields.valid_range import with_sound_range
 from climens.fields.vectors import turned
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
@@ -167,7 +167,7 @@ def _whole_part(
     time_dim: str | None,
     windows: dict[str, slice],
 ) -> Part:
-    variable = with_sound_range(dataset, name)
+    variable = with_true_mask(dataset, name)
     if not math.prod(variable.shape):
         raise InputError(f"{variable} holds no values. Fetch or write the file again")
     kept = {dim: windows[dim] for dim in variable.dims if dim not in grid.dims}

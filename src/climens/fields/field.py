@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.calendars import step_days
+from climens.cf.calendars import TIME_UNITS, decode, step_bounds, step_days
 from climens.cf.grids import Cells, Grid, match
-from climens.cf.timeline import MONTH, Timeline
+from climens.cf.timeline import DAY, MONTH, Timeline
 from climens.cf.units import Units, in_terms_of
 from climens.cf.variables import Variable
 from climens.fields.parts import Part
@@ -101,16 +101,14 @@ class Field:
         same = (now.step, now.span) == (pattern.step, pattern.span)
         if same and (now.step < MONTH or (now.keys[0] - phase) % now.step == 0):
             return self
-        straddles = own.span > MONTH and (own.keys[0] - phase) % own.span
-        if own.span > pattern.span or own.span < own.step or straddles:
-            raise InputError(
-                f"{self.name} has {own.frequency} steps ({own}), from which the "
-                f"{pattern.frequency} steps of the other input ({pattern}) cannot be made. "
-                "Average the inputs to the same steps first"
-            )
-        keys = np.unique((own.keys - phase) // pattern.step) * pattern.step + phase
-        steps = replace(pattern, keys=keys, calendar=own.calendar)
-        ranges = np.searchsorted(own.keys, keys[:, None] + np.array([0, pattern.span]))
+        self._require_mean(pattern, phase)
+        if DAY < pattern.step < MONTH:  # weeks and the like have no fixed place in the year
+            edges = decode(step_bounds(pattern), TIME_UNITS, pattern.calendar)
+        else:
+            keys = np.unique((own.keys - phase) // pattern.step) * pattern.step + phase
+            edges = keys[:, None] + np.array([0, pattern.span])
+        steps = replace(pattern, keys=edges[:, 0], calendar=own.calendar)
+        ranges = np.searchsorted(own.keys, edges)
         covered = np.diff(np.r_[0, np.cumsum(self.stored.days)][ranges])[:, 0]
         days = step_days(steps)
         slack = np.minimum(_MOST_ABSENT * days, _MOST_ABSENT_DAYS) if own.span < MONTH else 0
@@ -118,6 +116,41 @@ class Field:
         if not whole.any():
             raise InputError(f"{self.name} has {own}, which fills no {pattern.frequency} step")
         return replace(self, timeline=steps[whole], ranges=ranges[whole])
+
+    def _require_mean(self, pattern: Timeline, phase: int) -> None:
+        """Refuse steps of which the field's means would not be the same thing."""
+        own = self.stored.timeline
+        straddles = own.span > MONTH and (own.keys[0] - phase) % own.span
+        if own.span > pattern.span or own.span < own.step or straddles:
+            raise InputError(
+                f"{self.name} has {own.frequency} steps ({own}), from which the "
+                f"{pattern.frequency} steps of the other input ({pattern}) cannot be made. "
+                "Average the inputs to the same steps first"
+            )
+        if pattern.is_guessed:
+            raise InputError(
+                f"{self.name} has {own.frequency} steps, and the other input does not show which "
+                "months its yearly steps cover. Give that time bounds, as with `cdo "
+                "settbounds,year` or `settbounds,month`, or average both in the same way first"
+            )
+        if own.span < DAY and (statistic := self.units.quantity.statistic):
+            raise InputError(
+                f"{self.variable} has {own.frequency} steps, whose mean is not the day's extreme. "
+                f"Make daily values first, as with cdo day{statistic[:3]}"
+            )
+
+    @property
+    def holds_instants(self) -> bool:
+        """Whether its steps are shorter than a day, and each value is for one moment."""
+        attrs = self.variable.attrs
+        is_said = "time: point" in str(attrs.get("cell_methods"))
+        is_said |= attrs.get("GRIB_stepType") == "instant"
+        return is_said and self.timeline.step < DAY and self.parts[0].stamps.bounds is None
+
+    def at_instants(self, pattern: Timeline) -> Self:
+        """Only at those moments that `pattern` has too."""
+        shared = self.during(pattern.at(np.intersect1d(self.timeline.keys, pattern.keys)))
+        return replace(shared, timeline=replace(pattern, keys=shared.timeline.keys))
 
     def monthly(self) -> Self:
         """Monthly means if the steps are shorter than a month, else the field itself."""
@@ -166,6 +199,12 @@ class Field:
 
 
 def common_step(fields: Sequence[Field]) -> list[Field]:
-    """The fields, averaged to the longest step among them."""
-    pattern = max((field.timeline for field in fields), key=lambda line: (line.step, line.span))
-    return [field.averaged_like(pattern) for field in fields]
+    """The fields, averaged to the longest step among them. Instants are picked, not averaged."""
+    longest = max(fields, key=lambda field: (field.timeline.step, field.timeline.span))
+    pattern = longest.timeline
+    return [
+        field.at_instants(pattern)
+        if field.holds_instants and longest.holds_instants and field.timeline.step < pattern.step
+        else field.averaged_like(pattern)
+        for field in fields
+    ]

@@ -15,7 +15,7 @@ _HISTORICAL = (
 )
 _FORCINGS = "nat|ghg|aer|misc|co2|sol|volc|strato3|totalo3|nolu|piaer|pintcf|lowntcf"
 _SCENARIO = (
-    rf"ssp\d[-.]?\d\.?\d(?:-(?:over|covid|{_FORCINGS}))?|rcp[-_]?\d\.?\d|sres[ab]\d\w?"
+    rf"ssp\d[-._]?\d[._]?\d(?:-(?:over|covid|{_FORCINGS}))?|rcp[-_]?\d[._]?\d|sres[ab]\d\w?"
     r"|scen7-[a-z]{1,4}|g6s(?:olar|ulfur)"
 )
 _UNNAMED = r"future|scenario"
@@ -32,6 +32,7 @@ _EXPERIMENT = (
 _VARIANT = r"(s\d{4}-)?r\d+i\d+p\d+(f\d+)?|run\d+|s\d{4}"
 _DATE = r"(?:1[6-9]|2[0-5])\d\d(?:(?:\d\d){1,5}|(?:-\d\d){1,2})?"
 _LAST_HISTORICAL_YEAR = 2025
+EXPERIMENT_ATTRIBUTES = ("driving_experiment_id", "experiment_id")
 
 
 class Identity(NamedTuple):
@@ -63,6 +64,7 @@ def identify(part: Part) -> Identity:
     """From the key of a dict, else from CMIP or CORDEX attributes, else from the file name."""
     span = int(part.stamps.instants.min()), int(part.stamps.instants.max())
     words, experiments = _name_words(part.variable.path.absolute(), part.variable.name, span)
+    experiments = _found(_SCENARIO, part.member) or experiments
     model = _attribute(part, "source_id", "model_id")
     if is_labelled := bool(model):
         driver = _attribute(part, "driving_source_id", "driving_model_id")
@@ -82,6 +84,14 @@ def identify(part: Part) -> Identity:
     if part.member and (not part.member.isdigit() or "model" in part.fixed):
         model = f"{model}_{without_variant(part.member)}".strip("_")
     return Identity(name, model or name, _scenario(part, experiments), is_labelled or bool(given))
+
+
+def stated_run(part: Part) -> str:
+    """The run that a file's attributes name, on whatever grid; empty if they name none."""
+    if not _attribute(part, "source_id", "model_id") or member_of(part.variable.path):
+        return ""
+    grid = _attribute(part, "grid_label")
+    return "_".join(word for word in identify(part).name.split("_") if word != grid)
 
 
 def without_variant(label: str) -> str:
@@ -105,7 +115,8 @@ def _variant(part: Part) -> str:
 
 def _scenario(part: Part, named: list[str]) -> str | None:
     """From the attributes, else from the experiments that the path names."""
-    stated = re.findall(r"[^\s,;+]+", _attribute(part, "driving_experiment_id", "experiment_id"))
+    stated = re.findall(r"[^\s,;+]+", _attribute(part, *EXPERIMENT_ATTRIBUTES))
+    stated = stated or _found(f"{_HISTORICAL}|{_SCENARIO}", _attribute(part, "scenario"))
     # Files that were merged along time keep the attributes of the first, which is historical.
     is_merged = part.stamps.instants.max() // YEAR > _LAST_HISTORICAL_YEAR
     if is_merged and all(re.fullmatch(_HISTORICAL, name, re.I) for name in stated):
@@ -134,8 +145,10 @@ def _name_words(path: Path, variable: str, span: tuple[int, int]) -> tuple[list[
     `span` is the keys of the first and last time stamps.
     """
     folders = path.parent.parts[::-1]
-    experiments = [found[0] for found in re.finditer(_whole(_EXPERIMENT), path.stem, re.I)]
+    experiments = _found(_EXPERIMENT, path.stem)
     experiments = experiments or [name for name in folders if re.fullmatch(_EXPERIMENT, name, re.I)]
+    if not experiments and len(in_folder := _found(_SCENARIO, path.parent.name)) == 1:
+        experiments = in_folder  # as in cmip6_ssp245/
     for text in (path.stem, *folders):
         text = _without_dates(re.sub(_whole(_EXPERIMENT), "", text, flags=re.I), *span)
         words = [word.strip("-") for word in re.split(r"[_.]", text)]
@@ -156,6 +169,10 @@ def _without_dates(text: str, first: int, last: int) -> str:
         lambda date: "" if first // YEAR - 1 <= int(date[1]) <= last // YEAR + 1 else date[0],
         text,
     )
+
+
+def _found(pattern: str, text: str) -> list[str]:
+    return [found[0] for found in re.finditer(_whole(pattern), text, re.I)]
 
 
 def _whole(pattern: str) -> str:

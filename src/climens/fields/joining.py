@@ -7,8 +7,9 @@ import numpy as np
 
 from climens.cf.calendars import step_days
 from climens.cf.grids import match
+from climens.cf.history import chosen_months, shows_whole_years
 from climens.cf.steps import step_keys, step_length
-from climens.cf.timeline import MONTH, YEAR, Keys, Period, Timeline
+from climens.cf.timeline import DAY, MONTH, YEAR, Period, Timeline
 from climens.cf.units import understand
 from climens.fields.accumulation import refuse_running_totals
 from climens.fields.branding import refuse_namesakes
@@ -25,8 +26,12 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
     _refuse_unusable(parts, reading)
     parts, stored = in_time_order(parts, name)
     line = stored.timeline
-    if all(part.stamps.bounds is None for part in parts):
-        _question_stamps(np.concatenate([part.stamps.instants for part in parts]), line, name)
+    if line.span == YEAR and line.climatology is None and (doubt := _doubt_of_years(parts)):
+        line = replace(line, is_guessed=True)
+        warning(
+            f"{name} {doubt}, and is read as means of calendar years. If it holds one month or "
+            "season, give it time bounds"
+        )
     parts = [on_cells_of(part, parts[0]) for part in parts]
     ranges = np.arange(len(line))[:, None] + np.array([0, 1])
     field = Field(name, model, parts[0].grid, line, tuple(parts), stored, ranges)
@@ -95,15 +100,20 @@ def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: 
         )
 
 
-def _question_stamps(instants: Keys, line: Timeline, name: str) -> None:
-    """Say how stamps without bounds are read, where they look as if they meant something else."""
-    if line.step == YEAR and line.climatology is None:
-        month = np.median(instants % YEAR) / MONTH
-        if not (month < 0.1 or 5 <= month < 6.6 or month > 11.9):
-            warning(
-                f"{name} has one stamp a year, in month {int(month) + 1}, and is read as means of "
-                "calendar years. If it holds one month or season, give it time bounds"
-            )
+def _doubt_of_years(parts: Sequence[Part]) -> str:
+    """Why one step a year may not stand for the whole year; empty if there is no such reason."""
+    if months := chosen_months(parts[0].attrs):
+        return f"was made from some months of each year ({months})"
+    if any(part.stamps.bounds is not None for part in parts) or shows_whole_years(parts[0].attrs):
+        return ""
+    instants = np.concatenate([part.stamps.instants for part in parts])
+    month, day = divmod(float(np.median(instants % YEAR)), MONTH)
+    is_middle = abs(month * MONTH + day - YEAR / 2) <= 2 * DAY
+    if is_middle and not day and parts[0].stamps.calendar != "360_day":  # as July itself is stamped
+        is_middle = False
+    if is_middle or (month == 0 and day < 3 * DAY) or (month == 11 and day > 28 * DAY):
+        return ""
+    return f"has one stamp a year, in month {int(month) + 1}"
 
 
 def on_cells_of(part: Part, first: Part) -> Part:

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from climens.cf.conversion import conversion_as_water
+from climens.cf.quantities import MM_PER_DAY
 from climens.cf.units import GRAVITY, Units
 
 _WATER_FACTORS = {
@@ -16,6 +18,8 @@ _WATER_FACTORS = {
     86400: "a second's amount taken for a day's",
 }
 LEAST_WET = 0.5  # mm day-1: in a desert, one input may well have ten times another's rain
+_ONE_WAY_FLUXES = ("evspsbl", "evspsblpot", "hfls", "rls", "rss", "rlut")  # in a mean of many steps
+_LEAST_FLUXES = {"W m-2": 15.0, MM_PER_DAY: 0.5}
 _NEAR_ZERO = 2.0  # degC, within which the mean of anomalies lies
 _SLACK = 1.6  # by which the rain of a model is often out
 
@@ -56,14 +60,20 @@ def level_alarm(
             zip((abs(level), abs(other_level)), spreads, (name, other), strict=True)
         )
         # A mountain may be near 0 degC and far colder than a model, but it has the model's seasons.
-        is_flat = own < others / 3
-        is_ice = units.quantity.support == "freezing" and low < -_NEAR_ZERO
+        is_flat = 0 < own < others / 3
+        is_ice = units.quantity.support == "freezing" and low < -_NEAR_ZERO / 2
         if near < _NEAR_ZERO and not is_ice and high - low > (5 if is_flat else 12):
             return Alarm(
                 f"{found}, so there seem to be anomalies in {suspect}. Pass absolute values, or "
                 "subtract a climatology of the same base period from the other input too",
                 is_flat or high - low > 18,
             )
+    elif _are_opposed(low, high, units):
+        return Alarm(
+            f"{found}: one seems to count upward and one downward. Say which with the attribute "
+            "`positive`, or turn the sign of one",
+            units.quantity.key in _ONE_WAY_FLUXES,
+        )
     elif units.quantity.key == "zg" and low > 0 and abs(high / low / GRAVITY - 1) < 0.03:
         return Alarm(f"{found}: one seems to be geopotential, and one height. {remedy}", True)
     elif units.quantity.key == "pr" and low == 0 and high >= LEAST_WET:
@@ -83,3 +93,13 @@ def level_alarm(
     ):
         return Alarm(f"{found}: one seems to be in percent and one not. {remedy}", False)
     return None
+
+
+def _are_opposed(low: float, high: float, units: Units) -> bool:
+    """Whether two means of a flux are large, of about one size, and of opposite sign."""
+    if low >= 0 or high <= 0 or not 0.5 < -low / high < 2 or not units.working:
+        return False
+    for name, least in _LEAST_FLUXES.items():
+        if units.quantity.direction and (found := conversion_as_water(units.working, name)):
+            return found[0] * min(-low, high) > least
+    return False

@@ -23,8 +23,8 @@ from climens.cf.valid_time import valid_stamps
 from climens.cf.variables import Variable
 from climens.cf.vertical import Level, stated_level
 from climens.fields.branding import familiar_name
+from climens.fields.declared_missing import with_true_mask
 from climens.fields.plausibility import read_plausible
-from climens.fields.valid_range import with_sound_range
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Box, Dataset
@@ -190,7 +190,7 @@ def parts_of(path: Source, dataset: Dataset, name: str, select: Mapping[str, obj
             f"{path}: {time.name} declares {time.size:,} steps; the limit is {MOST_STEPS:,} a "
             "file. If the file is sound, average or split it"
         )
-    variable = replace(with_sound_range(dataset, name), name=familiar_name(name, dataset.attrs))
+    variable = replace(with_true_mask(dataset, name), name=familiar_name(name, dataset.attrs))
     if time_dim in select:
         raise UsageError(f"--select cannot pick from {time_dim}; name a period instead")
     picked = selected_entries(path, dataset, name, select)

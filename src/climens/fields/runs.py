@@ -12,7 +12,8 @@ from itertools import pairwise
 from climens.cf.grids import match
 from climens.cf.steps import step_length
 from climens.cf.timeline import DAY, MONTH
-from climens.fields.identity import identify, is_variant
+from climens.fields.field import Field
+from climens.fields.identity import identify, is_variant, stated_run
 from climens.fields.parts import Part
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
@@ -96,6 +97,30 @@ def refuse_mixed_scenarios(parts: Sequence[Part]) -> None:
         raise InputError(
             f"the files are of {len(found)} scenarios: {listing(found)}. Expected one, with the "
             "historical runs: narrow the list of files"
+        )
+
+
+def refuse_twins(members: Sequence[Field]) -> None:
+    """Refuse an ensemble that has one run on two grids, as CMIP's `gn` and `gr`."""
+    runs: dict[str, Field] = {}
+    for member in members:
+        if (run := stated_run(member.parts[0])) and runs.setdefault(run, member) is not member:
+            raise InputError(
+                f"{runs[run].name} and {member.name} are one run on two grids, which would count "
+                "twice. Leave out the files of one of them"
+            )
+
+
+def refuse_observed_member(truth: Field, members: Sequence[Field]) -> None:
+    """Refuse observations whose files lie among the members'."""
+    observed, modelled = (
+        {part.variable.path.resolve() for field in fields for part in field.parts}
+        for fields in ([truth], members)
+    )
+    twice = observed & modelled
+    if twice and len(members) > 1 and truth.variable.name == members[0].variable.name:
+        raise InputError(
+            f"{min(twice)} is both the observations and a member. Narrow the list of models"
         )
 
 

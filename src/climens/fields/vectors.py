@@ -18,8 +18,8 @@ from climens.cf.vectors import (
     geographic_names,
     grid_direction,
 )
+from climens.fields.declared_missing import with_true_mask
 from climens.fields.parts import Part
-from climens.fields.valid_range import with_sound_range
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice, warning
 from climens.storage.dataset import Box, Dataset
@@ -111,7 +111,7 @@ def _eastward_or_northward(
             "a component along the grid's axes is turned to east and north with its partner, "
             "which is not in the file. Put both in one file with `cdo merge`"
         )
-    stored = tuple((with_sound_range(dataset, one), grids[one]) for one in pair or ())
+    stored = tuple((with_true_mask(dataset, one), grids[one]) for one in pair or ())
     grid = _common_grid(*stored[0], *stored[1]) if stored else grid
     if (direction := grid_direction(grid)) is None:
         raise _CannotTurnError(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.geometry import area_weights
-from climens.cf.grids import Cells, Grid
+from climens.cf.grids import MOST_STATIONS, Cells, Grid
 from climens.regridding.sparse import Sparse, from_entries, stacked
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 WHOLE = "all"
-_MOST_UNLABELLED = 1000  # more points without labels are a mesh, not stations
 _TERMS_AT_ONCE = 1_000_000
 
 
@@ -144,7 +143,7 @@ def _from_file(
 
 
 def _place_names(grid: Grid) -> Sequence[str]:
-    is_stations = not grid.has_cells and grid.areas is None and 1 < grid.size <= _MOST_UNLABELLED
+    is_stations = not grid.has_cells and grid.areas is None and 1 < grid.size <= MOST_STATIONS
     return grid.labels or [f"place {k + 1}" for k in range(grid.size if is_stations else 0)]
 
 

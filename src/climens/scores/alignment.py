@@ -73,7 +73,7 @@ def align(
 ) -> Comparison:
     """Refuses inputs whose units, steps or grids cannot be matched."""
     obs, sources, steps = _same_steps(*_same_units(obs, sources), period)
-    areas = area_weights(obs.grid)  # before cropping, which moves inferred edges
+    areas = _cell_weights(obs.grid, sources)  # before cropping, which moves inferred edges
     if box := region or (None if regrid else _projected_box(obs.grid, sources)):
         grid, cells, inside = crop(obs.grid, box)
         obs, areas = obs.on(grid, cells), areas[cells] * inside
@@ -102,6 +102,16 @@ def align(
         if source.form == "distribution" and source.fields[1].grid is not obs.grid:
             warning(f"{source.name}: its sd is regridded like its mean, as if cells erred together")
     return Comparison(obs.during(steps), areas, placed_sources, tuple(weights), obs)
+
+
+def _cell_weights(grid: Grid, sources: Sequence[PredictionInput]) -> NDArray[np.float64]:
+    """The observed cells' areas. Where their file gives none, a prediction's on them may."""
+    if not grid.has_cells and grid.areas is None and not grid.labels:
+        for other in (source.fields[0].grid for source in sources):
+            is_sized = other.has_cells or other.areas is not None
+            if is_sized and (cells := match(other, grid)) is not None:
+                return area_weights(other)[cells]
+    return area_weights(grid)
 
 
 def _each_field(

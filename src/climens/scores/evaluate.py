@@ -13,6 +13,7 @@ from climens.fields.field import Field
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.fields.members import open_field
 from climens.fields.parts import Reading
+from climens.fields.runs import refuse_observed_member
 from climens.fields.variable_choice import read_parts
 from climens.outputs.destination import Destination, plan_output
 from climens.regridding.weights import check_method
@@ -152,7 +153,10 @@ def _open(
             reading = replace(reading, like=read_parts(files["obs"][0], obs_reading)[0].variable)
         sources = open_sources(files["predictions"], reading, ensemble)
         obs_reading = replace(obs_reading, like=sources[0].fields[0].variable)
-        return open_field(files["obs"], obs_reading), sources
+        obs = open_field(files["obs"], obs_reading)
+        for source in sources if ensemble else ():
+            refuse_observed_member(obs, source.fields * (source.form == "ensemble"))
+        return obs, sources
     finally:  # last, so that no file is opened for this alone; it explains any other refusal
         check_kinds([*files["predictions"], *files["obs"]])
 

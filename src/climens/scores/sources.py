@@ -13,7 +13,7 @@ from climens.cf.distributions import DISTRIBUTIONS, GAUSSIAN, NORMAL, Distributi
 from climens.cf.timeline import MONTH, Period, parse_period
 from climens.cf.variables import Variable, describe
 from climens.fields.field import Field
-from climens.fields.identity import identify
+from climens.fields.identity import EXPERIMENT_ATTRIBUTES, identify
 from climens.fields.joining import join
 from climens.fields.member_stack import join_members
 from climens.fields.members import scan, sharing_grids, with_stated_units
@@ -49,7 +49,7 @@ class PredictionInput:
     def is_free_running(self) -> bool:
         """Whether it is one model run, whose weather is not that of the observed dates."""
         part = self.fields[0].parts[0]
-        named = (part.attrs.get(key) for key in ("driving_experiment_id", "experiment_id"))
+        named = (part.attrs.get(key) for key in EXPERIMENT_ATTRIBUTES)
         experiment = str(next(filter(None, named), ""))
         is_named = bool(re.fullmatch(_FREE_RUNNING, experiment, re.I))
         line = self.fields[0].timeline

@@ -1,6 +1,7 @@
 """The seasonal cycle of the training steps, and the rule for missing values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +109,19 @@ class Cycle:
             a.astype(np.float32)[self.phase] for a in (mean - slope * middle, slope)
         )
         return np.asarray(intercept + slope * years.astype(np.float32)[:, None])
+
+    @cached_property
+    def contrast(self) -> Values:
+        """(phases, steps): half the difference between the means of odd years and of even ones.
+
+        That has the variance which the weather gives the climatology, and next to none of a trend.
+        """
+        is_own = self.phase == np.arange(self.size)[:, None]
+        counts = is_own.sum(axis=1, keepdims=True)
+        signs = is_own * (-1.0) ** is_own.cumsum(axis=1)
+        signs -= is_own * signs.sum(axis=1, keepdims=True) / counts
+        length = np.sqrt(np.square(signs).sum(axis=1, keepdims=True) * counts)
+        return np.asarray(signs / np.maximum(length, 1e-9), np.float32)
 
     def spread(self, residuals: Values, gaps: NDArray[np.bool_] | None, lost: int = 1) -> Values:
         """The standard deviation by phase of residuals that have `lost` degrees of freedom."""

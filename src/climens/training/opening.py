@@ -13,6 +13,7 @@ from climens.fields.field import Field, common_step
 from climens.fields.identity import identify
 from climens.fields.members import open_field, open_members
 from climens.fields.parts import Reading
+from climens.fields.runs import refuse_observed_member, refuse_twins
 from climens.regridding.interpolator import make_interpolator
 from climens.regridding.nearest import spacing
 from climens.runtime.errors import InputError
@@ -27,11 +28,12 @@ _MARGIN_CELLS = 2
 
 def open_ensemble(paths: Sequence[Source], reading: Reading) -> list[Field]:
     """The members, each in its own units and steps."""
-    return within_limit(open_members(paths, reading))
+    return checked_ensemble(open_members(paths, reading))
 
 
-def within_limit(members: list[Field]) -> list[Field]:
-    """The members, unless there are too many."""
+def checked_ensemble(members: list[Field]) -> list[Field]:
+    """The members, unless there are too many, or one run is there twice."""
+    refuse_twins(members)
     if len(members) > MOST_MEMBERS:
         raise InputError(f"the files hold {len(members)} members; the limit is {MOST_MEMBERS}")
     return members
@@ -79,18 +81,8 @@ def open_training(
     """The observations and the members, each in its own units and steps."""
     members = open_ensemble(models, reading)
     truth = open_observations(obs, obs_reading, members)
-    refuse_observed_member(obs, truth, members)
+    refuse_observed_member(truth, members)
     return truth, members
-
-
-def refuse_observed_member(obs: Sequence[Source], truth: Field, members: Sequence[Field]) -> None:
-    """Refuse observations whose files lie among the members'."""
-    member_files = {part.variable.path.resolve() for member in members for part in member.parts}
-    twice = member_files & {path.resolve() for path in obs}
-    if twice and len(members) > 1 and truth.variable.name == members[0].variable.name:
-        raise InputError(
-            f"{min(twice)} is both the observations and a member. Narrow the list of models"
-        )
 
 
 def step_scenarios(member: Field) -> list[str | None]:

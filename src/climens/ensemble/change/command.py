@@ -115,6 +115,11 @@ def _change(
         raise InputError("the scenarios cover different years. Give both ends of each period")
     baseline_label, *period_labels = labels.pop()
     global_tas = open_scenarios(inputs["global_tas"], Reading()) if "global_tas" in inputs else {}
+    if len(found) > 1 and list(global_tas) == [""]:
+        raise InputError(
+            "the files of --global-tas name no scenario, and the members have several. Put each "
+            "one's scenario in its name or its experiment_id, or give one scenario at a time"
+        )
 
     fit = found[0].fit
     variable, cells = fit.header.variable, output_cells(fit, fitting.region)

@@ -21,7 +21,9 @@ from climens.outputs.coordinates import write_grid
 from climens.outputs.output import Output
 from climens.regridding.areas import Areas
 from climens.runtime.job import Job, spans
+from climens.runtime.messages import notice
 from climens.storage.chunks import Encoded, Encoder
+from climens.training.staged import gather
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +76,11 @@ def define_maps(
 
 def _band(
     scenario: ScenarioChange, encoders: list[Encoder], rows: slice
-) -> tuple[list[Encoded], list[NDArray[np.float64]], NDArray[np.intp]]:
-    """The chunks of some rows, and their sums over those of the areas that they touch."""
+) -> tuple[list[Encoded], list[NDArray[np.float64]], NDArray[np.intp], int]:
+    """The chunks of some rows, their sums over the areas that they touch, and those areas.
+
+    Last comes the number of observed cells that no member reaches.
+    """
     grid, cells, wanted = scenario.cells
     band = slice(rows.start * grid.row, rows.stop * grid.row)
     terms = scenario.estimator.terms(cells[band], wanted[band])
@@ -88,7 +93,11 @@ def _band(
     weights = scenario.areas.take(band).weights
     touched = np.flatnonzero(np.diff(weights.indptr))
     weights = weights.take(touched)
-    return blocks, [area_sums(term, weights) for term in terms], touched
+    unreached = wanted[band] & (terms.weight == 0)
+    if unreached.any():  # without a fit, cells with too few observations are still wanted
+        training = scenario.estimator.training
+        unreached = training.cycle.clean(gather(training.obs, cells[band][unreached])).valid
+    return blocks, [area_sums(term, weights) for term in terms], touched, int(unreached.sum())
 
 
 def map_and_sum(
@@ -100,10 +109,14 @@ def map_and_sum(
     bands = spans(grid.shape[0], rows)
     totals: list[NDArray[np.float64]] = []
     results = job.map(task, bands, label="comparing periods", task_bytes=rows * grid.row * needed)
-    for blocks, sums, touched in results:
+    lost = 0
+    for blocks, sums, touched, unreached in results:
+        lost += unreached
         if out:
             out.write(*blocks)
         totals = totals or [np.zeros((*one.shape[:-1], count)) for one in sums]
         for total, one in zip(totals, sums, strict=True):
             total[..., touched] += one
+    if lost:
+        notice(f"{lost:,} observed cells are in no map or mean: no member has values near them")
     return scenario.figures(ChangeTerms(*area_means(totals)))

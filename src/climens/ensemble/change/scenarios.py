@@ -26,6 +26,7 @@ from climens.ensemble.project import projection_inputs
 from climens.fields.field import Field
 from climens.fields.members import open_scenarios
 from climens.fields.parts import Reading
+from climens.fields.runs import refuse_observed_member
 from climens.fields.screening import screen_members
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
@@ -94,10 +95,10 @@ def observed_scenarios(
     Their fits are never stored, and have no parameters yet.
     """
     scenarios = open_scenarios(models, Reading(settings.var, settings.select, settings.units))
-    members = [member for own in scenarios.values() for member in opening.within_limit(own)]
+    members = [member for own in scenarios.values() for member in opening.checked_ensemble(own)]
     obs_reading = Reading(settings.obs_var, settings.select, settings.obs_units)
     truth = opening.open_observations(obs, obs_reading, members)
-    opening.refuse_observed_member(obs, truth, members)
+    refuse_observed_member(truth, members)
     check_declared(settings.family, members)
     truth, *members = opening.in_common_units([truth, *members])
     scenario_names = [name for name, own in scenarios.items() for _ in own]
@@ -186,7 +187,8 @@ def scenario_estimator(
         # At a given warming it no longer matters how fast a model warms.
         comparison = replace(comparison, reliability=0.0)
         plan, counts = plan_levels(levels, whole, baseline, cycle)
-        told = findings.families(comparison.parameters(), fit.member_names)
+        ever = np.array([how.reaches[: len(levels)][counts > 0].any() for how in plan.reductions])
+        told = findings.families(comparison.parameters(ever | ~ever.any()), fit.member_names)
         told.append(warming.convention(warmings, baseline))
     else:
         plan = plan_periods(periods, baseline, timelines, cycle)

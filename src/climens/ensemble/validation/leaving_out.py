@@ -66,4 +66,6 @@ def folds_of(
         others = np.flatnonzero(np.array(groups) != groups[truth])
         drawn = np.random.default_rng([seed, truth]).permutation(others)[:most]
         folds.append(Fold(truth, np.isin(np.arange(len(groups)), drawn)))
+    if most is not None and (largest := max(fold.kept.sum() for fold in folds)) < most:
+        raise InputError(f"--members is {most}, but at most {largest} are left beside a truth")
     return folds

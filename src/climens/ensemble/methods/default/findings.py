@@ -31,7 +31,7 @@ def families(parameters: Parameters, members: Sequence[str]) -> list[str]:
     ]
     for label in labels:
         own = np.flatnonzero(family == label)
-        listed = ", ".join(f"{members[k]} {share[k]:.1%}" for k in own.tolist())
+        listed = ", ".join(f"{members[k]} {share[k]:z.1%}" for k in own.tolist())
         lines.append(f"  {label}: {listed}" if own.size > 1 else f"  {listed}")
     return lines
 

@@ -69,7 +69,7 @@ class ForcedChange:
         """The change in parts of `cells`, whose `observed` climatology is (phases, cells)."""
         share = self.share.mean(axis=0, dtype=np.float64) + 1e-9
         for part, rows, covered in interpolated_rows(
-            self.reduced, self.interpolators, share, cells
+            self.reduced, self.interpolators, share, cells, self.is_proportional
         ):
             yield part, self._combine(rows, covered, observed[:, part])
 
@@ -78,6 +78,9 @@ class ForcedChange:
         climatology, changes, annual = np.split(rows, [phases, (1 + times) * phases], axis=1)
         changes = changes.reshape(runs, times, phases, cells).swapaxes(0, 1)
         if self.is_proportional:
+            annual, error = annual[:, :-phases], annual[:, -phases:]
+            independence = np.stack([run.independence for run in self.reduced], axis=1)[..., None]
+            changes = without_ratio_bias(changes, climatology, observed, error, independence)
             changes = in_proportion(changes, climatology, observed)
         combined = self.combination @ changes.reshape(times, runs, -1)
         combined = combined.reshape(times, runs + 1, phases, cells)
@@ -100,6 +103,20 @@ class ForcedChange:
 def _ratio(observed: Values, modelled: Values) -> Values:
     observed = np.maximum(observed, 0)
     return np.asarray(observed / np.maximum(modelled, 1e-6 * observed + 1e-30))
+
+
+def without_ratio_bias(
+    changes: Values, modelled: Values, observed: Values, error: Values, independence: Values
+) -> Values:
+    """The runs' changes (times, runs, phases, cells), less what dividing by `modelled` will add.
+
+    A climatology that is too dry by chance gives both a larger change and a smaller divisor. The
+    ratio is then too wet on average, by the square of the climatology's relative `error`. Where
+    the run is so dry that its factor is capped, nothing is divided by it.
+    """
+    bias = np.square(np.minimum(np.abs(error) / np.maximum(modelled, 1e-20), 1))
+    bias *= observed < MOST_MAGNIFIED * modelled
+    return np.asarray(changes - independence * bias * (modelled + changes))
 
 
 def in_proportion(changes: Values, modelled: Values, observed: Values) -> Values:

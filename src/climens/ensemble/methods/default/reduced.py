@@ -44,12 +44,23 @@ class Reduction(ABC):
     def changes(self, values: Values, climatology: Values) -> Values:
         """The rows after the climatology, from values (steps, cells)."""
 
+    @property
+    def independence(self) -> Values:
+        """(times, phases): the share of each change that does not rest on the training steps."""
+        is_trained = np.isin(self.steps.keys, self.cycle.steps.keys).astype(np.float32)[:, None]
+        changes = self.changes(is_trained, np.ones((self.cycle.size, 1), np.float32))
+        return -changes[: self.reaches.size * self.cycle.size].reshape(self.reaches.size, -1)
+
     def rows(self, values: Values) -> Values:
-        """From (steps, cells) to (rows, cells). A cell that lacks one row lacks them all."""
+        """From (steps, cells) to (rows, cells). A cell that lacks one row lacks them all.
+
+        After the `height` rows come those of the climatology's chance error (phases).
+        """
         first = int(np.searchsorted(self.steps.keys, self.cycle.steps.keys[0]))
         trained = self.cycle.clean(values[first : first + len(self.cycle.steps)])
         climatology = self.cycle.climatology(trained.values)
-        rows = np.concatenate([climatology, self.changes(values, climatology)], dtype=np.float32)
+        changes, error = self.changes(values, climatology), self.cycle.contrast @ trained.values
+        rows = np.concatenate([climatology, changes, error], dtype=np.float32)
         rows[:, ~trained.valid | np.isnan(rows).any(axis=0)] = np.nan
         return rows
 
@@ -60,17 +71,21 @@ class Reduced(NamedTuple):
     rows: BlockArray
     valid: NDArray[np.bool_]
     reaches: NDArray[np.bool_]
+    climatology_error: BlockArray
+    """(phases, cells): a draw of the error that the weather gives the run's climatology."""
+    independence: Values
 
 
 def _reduce_block(
     series: Sequence[StagedField],
     reductions: Sequence[Reduction],
-    arrays: Sequence[MemoryArray | ScratchArray],
+    arrays: Sequence[Sequence[MemoryArray | ScratchArray]],
     task: tuple[int, slice],
 ) -> NDArray[np.bool_]:
     index, cells = task
     rows = reductions[index].rows(series[index].read(cells=cells))
-    arrays[index].write(slice(None), cells, rows)
+    for array, own in zip(arrays[index], np.split(rows, [reductions[index].height]), strict=True):
+        array.write(slice(None), cells, own)
     return np.asarray(~np.isnan(rows[0]))
 
 
@@ -80,7 +95,8 @@ def reduce_members(
     """Reduce each member. The rows are kept until the job's scope ends."""
     series = [one.during(how.steps) for one, how in zip(series, reductions, strict=True)]
     height, steps = reductions[0].height, max(one.shape[0] for one in series)
-    arrays = [job.keep(blank_array((height, one.shape[1]), job)) for one in series]
+    heights = height, reductions[0].cycle.size
+    arrays = [[job.keep(blank_array((h, one.shape[1]), job)) for h in heights] for one in series]
     tasks = band_tasks(series, 28 * steps + 16 * height, job)
     results = job.map(partial(_reduce_block, series, reductions, arrays), tasks, label="smoothing")
     valid = [np.concatenate(list(parts)) for _, parts in by_series(results, tasks)]
@@ -90,7 +106,10 @@ def reduce_members(
                 f"{one.name} has no cell with values in every decade of {one.timeline}. Leave out "
                 "its empty files, or the member"
             )
-    return list(map(Reduced, arrays, valid, (how.reaches for how in reductions)))
+    return [
+        Reduced(rows, usable, how.reaches, error, how.independence)
+        for (rows, error), usable, how in zip(arrays, valid, reductions, strict=True)
+    ]
 
 
 def interpolated_rows(
@@ -98,13 +117,15 @@ def interpolated_rows(
     interpolators: Sequence[Interpolator],
     share: NDArray[np.float64],
     cells: Cells,
+    with_error: bool = False,
 ) -> Iterator[tuple[slice, Values, NDArray[np.bool_]]]:
     """In parts of the observed `cells`: the rows (runs, rows, cells), and where each run has them.
 
-    Elsewhere a run is given the mean of the others, weighted by their `share`.
+    Elsewhere a run is given the mean of the others, weighted by their `share`. `with_error` adds
+    the rows of `Reduced.climatology_error`.
     """
     sources = [
-        source_cells(interpolator, [run.rows], cells)
+        source_cells(interpolator, [run.rows, *[run.climatology_error] * with_error], cells)
         for interpolator, run in zip(interpolators, reduced, strict=True)
     ]
     most = max(32, _PART_VALUES // (reduced[0].rows.shape[0] * len(reduced)))

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from climens.ensemble.member_changes import MOST_RATIO
 from climens.ensemble.methods.contract import Parameters, Stored
 from climens.ensemble.methods.default.climates import Climates
 from climens.ensemble.methods.default.families import cycle_distances, find_families
@@ -68,6 +69,18 @@ def trend_amplitudes(climates: Climates) -> tuple[Matrix, float]:
     has_weather = len(climates.observed_noise) > 3  # a line through fewer years hides it
     reliability = has_weather * AMPLITUDE_SPREAD**2 / (AMPLITUDE_SPREAD**2 + weather)
     return trend @ fingerprint, float(reliability)
+
+
+def with_relative_trends(climates: Climates) -> Climates:
+    """Each case's trend as it would be at the models' mean level, for what changes in proportion.
+
+    Otherwise a case that is twice as wet would seem to change twice as fast.
+    """
+    level = np.maximum(climates.climatology.mean(axis=1), 1e-30)
+    factor = np.clip(level[:-1].mean(axis=0) / level, 1 / MOST_RATIO, MOST_RATIO)
+    return climates._replace(
+        trend=climates.trend * factor, observed_noise=climates.observed_noise * factor[-1]
+    )
 
 
 def forced_amplitudes(amplitude: Matrix, known: Matrix, reliability: float) -> Matrix:
@@ -130,11 +143,11 @@ class ModelComparison:
             parameters["amplitude_reliability"],
         )
 
-    def parameters(self) -> Parameters:
-        """What `STORED` describes."""
+    def parameters(self, used: NDArray[np.bool_] | None = None) -> Parameters:
+        """What `STORED` describes. Runs that are not `used` have no weight."""
         return {
             "member_family": self.family,
-            "member_weight": self.weights(np.ones(self.model.size, bool)),
+            "member_weight": self.weights(np.ones(self.model.size, bool) if used is None else used),
             "case_covariance": self.covariance,
             "case_amplitude": self.amplitude,
             "amplitude_reliability": self.reliability,
@@ -184,6 +197,8 @@ def compare_models(
     distinct, model = model_numbers(models)
     distance = cycle_distances(climates.climatology, climates.area, len(distinct), is_proportional)
     family = find_families(distance, distinct, declared)
+    if is_proportional:
+        climates = with_relative_trends(climates)
     amplitude, reliability = trend_amplitudes(climates)
     related = np.eye(len(distinct) + 1)  # the real world is nobody's relative
     related[:-1, :-1] = family[:, None] == family
