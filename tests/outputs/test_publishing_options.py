@@ -1,7 +1,9 @@
 """Attributes for catalogues, `--chunks`, `--digits`, and what `-O` and `--update` may replace."""
 
+import errno
 import os
 import shutil
+import threading
 from collections import namedtuple
 
 import netCDF4
@@ -14,6 +16,7 @@ from climens import ClimensError, InputError, UsageError
 from climens.ensemble.fit import fit_nngp
 from climens.ensemble.project import project
 from climens.outputs import layout
+from climens.outputs.publishing import writing_back
 from climens.regridding.regrid import regrid
 from climens.runtime import job
 from climens.storage.chunks import round_in_place
@@ -160,6 +163,20 @@ def test_a_file_is_synced_before_it_gets_its_name(tmp_path, source, monkeypatch)
     status, was_there = synced[-1]
     assert os.path.samestat(status, output.stat()) and not was_there
     assert status.st_size == output.stat().st_size
+
+
+def test_a_failure_that_only_an_early_sync_sees_stops_the_output(tmp_path, monkeypatch):
+    has_failed = threading.Event()
+
+    def fail_once(_):
+        if not has_failed.is_set():
+            has_failed.set()
+            raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    monkeypatch.setattr(os, "fsync", fail_once)
+    (draft := tmp_path / "out.part").write_bytes(b"data")
+    with pytest.raises(OSError, match="quota"), writing_back(draft):
+        assert has_failed.wait(60)
 
 
 def test_a_disk_that_is_already_full(tmp_path, source, monkeypatch):

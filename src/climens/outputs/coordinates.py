@@ -1,5 +1,6 @@
 """Writing time axes and grids as CF describes them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from climens.cf.calendars import TIME_UNITS, step_bounds
 from climens.cf.conversion import is_temperature
 from climens.cf.geometry import lat_edges, lon_edges
-from climens.cf.grids import Grid
+from climens.cf.grids import Degrees, Grid
 from climens.cf.sphere import EARTH_RADIUS
 from climens.cf.timeline import MONTH, Timeline
 from climens.outputs.output import Output
@@ -46,6 +47,12 @@ def write_time(output: Output, timeline: Timeline, name: str = "time") -> str:
     return name
 
 
+@lru_cache(maxsize=4)
+def _edges(grid: Grid) -> tuple[Degrees | None, Degrees | None]:
+    """Those of a separable grid, which hundreds of outputs may share."""
+    return lat_edges(grid), lon_edges(grid)
+
+
 def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
     """Write a grid's coordinates. A `prefix` on every name lets one file hold several grids.
 
@@ -59,8 +66,8 @@ def write_grid(output: Output, grid: Grid, prefix: str = "") -> Placement:
         output.dimension(dim, size)
     linked, mapping = [], None
     if grid.lat is not None and grid.lon is not None:
-        y_bounds = lat_edges(grid) if grid.is_separable else grid.lat_bounds
-        x_bounds = lon_edges(grid) if grid.is_separable else grid.lon_bounds
+        stated = grid.lat_bounds, grid.lon_bounds
+        y_bounds, x_bounds = _edges(grid) if grid.is_separable else stated
         for name, values, bounds, standard, units, axis in (
             (lat, grid.lat, y_bounds, "latitude", "degrees_north", "Y"),
             (lon, grid.lon, x_bounds, "longitude", "degrees_east", "X"),

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from climens import __version__
 from climens.fields.inputs import PathLike
 from climens.outputs import discovery, freshness
 from climens.outputs.attributes import user_attributes
-from climens.outputs.freshness import FINGERPRINT, TRAINING_FINGERPRINT, WRITTEN
+from climens.outputs.freshness import FINGERPRINT, TRAINING_FINGERPRINT
 from climens.outputs.freshness import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from climens.outputs.layout import Layout
 from climens.outputs.output import Output
-from climens.outputs.publishing import drafting, publish
+from climens.outputs.publishing import drafting, publish, writing_back
 from climens.runtime.errors import ClimensError, InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import current_log, listing, notice
@@ -81,13 +82,13 @@ class Destination:
         with drafting(self.path) as draft:
             writer = open_writer(draft, self.path, layout.level, layout.zarr_format or 3)
             output = Output(draft, writer, layout, self.job, discovery.product_of(kind).content)
+            output.summary = partial(self._last_attributes, kind, output, attrs)
             try:
-                output.set_attributes(**attrs)
-                yield output
-                output.finish_fields()
-                written = time.time_ns() // 1000 * 1000  # few file systems keep less
-                last = self._last_attributes(kind, output, attrs)
-                output.set_attributes(**last | {WRITTEN: str(written)})
+                with writing_back(draft):
+                    output.set_attributes(**attrs)
+                    yield output
+                    output.finish_fields()
+                    written = output.summarise()
             except BaseException:
                 with suppress(Exception):
                     writer.close()

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,19 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from climens.outputs import discovery
 from climens.outputs.conformance import conforming
+from climens.outputs.freshness import WRITTEN
 from climens.outputs.layout import Layout, Rechunking, wanted_chunk
-from climens.outputs.publishing import start_writeback
 from climens.runtime.job import Job
 from climens.runtime.workspace import require_space
 from climens.storage.chunks import FILL_VALUE, Encoded, Encoder, round_in_place
 from climens.storage.writers import Writer
 
 _BEST_COMPRESSION = 20
-_WRITEBACK_SECONDS = 0.02
 _RANGES = ("valid_range", "valid_min", "valid_max", "actual_range")
+
+
+def _stated(attrs: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in attrs.items() if not (v is None or (isinstance(v, str) and not v))}
 
 
 class Output:
@@ -39,18 +43,34 @@ class Output:
         self.standard_names: list[str] = []
         self.coverage: dict[str, Any] = {}
         self._writer, self._layout, self._job, self._content = writer, layout, job, content
-        self._unwritten = self._writeback_due = 0.0
+        self._unwritten = 0.0
         self._dims: dict[str, tuple[str, ...]] = {}
         self._space: set[str] = set()
         self._times: set[str] = set()
         self._waiting: dict[str, Rechunking] = {}
+        self.summary: Callable[[], dict[str, Any]] = dict
+        """Gives the global attributes that follow from what was written."""
+        self._summarised: dict[str, Any] = {}
 
     def set_attributes(self, variable: str | None = None, /, **attrs: Any) -> None:
         """Set attributes of a variable, or global ones. None and empty text are left out."""
-        kept = {k: v for k, v in attrs.items() if not (v is None or (isinstance(v, str) and not v))}
+        kept = _stated(attrs)
         self._writer.set_attributes(variable, kept)
         if variable is None:
             self.attrs |= kept
+
+    def summarise(self) -> int:
+        """Write the `summary`, and return the time, in nanoseconds, that the output records.
+
+        It is always done last. Doing it before the first `write` as well spares reopening the
+        file, unless a warning comes in between.
+        """
+        now = time.time_ns() // 1000 * 1000  # few file systems keep less
+        found = _stated(self.summary()) | {WRITTEN: self._summarised.get(WRITTEN, str(now))}
+        if repr(found) != repr(self._summarised):
+            self._writer.set_attributes(None, found)
+        self._summarised = found
+        return int(found[WRITTEN])
 
     def dimension(self, name: str, size: int, *, unlimited: bool = False) -> None:
         """Define a dimension, unless it exists."""
@@ -168,9 +188,6 @@ class Output:
         self._unwritten = 0
         for block in blocks:
             self._waiting.get(block.name, self._writer).write(block)
-        if time.monotonic() > self._writeback_due:
-            start_writeback(self.path)
-            self._writeback_due = time.monotonic() + _WRITEBACK_SECONDS
 
     def finish_fields(self) -> None:
         """Store the fields that have waited for `--chunks`."""

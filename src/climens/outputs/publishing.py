@@ -4,7 +4,9 @@ import ctypes
 import os
 import re
 import shutil
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from climens.runtime.workspace import PREFIX, private_directory
 
 _FULL_BYTES = 100_000
 _LIBC = ctypes.CDLL(None)
-_SYNC_FILE_RANGE_WRITE = 2
+_WRITEBACK_SECONDS = 0.05
 
 
 @contextmanager
@@ -77,12 +79,30 @@ def _take_permissions(entry: Path, old: Path) -> None:
     entry.chmod(status.st_mode & (0o666 if is_inside else 0o7777))
 
 
-def start_writeback(draft: Path) -> None:
-    """Let the disk begin on a large file while work goes on, so that `publish` waits less."""
-    start = getattr(_LIBC, "sync_file_range", None)
-    if start and draft.is_file() and not _is_scratch(draft.parent.parent):
-        with open(draft, "rb") as file:
-            start(file.fileno(), ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
+@contextmanager
+def writing_back(draft: Path) -> Iterator[None]:
+    """Let the disk store a large file while work goes on, so that `publish` waits less.
+
+    A thread syncs the file whenever it has changed. The system reports a failure to store only
+    once, so one that the thread meets is raised here.
+    """
+    is_done = threading.Event()
+
+    def keep_syncing() -> None:
+        synced = None
+        while not is_done.wait(_WRITEBACK_SECONDS):
+            if draft.is_file() and (changed := draft.stat().st_mtime_ns) != synced:
+                _sync(draft)
+                synced = changed
+
+    with ThreadPoolExecutor(1) as thread:
+        syncing = None if _is_scratch(draft.parent.parent) else thread.submit(keep_syncing)
+        try:
+            yield
+        finally:
+            is_done.set()
+        if syncing:
+            syncing.result()
 
 
 def _sync(draft: Path) -> None:

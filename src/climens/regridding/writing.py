@@ -65,6 +65,7 @@ def write_regridded(
                 dims, chunk = field.dims + place.dims, output_chunk(group) + target.shape
                 encoder = output.add_field(name, dims, chunk, field.dtype, **attrs)
                 ready += [replace(transfer, encoder=encoder) for transfer in group]
+            output.summarise()
             for encoded in regridded(ready, job, label):
                 output.write(encoded)
 
