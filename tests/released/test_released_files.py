@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from support.builders import field
 
 import climens
 from climens.dbn.posterior import read_posterior
@@ -35,8 +36,8 @@ def test_a_fit_opens_whole(path):
     with xr.open_dataset(path) as stored:
         fields = {"observed": fit.obs} | {f"member_{k}": one for k, one in enumerate(fit.members)}
         assert f"member_{len(fit.members)}" not in stored
-        for name, field in fields.items():
-            np.testing.assert_array_equal(field.read().ravel(), stored[name].values.ravel())
+        for name, series in fields.items():
+            np.testing.assert_array_equal(series.read().ravel(), stored[name].values.ravel())
         for name in stored.filter_by_attrs(climens_role="parameter"):
             np.testing.assert_array_equal(fit.parameters[name], stored[name].values)
         assert (fit.header.method_name, *fit.member_names) == (
@@ -92,6 +93,13 @@ def test_posteriors_rankings_and_scores_open_whole(folder):
     found = read_scores(paths["scores"])
     for k, metric in enumerate(scores.metrics.split()):
         np.testing.assert_array_equal(found.values[..., k], scores[metric])
+
+
+def test_a_daily_file_opens_whole():
+    with xr.open_dataset(FORMAT1 / "daily.nc") as stored:
+        found = field(FORMAT1 / "daily.nc", var="tasmax").read()
+        offset = 273.15 * (stored.tasmax.units == "K")
+        np.testing.assert_allclose(found.ravel() + offset, stored.tasmax.values.ravel(), atol=1e-4)
 
 
 def test_a_change_file_opens_whole():

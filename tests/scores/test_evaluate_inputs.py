@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import xarray as xr
+from support.builders import LAT, LON, write
 from support.score_oracles import area_mean, case, field, save, terms
 
 from climens.cf.distributions import RAIN
 from climens.runtime.errors import InputError
 from climens.scores.evaluate import evaluate
+from climens.storage.netcdf import NetCDFArray
 
 TRUTH, MEAN, SD = case()
 PROJECTION = {"climens_kind": "projection", "climens_format": 1}
@@ -228,3 +230,26 @@ def test_places_are_matched_by_label_and_weigh_equally(tmp_path, caplog, assert_
 def test_unusable_predictions_are_refused(data, message, obs):
     with pytest.raises(InputError, match=message):
         evaluate(data, obs)
+
+
+def test_thousands_of_samples_take_no_more_reads_than_a_few(tmp_path, monkeypatch):
+    """With a read for each sample, the time grew as the square of their number."""
+    reads, read = [], NetCDFArray.read
+    monkeypatch.setattr(NetCDFArray, "read", lambda *given: reads.append(1) or read(*given))
+    obs, counts = write(tmp_path / "obs.nc", np.full((12, 4, 5), 15.0)), []
+    for size in (200, 4000):
+        samples = np.random.default_rng(0).normal(15, 1, (12, size, 4, 5))
+        coords = {"realization": np.arange(size), "lat": LAT, "lon": LON}
+        path = write(tmp_path / f"{size}.nc", samples, coords=coords)
+        reads.clear()
+        crps = evaluate(path, obs, metrics="crps", memory="300MB").value("crps")
+        assert crps == pytest.approx((np.sqrt(2) - 1) / np.sqrt(np.pi), rel=0.02)
+        counts.append(len(reads))
+    assert counts[1] < 2 * counts[0] < 400
+
+
+def test_more_steps_than_the_budget_holds_are_refused(tmp_path):
+    hours = {"times": np.arange(250_000), "since": "hours since 1990-01-01", "coords": {}}
+    path = write(tmp_path / "a.nc", np.full(250_000, 15.0), **hours)
+    with pytest.raises(InputError, match="250,000 steps does not fit in --memory 300MB"):
+        evaluate(path, path, memory="300MB")

@@ -1,6 +1,7 @@
 """Scores of arrays against scores, properscoring and scikit-image."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import properscoring
@@ -119,7 +120,7 @@ def test_sums_add_across_blocks_and_share_one_sample():
 
     def sums(cells):
         both = [Prediction(mean[:, cells], sd[:, cells]), Prediction(other[:, cells])]
-        return scorer.over(cells).sums(truth[:, cells], both)
+        return replace(scorer, weights=scorer.weights[cells]).sums(truth[:, cells], both)
 
     whole = sums(slice(None))
     np.testing.assert_allclose(sums(slice(0, 77)) + sums(slice(77, None)), whole)

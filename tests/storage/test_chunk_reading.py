@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -196,6 +197,21 @@ def test_many_small_chunks_are_read_in_pieces(tmp_path):
         np.testing.assert_array_equal(
             dataset["x"].read((slice(7, 4900), slice(1, 2))), values[7:4900, 1:]
         )
+
+
+@pytest.mark.parametrize(("dtype", "shuffle"), [("<f4", True), (">i2", True), ("<f8", False)])
+def test_a_long_series_of_a_few_places_takes_little_more_memory_than_its_values(
+    tmp_path, dtype, shuffle
+):
+    values, endian = numbers((20_000, 2, 3), dtype), "big" if dtype[0] == ">" else "native"
+    layout = {"chunksizes": (1, 2, 3), "compression": "zlib", "shuffle": shuffle}
+    stored = store(tmp_path / "x.nc", values, record=True, endian=endian, **layout)
+    assert_boxes_equal(stored, values)
+    tracemalloc.start()
+    stored.storage.read(tuple(slice(0, size) for size in values.shape))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * values.nbytes + 1_000_000  # a list of the chunks alone takes 5 MB
 
 
 def test_a_stale_range_does_not_mask_a_coordinate(tmp_path):

@@ -81,7 +81,7 @@ class Timeline:
 
     def label(self, index: int) -> str:
         """One step as `2000-01`, as `2000-01-31` if it is shorter, or `2000` if that year."""
-        year, month = divmod(int(self.months[index]), 12)
+        year, month = divmod(int(self[[index]].months[0]), 12)
         if self.span == YEAR and self.keys[index] % YEAR == 0:
             return f"{year:04}"
         day = f"-{self.keys[index] % MONTH // DAY + 1:02}" if self.step < MONTH else ""

@@ -11,6 +11,7 @@ from climens.climate_indices.domains import BoxCells, Domain, Map
 from climens.climate_indices.index import Floats, Mask, UnavailableError
 from climens.climate_indices.reduction import Sums
 from climens.climate_indices.trend import remove_warming
+from climens.fields.means import mean_of
 from climens.runtime.job import spans
 from climens.runtime.messages import notice
 
@@ -106,24 +107,17 @@ def anomalies_of(
     return Anomalies(values, timeline, base, units, cover if isinstance(domain, BoxCells) else None)
 
 
-def valid_mean(values: Floats) -> Floats:
-    """The mean along the first axis in double precision, without NaN; NaN if nothing is left."""
-    is_valid = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        return values.sum(axis=0, dtype=np.float64, where=is_valid) / is_valid.sum(axis=0)
-
-
 def remove_means(values: Floats, groups: np.ndarray, base: Mask) -> None:
     """Subtract from the steps of each group their mean over the base period, in place."""
     for group in np.unique(groups):
-        values[groups == group] -= valid_mean(values[(groups == group) & base]).astype(values.dtype)
+        values[groups == group] -= mean_of(values[(groups == group) & base], 0).astype(values.dtype)
 
 
 def standardised(values: Floats, base: Mask) -> Floats:
     """Along the first axis, with mean 0 and variance 1 in the base period; NaN if constant."""
-    centred = values - valid_mean(values[base]).astype(values.dtype)
+    centred = values - mean_of(values[base], 0).astype(values.dtype)
     count = (~np.isnan(values[base])).sum(axis=0)
-    spread = np.sqrt(valid_mean(centred[base] ** 2) * count / np.maximum(count - 1, 1))
+    spread = np.sqrt(mean_of(centred[base] ** 2, 0) * count / np.maximum(count - 1, 1))
     return centred / np.where(spread > 0, spread, np.nan).astype(values.dtype)
 
 

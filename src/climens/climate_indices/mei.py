@@ -6,11 +6,12 @@ import numpy as np
 
 from climens.cf.grids import Region
 from climens.cf.timeline import MONTH
-from climens.climate_indices.anomalies import Anomalies, shared, standardised, valid_mean
+from climens.climate_indices.anomalies import Anomalies, shared, standardised
 from climens.climate_indices.domains import Map
 from climens.climate_indices.eof import leading_modes, project
 from climens.climate_indices.index import Floats, Index, Mask, Mode, UnavailableError
 from climens.climate_indices.matching import Guide, assign, signed
+from climens.fields.means import mean_of
 
 PACIFIC = Map(Region(100, 290, -30, 30), least_valid=0.6)
 NINO34 = Region(-170, -120, -5, 5)
@@ -46,7 +47,7 @@ def multivariate_enso(names: Sequence[str], fields: list[Anomalies], guide: Guid
         values[steps] = standardised(project(joined, mode.pattern), base)
         modes.append(mode)
     seasons = np.array([mode.pattern for mode in modes])
-    mean = Mode(valid_mean(seasons), seasons.ravel(), float(np.mean([m.explained for m in modes])))
+    mean = Mode(mean_of(seasons, 0), seasons.ravel(), float(np.mean([m.explained for m in modes])))
     return [Index("mei", timeline, values, fields[0].base_steps, mode=guide.compared("mei", mean))]
 
 

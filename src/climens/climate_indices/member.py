@@ -21,7 +21,7 @@ from climens.climate_indices.quantities import INGREDIENTS, OWN
 from climens.climate_indices.reduction import sum_field
 from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
-from climens.fields.sketches import mean_of
+from climens.fields.means import mean_of
 from climens.regridding.sparse import Sparse
 from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from climens.cf.timeline import MONTH, Timeline
-from climens.climate_indices.anomalies import valid_mean
 from climens.climate_indices.domains import STANDARD_GRID
 from climens.climate_indices.index import Floats, Index, Mode
 from climens.climate_indices.member import Described
+from climens.fields.means import mean_of
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.destination import Destination
 from climens.outputs.output import Output
@@ -66,7 +66,7 @@ def _monthly(index: Index) -> tuple[Timeline, Floats]:
         return index.timeline, index.values
     months, starts = np.unique(index.timeline.months, return_index=True)
     means = [
-        valid_mean(days) if np.isfinite(days).sum() >= _LEAST_DAYS else np.nan
+        mean_of(days, 0) if np.isfinite(days).sum() >= _LEAST_DAYS else np.nan
         for days in np.split(index.values, starts[1:])
     ]
     return Timeline(months * MONTH), np.array(means)

@@ -6,12 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from climens.cf.grids import Region
-from climens.climate_indices.anomalies import Anomalies, trailing_mean, valid_mean
+from climens.climate_indices.anomalies import Anomalies, trailing_mean
 from climens.climate_indices.domains import Map
 from climens.climate_indices.eof import leading_modes
 from climens.climate_indices.index import Floats, Index, Mode, UnavailableError
 from climens.climate_indices.matching import Guide, assign, note_if_unlike
 from climens.climate_indices.modes import mapped_indices
+from climens.fields.means import mean_of
 
 ATLANTIC = Map(Region(-90, 30, 20, 80))
 CENTRES = {
@@ -40,7 +41,7 @@ def weather_regimes(names: Sequence[str], fields: list[Anomalies], guide: Guide)
         raise UnavailableError(f"it has no {_SMOOTHING_DAYS} winter days in a row")
     basis = np.nan_to_num([mode.pattern for mode in modes]).astype(np.float32)
     labels = _clusters((np.nan_to_num(days) @ basis.T).astype(np.float64), guide.seed)
-    means = [valid_mean(days[labels == label]) for label in range(len(CENTRES))]
+    means = [mean_of(days[labels == label], 0) for label in range(len(CENTRES))]
     composites = [Mode(mean / np.sqrt(np.nansum(mean**2))) for mean in means]
     sketches = {name: ATLANTIC.sketch(*centres) for name, centres in CENTRES.items()}
     # A composite's sign is part of what it is: NAO- is not NAO+ turned over.

@@ -23,8 +23,9 @@ from climens.daily.relations import related
 from climens.daily.treatment import treatment_of
 from climens.daily.weather import plan_weather
 from climens.fields.field import Field
+from climens.fields.means import mean_of
 from climens.fields.screening import alarms, report
-from climens.fields.sketches import PLACES, Sketch, mean_of, sketch_from
+from climens.fields.sketches import PLACES, Sketch, sketch_from
 from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job

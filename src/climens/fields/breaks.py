@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from climens.cf.units import Units
-from climens.fields.sketches import Floats, Sketch, group_means, mean_of
+from climens.fields.means import Floats, group_means, mean_of
+from climens.fields.sketches import Sketch
 
 _WINDOW, LEAST_YEARS = 10, 3  # on each side
 MAD_TO_SD = 1.4826

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.fields.levels import Alarm
-from climens.fields.sketches import Floats, Sketch, mean_of
+from climens.fields.means import Floats, mean_of
+from climens.fields.sketches import Sketch
 from climens.runtime.messages import listing
 
 _NEAR = 0.95  # the correlation of the weather of two members
@@ -46,7 +47,9 @@ def _weather(members: Sequence[Sketch]) -> NDArray[np.float32]:
     # Each place counts alike, so that a volcano or one stormy cell does not decide.
     scale = np.sqrt(mean_of(weather.reshape(-1, weather.shape[2]) ** 2, 0))
     is_lively = scale > 1e-4 * np.nan_to_num(np.abs(mean_of(values[0], 0)))
-    return np.asarray(weather[..., is_lively] / scale[is_lively]).reshape(len(members), -1)
+    return np.asarray(weather[..., is_lively] / np.float32(scale[is_lively])).reshape(
+        len(members), -1
+    )
 
 
 def _copies(members: Sequence[Sketch], correlation: Floats) -> Iterator[Alarm]:

@@ -71,6 +71,8 @@ class Field:
 
     def during(self, steps: Timeline) -> Self:
         """Only the given steps, all of which the field must have."""
+        if np.array_equal(self.timeline.keys, steps.keys):
+            return self
         found = np.searchsorted(self.timeline.keys, steps.keys)
         return replace(self, timeline=self.timeline[found], ranges=self.ranges[found])
 

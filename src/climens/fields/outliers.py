@@ -8,7 +8,8 @@ import numpy as np
 from climens.cf.units import Units
 from climens.fields.breaks import MAD_TO_SD
 from climens.fields.levels import Alarm, level_alarm
-from climens.fields.sketches import Floats, Sketch, group_means, mean_of
+from climens.fields.means import Floats, group_means, mean_of
+from climens.fields.sketches import Sketch
 
 _LEAST_MEMBERS = 3  # among which one can stand out
 _BASE_YEARS = 20

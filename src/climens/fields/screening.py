@@ -9,8 +9,9 @@ from climens.cf.units import Units
 from climens.fields.breaks import find_break
 from climens.fields.copies import dependent_members
 from climens.fields.levels import LEAST_WET, Alarm, level_alarm
+from climens.fields.means import Floats, mean_of
 from climens.fields.outliers import outlying_members
-from climens.fields.sketches import Floats, Readable, Sketch, mean_of, sketches_of
+from climens.fields.sketches import Readable, Sketch, sketches_of
 from climens.fields.spikes import find_spike
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from climens.cf.grids import Cells, Grid, match
 from climens.cf.timeline import MONTH, Timeline
 from climens.fields.field import Field
+from climens.fields.means import Floats, group_means
 from climens.fields.staging import tiles
 from climens.runtime.job import Job
-
-Floats = NDArray[np.float64]
 
 PLACES = 32
 _MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
@@ -65,31 +64,6 @@ class Sketch:
     def anomalies(self) -> Floats:
         """The values less the `cycle`."""
         return self.values - self.cycle[self.timeline.phases]
-
-
-def mean_of(values: Floats, axis: int | None = None) -> Any:
-    """The mean of the values that are not NaN; NaN, and no complaint, if there are none."""
-    if values.size and not np.isnan(total := values.mean(axis=axis)).any():
-        return total
-    known = ~np.isnan(values)
-    count = known.sum(axis=axis)
-    return np.where(known, values, 0).sum(axis=axis) / np.where(count, count, np.nan)
-
-
-def group_means(values: Floats, groups: NDArray[np.integer], count: int) -> Floats:
-    """The means (count, places) of the rows of each group, skipping NaN."""
-    sizes = np.bincount(groups, minlength=count)
-    order, starts = np.argsort(groups, kind="stable"), (np.cumsum(sizes) - sizes)[sizes > 0]
-    values, means = values[order], np.full((count, values.shape[1]), np.nan)
-    if not order.size:
-        return means
-    sums, counts = np.add.reduceat(values, starts), sizes[sizes > 0, None]
-    if np.isnan(sums).any():
-        known = ~np.isnan(values)
-        sums = np.add.reduceat(np.where(known, values, 0), starts)
-        counts = np.add.reduceat(known, starts, dtype=np.intp)
-    means[sizes > 0] = sums / np.where(counts, counts, np.nan)
-    return means
 
 
 def sketch_from(name: str, timeline: Timeline, values: NDArray[np.floating]) -> Sketch:

@@ -9,7 +9,8 @@ import numpy as np
 
 from climens.cf.timeline import YEAR
 from climens.cf.units import Units
-from climens.fields.sketches import Sketch, mean_of
+from climens.fields.means import mean_of
+from climens.fields.sketches import Sketch
 
 _LEAST_YEARS = 10
 _USUAL = 0.8  # the quantile of the changes; for normal weather it is 1.8 standard deviations

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from climens.cf.distributions import Values
 from climens.cf.timeline import Timeline
+from climens.fields.means import mean_of
 from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
 from climens.regridding.weights import Weights, remap
 from climens.runtime.job import Job, spans
 from climens.scores.alignment import Comparison
-from climens.scores.climate_metrics import CLIMATE_METRICS, valid_mean
+from climens.scores.climate_metrics import CLIMATE_METRICS
 from climens.scores.levels import check_level
 from climens.scores.metrics import Floats
 from climens.scores.periods import Periods
@@ -216,7 +217,7 @@ def _score_band(inputs: _Inputs, cells: slice) -> ClimateErrors:
             for owner in inputs.owners:
                 for m, found in enumerate(_statistics(next(weathers), inputs.metrics)):
                     difference = found - expected[m]
-                    error = valid_mean(np.abs(difference))
+                    error = mean_of(np.abs(difference), 0)
                     errors[owner, k, m] += share[owner] * error
                     maps[owner, m] += share[owner] * (difference[0] if len(found) == 1 else error)
     for owner in np.flatnonzero(~np.array(inputs.has_weather)):
@@ -242,5 +243,5 @@ def _sampling_errors(observed: BandWeather, metrics: Sequence[str]) -> Floats:
     by_metric = zip(*(_statistics(part, metrics) for part in parts), strict=True)
     # On average, the standard deviation of a few values is too small by this factor.
     shrinkage = math.sqrt(2 / (groups - 1)) * math.gamma(groups / 2) / math.gamma((groups - 1) / 2)
-    deviations = [valid_mean(np.std(found, axis=0, ddof=1)) / shrinkage for found in by_metric]
+    deviations = [mean_of(np.std(found, axis=0, ddof=1), 0) / shrinkage for found in by_metric]
     return np.array(deviations) / math.sqrt(groups) * 2 / math.sqrt(math.pi)

@@ -13,6 +13,7 @@ import numpy as np
 from climens.cf.distributions import Values
 from climens.cf.timeline import DAY
 from climens.fields.field import Field
+from climens.fields.means import mean_of
 from climens.kernels.climate import group_means, mean_distances, mean_products
 from climens.scores.metrics import Floats
 from climens.scores.weather import BandWeather
@@ -20,16 +21,9 @@ from climens.scores.weather import BandWeather
 WET_DAY = 1.0  # mm
 
 
-def valid_mean(values: Floats) -> Floats:
-    """The mean along the first axis of what is finite; NaN where nothing is."""
-    is_valid = np.isfinite(values)
-    count = is_valid.sum(axis=0)
-    return np.asarray(values.sum(axis=0, where=is_valid) / np.where(count, count, np.nan))
-
-
 def mean(weather: BandWeather) -> Floats:
     """The mean of the monthly means, so that gaps in one season do not bias it."""
-    return valid_mean(weather.climatology)[None]
+    return mean_of(weather.climatology, 0)[None]
 
 
 def cycle(weather: BandWeather) -> Floats:
@@ -47,8 +41,8 @@ def trend(weather: BandWeather) -> Floats:
     years, year = np.unique(weather.timeline.years, return_inverse=True)
     annual = group_means(weather.anomalies, year, len(years))[:, : weather.band.size]
     decades = np.where(np.isnan(annual), np.nan, years[:, None] / 10)
-    decades -= valid_mean(decades)
-    return (valid_mean(decades * annual) / valid_mean(decades**2))[None]
+    decades -= mean_of(decades, 0)
+    return (mean_of(decades * annual, 0) / mean_of(decades**2, 0))[None]
 
 
 def percentile(probability: float, weather: BandWeather) -> Floats:

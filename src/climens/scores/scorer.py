@@ -7,7 +7,7 @@ values = metric_values(period_sums(sums, periods), metrics)  # (predictions, per
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -80,10 +80,6 @@ class Scorer:
     def map_type(self) -> type[np.floating]:
         """Terms that are functions are often subtracted from each other, which needs precision."""
         return np.float64 if any(map(callable, self.terms)) else np.float32
-
-    def over(self, cells: slice) -> "Scorer":
-        """The scorer of a block of cells. SSIM needs whole rows, and sees none outside them."""
-        return replace(self, weights=self.weights[cells])
 
     def sums(self, truth: Values, predictions: Sequence[Prediction]) -> Sums:
         """Sums (predictions, steps, columns) over the values that are valid in all the arrays."""

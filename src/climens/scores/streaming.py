@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from climens.regridding.areas import Areas
 
 _BATCH_VALUES = 262_144  # of one field, scored at once: small enough to stay in cache
+_BATCH_STEPS = 2048  # with few cells, it is each step's sums that take the memory
 _BATCHES_PER_TASK = 8  # so that making and merging a task's maps costs little beside scoring
 _STAGED_BYTES = 100_000_000
 
@@ -150,6 +151,7 @@ def plan_scoring(
     members = max((len(s.fields) for s in sources if s.form == "ensemble"), default=0)
     widest = max(field.grid.size for field in fields)
     batch = max(1, min(_BATCH_VALUES, job.block_bytes // (16 * len(fields))) // widest)
+    batch = min(batch, _BATCH_STEPS)
     # For each cell: every field, the copies made to sort an ensemble, and those made in reading.
     map_bytes = (8 * len(comparison.names) * len(scorer.terms) + 4) * with_maps
     cell_bytes = batch * (4 * (len(fields) + len(climatology)) + 9 * members + 24) + map_bytes
@@ -230,17 +232,18 @@ def tally_bands(plan: ScoringPlan, scorer: Scorer, job: Job) -> Iterator[Tally]:
     with closing(cast(Generator[Tally, None, None], results)) as tallies:
         for _ in plan.bands:
             cells, first, observed, maps, counts, of_areas = next(tallies)
-            sums = [first]
+            sums = np.empty((len(first), plan.obs.shape[0], first.shape[2]))
+            sums[:, tasks[0]] = first
             area_sums = np.zeros((*of_areas.shape[:2], len(plan.pieces), of_areas.shape[3]))
             area_sums[:, :, :1] = of_areas
-            for piece, tally in zip(pieces[1:], tallies, strict=False):
-                sums.append(tally.sums)
+            for steps, piece, tally in zip(tasks[1:], pieces[1:], tallies, strict=False):
+                sums[:, steps] = tally.sums
                 observed += tally.observed
                 maps += tally.maps
                 counts += tally.counts
                 area_sums[:, :, piece] += tally.area_sums[:, :, 0]
                 del tally  # before the wait for the next
-            yield Tally(cells, np.concatenate(sums, axis=1), observed, maps, counts, area_sums)
+            yield Tally(cells, sums, observed, maps, counts, area_sums)
 
 
 def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tally:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.fields.field import Field
-from climens.runtime.job import Job
+from climens.runtime.job import Job, spans
 from climens.runtime.messages import notice, warning
 from climens.scores.alignment import Comparison
 from climens.scores.climate import score_climate
@@ -23,6 +23,9 @@ from climens.scores.periods import Periods, period_sums, stretches
 from climens.scores.scorer import Scorer, has_ssim, make_window
 from climens.scores.skill import skill_interval
 from climens.scores.streaming import Tally, observed_range, plan_scoring, tally_bands
+
+_FINISHED_STEPS = 10_000  # at a time
+_TIME_NUMBERS = 7  # that a field holds for each step
 
 
 class Findings(NamedTuple):
@@ -47,6 +50,10 @@ def by_dates(
 ) -> Findings:
     """Score each step against the same step of the observations."""
     obs, pieces = comparison.obs, stretches(comparison.obs.timeline, periods)
+    records = {id(field.stored) for source in comparison.sources for field in source.fields}
+    numbers = len(comparison.names) * (len(columns(scorer.metrics)) + len(scorer.metrics))
+    numbers += len(comparison.names) * scorer.pit_bins + _TIME_NUMBERS * (len(records) + 1)
+    job.require(8 * numbers * len(obs.timeline), f"scoring {len(obs.timeline):,} steps")
     with ExitStack() as stack:
         usual = []
         if comparison.climatology is not None:
@@ -63,7 +70,8 @@ def by_dates(
                 notice("SSIM is missing: the observations are constant. Pass --data-range")
         sums, area_sums, observed = np.zeros(()), np.zeros(()), 0
         for tally in tally_bands(plan, scorer, job):
-            sums, area_sums = sums + tally.sums, area_sums + tally.area_sums
+            sums = np.add(tally.sums, sums, out=tally.sums)
+            area_sums = area_sums + tally.area_sums
             observed += tally.observed
             if maps:
                 _write_maps(maps, scorer, tally)
@@ -84,10 +92,13 @@ def by_dates(
         tables["low"], tables["high"] = np.moveaxis(np.array(ends), 0, 3)
     histogram = sums[..., len(names) :].sum(axis=1)
     mass = histogram.sum(axis=1, keepdims=True)
+    series = np.empty((*sums.shape[:2], len(scorer.metrics)))
+    for steps in spans(len(obs.timeline), _FINISHED_STEPS):
+        series[:, steps] = metric_values(sums[:, steps], scorer.metrics)
     return Findings(
         scorer.metrics,
         tables,
-        series=metric_values(sums, scorer.metrics),
+        series=series,
         sample_sizes=np.array([counts[steps].sum() for steps in periods.values()], np.int64),
         pit=histogram / np.where(mass > 0, mass, np.nan),
         data_range=scorer.window.data_range if scorer.window else np.nan,
@@ -155,6 +166,8 @@ def _too_short(obs: Field, metrics: Sequence[str], periods: Periods) -> NDArray[
 def merged(found: Sequence[Findings], metrics: Sequence[str]) -> Findings:
     """The findings of both passes, with the metrics in the given order. The first's sample wins."""
     held = [metric for one in found for metric in one.metrics]
+    if len(found) == 1 and held == list(metrics):
+        return found[0]
     order = [held.index(metric) for metric in metrics]
     tables = {}
     for key in {key for one in found for key in one.tables}:

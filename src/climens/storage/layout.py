@@ -23,6 +23,7 @@ from climens.storage.dataset import Box
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 _KNOWN_FILTERS = ((), (_SHUFFLE,), (_DEFLATE,), (_SHUFFLE, _DEFLATE))
 _SMALLEST_READ = 8192
+_MOST_CHUNKS = 2048  # along the first dimension, at a time
 _INDEX_CACHE_BYTES = 1 << 20
 
 
@@ -116,12 +117,22 @@ def overlaps(box: Box, chunk: tuple[int, ...]) -> Iterator[Any]:
 def read_box(path: Path, chunks: ChunkMap, box: Box) -> NDArray[Any]:
     """Assemble `box` from the chunks that it touches. Of a plain chunk, only a part is read."""
     values = np.empty([piece.stop - piece.start for piece in box], chunks.dtype)
+    length = _MOST_CHUNKS * chunks.chunk[0]  # the list of a million would fill memory
+    for start in range(0, len(values), length):
+        piece, first = values[start : start + length], box[0].start + start
+        _read_into(path, chunks, (slice(first, first + len(piece)), *box[1:]), piece)
+    return values
+
+
+def _read_into(path: Path, chunks: ChunkMap, box: Box, values: NDArray[Any]) -> None:
     axis = next((k for k, size in enumerate(chunks.chunk) if size > 1), 0)
     tail = chunks.chunk[axis + 1 :]
     row_bytes = chunks.dtype.itemsize * math.prod(tail)
     with open(path, "rb", buffering=0) as file:
         if _read_alike(file.fileno(), chunks, box, axis, values):
-            return values
+            return
+        if _read_small_steps(file.fileno(), chunks, box, values):
+            return
         for index, inner, outer in overlaps(box, chunks.chunk):
             offset, target = int(chunks.offsets[index]), values[outer]
             if offset < 0:
@@ -141,7 +152,6 @@ def read_box(path: Path, chunks: ChunkMap, box: Box) -> NDArray[Any]:
                 raise EOFError("the file ends early")
             if not in_place:
                 target[...] = whole[inner]
-    return values
 
 
 def _read_alike(
@@ -159,6 +169,27 @@ def _read_alike(
     rows = values.reshape(offsets.size, -1).view(np.uint8)
     skipped = start * rows.shape[1] // values.shape[axis]
     return bool(offsets.min() >= 0) and read_rows(descriptor, offsets + skipped, rows)
+
+
+def _read_small_steps(descriptor: int, chunks: ChunkMap, box: Box, values: NDArray[Any]) -> bool:
+    """Decode together, if each chunk is a whole step of a few places, as for stations."""
+    size, width = math.prod(chunks.chunk), chunks.dtype.itemsize
+    is_by_step = chunks.chunk[0] == 1 and chunks.offsets.size == len(chunks.offsets)
+    if _DEFLATE not in chunks.filters or not is_by_step or size * width > _SMALLEST_READ:
+        return False
+    offsets, sizes = (places[box[0]].ravel().tolist() for places in (chunks.offsets, chunks.sizes))
+    if min(offsets) < 0:
+        return False
+    content = b"".join(
+        deflate.zlib_decompress(os.pread(descriptor, length, offset), size * width)
+        for offset, length in zip(offsets, sizes, strict=True)
+    )
+    stored = np.frombuffer(content, np.uint8).reshape(len(offsets), width, size)
+    if _SHUFFLE in chunks.filters:
+        stored = np.ascontiguousarray(stored.swapaxes(1, 2))
+    steps = stored.reshape(-1).view(chunks.dtype).reshape(-1, *chunks.chunk[1:])
+    values[...] = steps[(slice(None), *box[1:])]
+    return True
 
 
 def words(values: NDArray[Any]) -> NDArray[np.unsignedinteger]:
