@@ -47,9 +47,8 @@ def _weather(members: Sequence[Sketch]) -> NDArray[np.float32]:
     # Each place counts alike, so that a volcano or one stormy cell does not decide.
     scale = np.sqrt(mean_of(weather.reshape(-1, weather.shape[2]) ** 2, 0))
     is_lively = scale > 1e-4 * np.nan_to_num(np.abs(mean_of(values[0], 0)))
-    return np.asarray(weather[..., is_lively] / np.float32(scale[is_lively])).reshape(
-        len(members), -1
-    )
+    scaled = weather[..., is_lively] / scale[is_lively].astype(np.float32)
+    return np.asarray(scaled, np.float32).reshape(len(members), -1)
 
 
 def _copies(members: Sequence[Sketch], correlation: Floats) -> Iterator[Alarm]:
