@@ -289,3 +289,11 @@ def test_stations_of_one_name_in_different_places_are_questioned():
     )
     with pytest.warns(climens.ClimensWarning, match="from their namesakes: b$"):
         assert bias(model, obs) == 0
+
+
+def test_an_area_that_changes_is_data_and_no_weight():
+    places = {"time": MONTHS, "region": ["north", "south"]}
+    obs = xr.Dataset({"extent": (("time", "region"), np.zeros((2, 2)))}, places)
+    obs["area"] = ("time", "region"), [[1.0, 0.0], [2.0, 3.0]]
+    model = obs + xr.DataArray([0, 2.0], dims="region")
+    assert climens.evaluate(model, obs, var="extent", obs_var="extent").value("bias") == 1

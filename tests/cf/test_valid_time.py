@@ -17,6 +17,7 @@ from support.builders import (
 from support.messages import warned
 
 from climens import InputError
+from climens.fields.field import common_step
 from climens.regridding.regrid import regrid
 
 X = climate(12)
@@ -137,7 +138,6 @@ def test_stamps_at_the_end_of_a_month(tmp_path, start, steps, more, period, warn
     ("calendar", "since", "times", "expected"),
     [
         ("utc", "seconds since 1972-01-01", 1514764827 + 3600 * np.arange(12), "2020-01-01T00"),
-        ("standard", "hours since 2020-01-01 10:00 +10:00", np.arange(12), "2020-01-01T00"),
         ("tai", "hours since 2020-01-01", np.arange(12), "2020-01-01T00"),
         ("standard", "weeks since 2019-12-25", 1 + np.arange(12) / 168, "2020-01-01T00"),
     ],
@@ -151,3 +151,12 @@ def test_rare_calendars_and_units(tmp_path, calendar, since, times, expected):
 def test_a_day_that_starts_at_local_midnight_is_that_day(tmp_path):
     path = write(tmp_path / "a.nc", X, times=np.arange(12), since="days since 2020-01-01 0:00 +10")
     assert_holds(field(path), X, "2020-01-01:2020-01-12")
+
+
+def test_hours_in_two_time_zones_are_not_matched(tmp_path):
+    local, utc = (
+        field(write(tmp_path / f"{k}.nc", X, times=np.arange(12), since=f"hours since {origin}"))
+        for k, origin in enumerate(("2020-01-01 10:00 +10:00", "2020-01-01 00:00"))
+    )
+    with pytest.raises(InputError, match=r"different time zones: UTC\+10"):
+        common_step([local, utc])

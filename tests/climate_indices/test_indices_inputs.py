@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.builders import edit
 from support.planted import Layout, correlation, heights, read, signals
 
 from climens import InputError, UsageError, indices
@@ -276,3 +277,25 @@ def test_eofs_equal_the_svd_and_varimax_is_a_maximum(shape):
     for _ in range(50):
         turn = np.linalg.qr(np.eye(6) + 0.02 * rng.standard_normal((6, 6)))[0]
         assert ((turn.T @ loadings) ** 2).var(axis=1).sum() < (loadings**2).var(axis=1).sum()
+
+
+@pytest.mark.parametrize(
+    ("steps", "factor", "said"),
+    [(slice(100, 101), 0, "a spike"), (slice(120, None), 1.2, "a break")],
+)
+def test_a_faulty_record_gives_no_index(tmp_path, steps, factor, said):
+    values = sst(240)[0]
+    values[steps] *= factor
+    with pytest.raises(InputError, match=said):
+        indices(LAYOUT.write(tmp_path / "a.nc", {"sst": (values, "degC")}), index="nino34")
+
+
+def test_a_models_skin_temperature_and_observed_sst_are_two_data_sets(tmp_path):
+    (modelled, own), observed = sst(seed=2), sst()[0]
+    model = LAYOUT.write(tmp_path / "ts_A.nc", {"ts": (modelled, "degC")})
+    with edit(model) as file:
+        file.source_id = "A"
+    files = [model, LAYOUT.write(tmp_path / "ersst.nc", {"sst": (observed, "degC")})]
+    indices(files, index="nino34", output=f"{tmp_path}/out/")
+    assert sorted(os.listdir(tmp_path / "out")) == ["A.nc", "ersst.nc"]
+    assert correlation(read(tmp_path / "out/A.nc")["nino34"], own) > 0.8

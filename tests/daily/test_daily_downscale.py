@@ -205,3 +205,41 @@ def test_real_files_keep_bounds_order_and_the_change(tmp_path, data):
     for name in ("pr", "sfcWind", "rsds"):
         own = float(future[name].mean() / past[name].mean())
         assert late[name].mean() / early[name].mean() == pytest.approx(own, abs=0.015)
+
+
+def steady_warming(z, season, year):
+    return {"tas": 10 + 8 * season + z() + 0.1 * (year - 1981)}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_years_that_a_cell_or_a_run_lacks_are_not_taken_for_bias(tmp_path, method):
+    """A cell observed only in the first or the last ten years would be 1 K out."""
+    years = range(1981, 2011)
+    obs, (run,) = dataset(years, (2, 2), steady_warming), model(steady_warming, spans=[years])
+    obs.tas[3600:, 0, 0] = obs.tas[:7200, 1, 1] = np.nan
+    (late,) = model(steady_warming, spans=[range(2001, 2011)], seed=2)
+    first, _ = climens.downscale([run, late], obs, step="day", method=method, output=tmp_path)
+    np.testing.assert_allclose(xr.load_dataset(first).tas.mean("time"), 11.45, atol=0.15)
+
+
+def test_a_sea_stays_above_freezing_and_a_desert_dry(tmp_path):
+    def making(level, cooling, rain):
+        return lambda z, season, year: {
+            "tos": np.maximum(level + 3 * season + z() - cooling * (year - 2000), -1.8),
+            "pr": rain * (year - 1990) * np.maximum(z() - 1, 0),
+        }
+
+    obs, run = dataset(YEARS, (2, 2), making(-1, 0, 0)), model(making(5, 0.03, 0.5), spans=SPANS)
+    found = daily(tmp_path, run, obs, var="tos,pr")
+    assert found.tos.min() == pytest.approx(-1.8) and found.pr.max() == 0
+
+
+def test_a_dry_season_gets_no_storm_far_beyond_the_models_own(tmp_path):
+    def monsoon(z, season, year):
+        return {"pr": 30 * np.maximum(z() - 2.8 + 3 * np.maximum(season, 0), 0) ** 2}
+
+    years = range(1981, 2011)
+    obs, run = dataset(years, (4, 4), monsoon, local=0.6), model(monsoon, spans=[years], local=0.6)
+    default, plain = (daily(tmp_path, run, obs, method=method).pr for method in METHODS)
+    is_dry = default.time.dt.month.isin([12, 1, 2])
+    assert default[is_dry].max() < 1.6 * plain[is_dry].max()

@@ -204,3 +204,35 @@ def test_published_files_give_the_authors_table(data):
     assert sorted(table.names) == sorted(name.lower() for name in theirs.names)
     for name, column in zip(theirs.names, theirs.values.T, strict=True):
         assert np.corrcoef(column, table.values[:, table.names.index(name.lower())])[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("code", [-888, 32767, -2147483647])
+def test_a_whole_number_far_from_all_the_others_is_missing(tmp_path, code):
+    series = dataset()
+    series["a"] = series.a.where(np.arange(240) != 100, code)
+    series.to_netcdf(tmp_path / "series.nc")
+    table, _ = load(tmp_path / "series.nc", raw=True)
+    assert np.argwhere(np.isnan(table.values)).tolist() == [[100, 0]]
+
+
+def test_totals_are_not_joined_to_anomalies(tmp_path):
+    (dataset().isel(time=slice(120)) + 27).to_netcdf(tmp_path / "old.nc")
+    dataset().isel(time=slice(120, None)).to_netcdf(tmp_path / "new.nc")
+    with pytest.raises(InputError, match=r"a jumps by -2[67]"):
+        load(tmp_path / "old.nc", tmp_path / "new.nc")
+
+
+def test_series_with_cesms_stamps_are_of_the_month_before(tmp_path):
+    series = dataset("noleap").isel(time=slice(1, 229)).assign_attrs(source="CAM")
+    series.to_netcdf(tmp_path / "series.nc")
+    assert str(load(tmp_path / "series.nc")[0].timeline) == "1900-01:1918-12"
+
+
+def test_rows_that_start_in_july_are_refused(tmp_path):
+    rows = [
+        f"{1970 + k}," + ",".join(map(str, row)) for k, row in enumerate(VALUES.reshape(-1, 12))
+    ]
+    header = "year,Jul,Aug,Sep,Oct,Nov,Dec,Jan,Feb,Mar,Apr,May,Jun"
+    (tmp_path / "x.csv").write_text("\n".join([header, *rows]))
+    with pytest.raises(InputError, match="rows start in Jul"):
+        load(tmp_path / "x.csv")

@@ -138,6 +138,7 @@ def spiked(values, *extremes):
         ("ta", "K", 110 + 900 * UNIT, {}),  # from the mesopause to the thermosphere
         ("pr", "mm/day", spiked(X, 1825, 99.9, 99), DAYS),  # Reunion
         ("pr", "mm/day", spiked(UNIT, 99.9), DAYS),
+        ("pr", "mm/day", spiked(UNIT, 33.3), DAYS),
         ("pr", "mm/hr", spiked(UNIT, 305), {"edges": day_edges(2000, 24, per_day=24)}),
         ("pr", "mm/month", spiked(900 * UNIT, 9300, 999), {}),  # Cherrapunji
         ("pr", "mm/day", 1e-5 * (UNIT > 0.9), {}),  # the Atacama
@@ -187,6 +188,8 @@ def test_a_sea_that_is_always_zero_is_land(tmp_path, name, units, zero):
             field(write(tmp_path / "b.nc", np.where(is_land, zero, X + zero), **named)), clean
         )
     assert "in 20% of the cells, which are taken for land" in said[0]
+    in_winter = np.where(is_land & (np.arange(24) % 12 < 7)[:, None, None], 0, X) + zero
+    assert not np.isnan(field(write(tmp_path / "d.nc", in_winter, **named)).read()).any()
     frozen = np.where(LON > 15, np.nan, np.where(is_land, zero, X + zero))  # the land is marked
     assert np.isnan(field(write(tmp_path / "c.nc", frozen, **named)).read()).mean() == 0.2
 

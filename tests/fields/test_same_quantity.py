@@ -23,7 +23,7 @@ X = climate(24)
 RAIN = X / 4
 DAYS = np.diff(month_edges(2000, 24))[:, :, None]
 DAILY, HOURLY = ({"edges": day_edges(2000, 24, per_day=n)} for n in (1, 24))
-SUM = {"cell_methods": "time: sum"}
+SUM, MEAN = {"cell_methods": "time: sum"}, {"cell_methods": "time: mean"}
 
 
 def pair(folder, *described):
@@ -67,6 +67,7 @@ OLR, MONTHLY_PRODUCT = standard("toa_outgoing_longwave_flux"), {"GRIB_stepType":
         [("FLNS", "W m-2", X, {}), ("str", "W m-2", -X, NET_UPWARD)],
         [("rlus", "W m-2", X, {}), ("ulwrf", "W m-2", X, AT_SURFACE)],
         [("cld", "percentage", X, {}), ("CLDTOT", "fraction", X / 100, {})],
+        [("tsl", "degC", X, {}), ("stl1", "degC", X, standard("surface_temperature"))],
         [("gdd", "K", 20 * X, {}), ("gdd", "degC", 20 * X, {})],
         [("ts", "K", X + 273.15, {}), ("t2m", "degC", X, {})],
         [("tasmax", "degC", X, {}), ("t2m", "degC", X, {"cell_methods": "time: maximum"})],
@@ -87,7 +88,7 @@ def test_one_quantity_in_two_forms(tmp_path, described):
         ([("clt", "%", X, {}), ("hurs", "%", X, {})], "cloud cover.*relative humidity"),
         ([("tasmax", "degC", X, {}), ("tas", "degC", X, {})], "daily maximum"),
         ([("sfcWindmax", "m s-1", X, {}), ("sfcWind", "m s-1", X, {})], "maximum wind speed, but"),
-        ([("sfcWind", "m s-1", X, {}), ("w", "m s-1", X, GUST)], "'m s-1 maximum'"),
+        ([("sfcWind", "m s-1", X, {}), ("w", "m s-1", X, GUST)], "If both are the maximum"),
         ([("hursmin", "%", X, {}), ("hursmax", "%", X, {})], "minimum relative.*maximum relative"),
         ([("pr", "mm/day", X, {}), ("pr", "mm/day", X, MAXIMUM)], "maximum precipitation"),
         ([("ta850", "degC", X, {}), ("t2m", "degC", X, {})], "850 hPa.*the surface"),
@@ -256,6 +257,10 @@ def totals(months):
         ("mm", {"cell_methods": "time: mean"}, "cdo monsum a b", *totals(1), {}),
         ("mm/day", {"cell_methods": "time: mean"}, "cdo monsum -mulc,86400 a b", *totals(1), {}),
         ("mm/day", SUM, "cdo monmean a b", RAIN, RAIN, {}),
+        ("mm/day", {}, "cdo monsum a b", RAIN, RAIN, {}),  # xarray has divided it since
+        ("mm/day", MEAN, "cdo remapnn,pr.monsum.nc monsum/a b", RAIN, RAIN, {}),
+        ("mm/day", MEAN, "cdo merge a b c\ncdo monmax a b", RAIN, RAIN, {}),
+        ("mm", {}, "cdo -yearsum -muldpm -mulc,86400 -monmean a b", *totals(12), YEARS),
         ("mm/day", {}, "cdo divdpm -monsum a b", RAIN, RAIN, {}),
     ],
 )
@@ -268,7 +273,7 @@ def test_the_history_outweighs_labels_that_cdo_left(
 
 
 def test_a_flux_that_was_summed_or_made_a_maximum_is_no_mean(tmp_path):
-    flux = {"name": "pr", "units": "kg m-2 s-1"}
+    flux = {"name": "pr", "units": "kg m-2 s-1", "attrs": MEAN}
     summed, greatest, mean = (
         write(tmp_path / f"{made}.nc", RAIN / 86400, about={"history": f"cdo {made} a b"}, **flux)
         for made in ("monsum", "monmax", "monmean")

@@ -7,8 +7,9 @@ import pytest
 from support.builders import write
 
 from climens.cf.quantities import QUANTITIES
-from climens.cf.timeline import MONTH, Timeline
+from climens.cf.timeline import MONTH, YEAR, Timeline
 from climens.cf.units import Units
+from climens.fields.copies import dependent_members
 from climens.fields.levels import level_alarm
 from climens.fields.screening import alarms
 from climens.fields.sketches import Sketch
@@ -107,6 +108,22 @@ def test_the_mean_of_one_models_runs_is_found_among_other_models():
     members = ensemble(0, 9)
     (alarm,) = found([*members, members[4:7].mean(axis=0)])
     assert alarm.is_sure and "M9 is an average of other members (M4, M5, M6)" in alarm.message
+
+
+def test_many_members_with_few_independent_values_are_no_averages():
+    line, rng = Timeline((1979 + np.arange(30)) * YEAR, YEAR, YEAR), np.random.default_rng(0)
+    for _ in range(10):
+        members = 15 + rng.normal(size=(34, 30, 1)) + 0.1 * rng.normal(size=(34, 30, 32))
+        assert not list(
+            dependent_members([Sketch(f"M{k}", line, x) for k, x in enumerate(members)])
+        )
+
+
+def test_years_of_zeros_at_one_gauge_are_named():
+    rain = np.random.default_rng(0).gamma(2, 1.5, (2, STEPS, 20))
+    rain[1, :119, 3] = 0
+    (alarm,) = found(rain[:1], RAIN, [rain[1]])
+    assert "a usually wet place in obs has no rain at all in 1979, 1980" in alarm.message
 
 
 @pytest.mark.parametrize("count", [3, 8])

@@ -287,7 +287,7 @@ def test_years_without_bounds(tmp_path, caplog, stamp):
 
 
 @pytest.mark.parametrize(
-    ("month", "history"), [(6, ""), (7, ""), (12, ""), (1, "cdo yearmean -selmon,12,1,2 a b")]
+    ("month", "history"), [(6, ""), (9, ""), (12, ""), (1, "cdo yearmean -selmon,12,1,2 a b")]
 )
 def test_months_are_not_averaged_to_years_that_may_be_seasons(tmp_path, month, history):
     times = month_edges((2000, month), 3, length=12)[:, 0]
@@ -302,6 +302,20 @@ def test_a_month_that_cdo_picked_is_compared_with_that_month(tmp_path, month):
     times, about = month_edges(2000, 36)[month - 1 :: 12, 0], {"history": f"cdo selmon,{month} a b"}
     picked = field(write(tmp_path / "a.nc", X[:3], times=times, about=about))
     assert_holds(common_step([field(write(tmp_path / "b.nc", X)), picked])[0], X[month - 1 :: 12])
+
+
+def test_a_summer_that_cdo_bounded_by_its_first_and_last_stamps(tmp_path):
+    edges, about = month_edges(2000, 36), {"history": "cdo yearmean -selmon,6,7,8 a b"}
+    short = np.c_[edges[5::12, 0], edges[7::12, 0]]
+    summers = field(write(tmp_path / "a.nc", X[:3], edges=short, bounds=True, about=about))
+    expected = np.average(X.reshape(3, 12, -1)[:, 5:8], 1, [30, 31, 31])
+    assert_holds(common_step([field(write(tmp_path / "b.nc", X)), summers])[0], expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_decimal_years_are_whole_years(tmp_path):
+    years = field(write(tmp_path / "a.nc", X[:3], times=2000.5 + np.arange(3), since="year"))
+    assert str(common_step([field(write(tmp_path / "b.nc", X)), years])[0].timeline) == "2000:2002"
 
 
 THIRDS = (month_edges(2001, 12)[:, :1] + [0, 10, 20]).ravel() - month_edges(2001, 1)[0, 0]
@@ -335,4 +349,5 @@ def test_hours_are_not_averaged_to_a_days_extreme_or_to_an_instant(tmp_path):
         field(write(tmp_path / f"{k}.nc", values[::k], edges=hours[::k], **instants))
         for k in (1, 6)
     )
-    assert_holds(common_step([every, some])[0], values[::6])
+    with pytest.warns(ClimensWarning, match="labelled as instants"):
+        assert_holds(common_step([every, some])[0], values[::6])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy.special import ndtr
-from support.builders import LAT, LON, climate, cmip, edit, write
+from support.builders import LAT, LON, climate, cmip, edit, month_edges, write
 from support.drawn import AWKWARD, assert_legible, figure, image, keys, panels
 
 from climens.runtime.errors import InputError
@@ -168,3 +168,20 @@ def test_small_blocks_give_the_same_figure(tmp_path, chunks):
     np.testing.assert_allclose(image(panels(drawing, "Change")[0]), expected, atol=1e-3)
     series = panels(drawing, "Annual")[0].lines[0].get_ydata()
     np.testing.assert_allclose(series, annual(xr.load_dataset(path).tas), atol=1e-3)
+
+
+@pytest.mark.parametrize("months", [range(12), (5, 6, 7)])
+def test_the_observed_baseline_is_of_the_projected_months_whatever_its_gaps(tmp_path, months):
+    cycle = np.tile(climate(12), (10, 1, 1))
+    kept, edges = np.isin(np.arange(120) % 12, months), month_edges(2010, 120)
+    path = write(tmp_path / "p.nc", cycle[kept] + 1.5, edges=edges[kept], about=PROJECTION)
+    cycle[:72][np.arange(72) % 12 < 6] = np.nan
+    drawing = figure(path, obs=[write(tmp_path / "obs.nc", cycle)], baseline="2000:2009")
+    np.testing.assert_allclose(image(panels(drawing, "Change")[0]), 1.5, atol=1e-3)
+
+
+def test_a_mean_direction_is_that_of_the_mean_vector(tmp_path):
+    values = np.resize([350.0, 30.0], (4, 5, 12)).transpose(2, 0, 1)
+    about = {"climens_kind": "regridded", "climens_format": 1}
+    path = write(tmp_path / "a.nc", values, name="wdir", units="degree", about=about)
+    np.testing.assert_allclose(image(panels(figure(path), "wdir")[0]), 10, atol=1e-3)

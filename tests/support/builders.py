@@ -1,5 +1,6 @@
 """Small synthetic NetCDF files, written with netCDF4 and cftime in the ways that archives do."""
 
+from functools import cache
 from pathlib import Path
 
 import cftime
@@ -26,6 +27,11 @@ def climate(steps, seed=0, shape=(LAT.size, LON.size)):
 def month_edges(start, steps, calendar="standard", since=SINCE, length=1):
     """The bounds (steps, 2) of steps of `length` months from `start`, a year or (year, month)."""
     year, month = (start, 1) if np.isscalar(start) else start
+    return _month_edges(year, month, steps, calendar, since, length).copy()
+
+
+@cache
+def _month_edges(year, month, steps, calendar, since, length):
     months = year * 12 + month - 1 + length * np.arange(steps + 1)
     dates = [cftime.datetime(m // 12, m % 12 + 1, 1, calendar=calendar) for m in months.tolist()]
     edges = np.asarray(cftime.date2num(dates, since, calendar), float)

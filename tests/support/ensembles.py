@@ -1,5 +1,7 @@
 """Synthetic ensembles in memory, as arrays (years, 12, cells) and as xarray objects."""
 
+from functools import cache
+
 import numpy as np
 import xarray as xr
 
@@ -16,9 +18,14 @@ _ATTRS = {
 }
 
 
+@cache
+def _months(start, years):
+    return xr.date_range(f"{start}-01-01", periods=12 * years, freq="MS", calendar="noleap")
+
+
 def dataset(series, model=None, variant="r1i1p1f1", scenario="ssp245", name="tas", start=START):
     """A series on the small grid, or at as many labelled places as it has cells."""
-    time = xr.date_range(f"{start}-01-01", periods=12 * len(series), freq="MS", calendar="noleap")
+    time = _months(start, len(series))
     values = series.reshape(len(time), -1).astype(np.float32)
     attrs = {"source_id": model, "variant_label": variant, "experiment_id": scenario}
     if values.shape[1] == CELLS:

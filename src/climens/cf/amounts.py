@@ -44,6 +44,8 @@ def amount_and_period(
     operators = time_operators(file_attrs, step)
     statistics = [operator.statistic for operator in operators]
     if not conversion_as_water(f"({units}) day-1", variable.quantity.units or MM_PER_DAY):
+        if operators[:1] == [(MONTH, "sum")] and not over_time:
+            operators = []  # monsum would have left a label, so the values were changed since
         is_summed = "sum" in statistics if operators else is_total
         if is_stated or step <= DAY or not is_summed:
             return None

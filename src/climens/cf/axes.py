@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from climens.cf.calendars import Stamps, calendar_name, decode, to_minutes
+from climens.cf.calendars import Stamps, calendar_name, decode, time_zone, to_minutes
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.storage.dataset import Dataset, is_text, read_labels, read_numbers, text_attribute
@@ -91,7 +91,7 @@ def read_stamps(
     if named.lower() == "utc":  # its seconds include the leap seconds, of which there have been 27
         instants = to_minutes(instants, calendar)
         edges = None if edges is None else to_minutes(edges, calendar)
-    return Stamps(instants, edges, calendar)
+    return Stamps(instants, edges, calendar, zone=time_zone(units))
 
 
 def by_preference(dataset: Dataset, entries: slice) -> tuple[int, ...]:

@@ -41,12 +41,23 @@ class Stamps(NamedTuple):
     calendar: str
     climatology: Period | None = None
     """The years that are averaged, if the stamps are those of one mean year."""
+    zone: float = 0.0
+    """Hours ahead of UTC. Keys are in that zone, so a day starts at its own midnight."""
 
 
 def calendar_name(text: str) -> str:
     """The CF name of a calendar, however it is spelled."""
     name = re.sub(r"[ -]", "_", text.lower())
     return next((cf for pattern, cf in _ALIASES.items() if re.fullmatch(pattern, name)), name)
+
+
+def time_zone(units: str) -> float:
+    """The hours by which the reference time of `units` is ahead of UTC."""
+    found = _SINCE.fullmatch(units.strip())
+    if not (found and found["hour"] and found["zone"]):
+        return 0.0
+    hours = int(found["zone"]) + int(found["zone_minute"] or 0) / 60
+    return -hours if found["sign"] == "-" else hours
 
 
 @lru_cache(maxsize=65536)
@@ -105,10 +116,6 @@ def _decode(values: NDArray[np.float64], units: str, calendar: str) -> Keys:
     seconds = values * _unit_seconds(unit)
     if np.abs(seconds).max() > _LAST_YEAR * YEAR:
         raise ValueError(f"expected years from 0 to {_LAST_YEAR:,}")
-    # Only hours are moved to UTC: a day or a month that starts at local midnight is still that one.
-    if found["hour"] and found["zone"] and (np.diff(np.unique(seconds)) < 0.9 * DAY).any():
-        ahead = int(found["zone"]) * 3600 + int(found["zone_minute"] or 0) * 60
-        clock += ahead if found["sign"] == "-" else -ahead
     return _after(origin, np.rint(seconds).astype(np.int64) + clock, calendar)
 
 

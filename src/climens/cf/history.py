@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from climens.cf.timeline import DAY, MONTH, YEAR
 
 _STEPS = {"day": DAY, "mon": MONTH, "seas": 3 * MONTH, "year": YEAR}
-_OPERATOR = r"\b(day|mon|seas|year)(?:mon)?(mean|avg|sum|max|min)\b"
-_DIVISIONS = r"\bdiv(dp[my]|c)?\b"
-_ARITHMETIC = r"\b(y?(mon|day|seas|year)?sub|subc?|addc?|a?expr|detrend|ncap2?|ncdiff|ncbo)\b"
-_MONTH_CHOICE = r"\b(?:sel(?:mon|month|seas|season),|select,\S*(?:month|season)=)([\w,/]+)"
+_OPERATOR = r"(day|mon|seas|year)(?:mon)?(mean|avg|sum|max|min)"
+_ARITHMETIC = r"y?(mon|day|seas|year)?sub|subc|addc?|a?expr|detrend|ncap2?|ncdiff|ncbo"
+# After these, what was done before may be true of another variable, or of other values.
+_OUTDATING = r"merge|div(dp[my]|c)?|muldp[my]|a?expr|ncap2?"
+_MONTH_CHOICE = r"(?:sel(?:mon|month|seas|season),|select,\S*(?:month|season)=)([\w,/]+).*"
+_SEASONS = {"DJF": [12, 1, 2], "MAM": [3, 4, 5], "JJA": [6, 7, 8], "SON": [9, 10, 11]}
 
 
 class TimeOperator(NamedTuple):
@@ -20,33 +24,48 @@ class TimeOperator(NamedTuple):
     statistic: str
 
 
-def _history(file_attrs: Mapping[str, Any]) -> str:
-    return str(file_attrs.get("history", ""))
+def _words(file_attrs: Mapping[str, Any]) -> list[str]:
+    """Of the commands of CDO and NCO, the last one first, and without their leading dashes."""
+    return _commands(str(file_attrs.get("history", "")))
+
+
+@lru_cache(maxsize=256)
+def _commands(history: str) -> list[str]:
+    commands = re.findall(r"\b(?:cdo|nc[a-z]+2?) .*", history)
+    return [word.lstrip("-") for command in commands for word in command.split()]
+
+
+def _is(pattern: str, word: str) -> re.Match[str] | None:
+    """Whether a word is an operator, with or without its arguments. A file's name is none."""
+    return re.fullmatch(pattern, word.partition(",")[0])
 
 
 def time_operators(file_attrs: Mapping[str, Any], span: int) -> list[TimeOperator]:
     """Those that led to steps which each cover `span`, with the last one first.
 
-    There are none if another tool made the steps, or if the values were divided afterwards.
+    There are none if another tool made the steps.
     """
-    since_division = re.split(_DIVISIONS, _history(file_attrs), maxsplit=1)[0]
-    found = [
-        TimeOperator(_STEPS[step], statistic.replace("avg", "mean"))
-        for step, statistic in re.findall(_OPERATOR, since_division)
-    ]
+    current = takewhile(lambda word: not _is(_OUTDATING, word), _words(file_attrs))
+    named = filter(None, (_is(_OPERATOR, word) for word in current))
+    found = [TimeOperator(_STEPS[one[1]], one[2].replace("avg", "mean")) for one in named]
     is_last_step = found and (found[0].step == span or found[0].step > span >= MONTH)
     return found if is_last_step else []
 
 
 def shows_arithmetic(file_attrs: Mapping[str, Any]) -> bool:
     """Whether something was added to the values or taken from them."""
-    return bool(re.search(_ARITHMETIC, _history(file_attrs)))
+    return any(_is(_ARITHMETIC, word) for word in _words(file_attrs))
 
 
-def chosen_months(file_attrs: Mapping[str, Any]) -> str:
-    """The months or seasons that were picked from the year, as in `7` or `DJF`; empty if all."""
-    found = re.search(_MONTH_CHOICE, _history(file_attrs))
-    return found[1] if found and found[1] != "1/12" and found[1].count(",") < 11 else ""
+def chosen_months(file_attrs: Mapping[str, Any]) -> list[int]:
+    """The months, from 1, that were picked from the year; none if all were kept."""
+    choices = filter(None, (re.fullmatch(_MONTH_CHOICE, word) for word in _words(file_attrs)))
+    months: list[int] = []
+    for entry in next((choice[1] for choice in choices), "").split(","):
+        if ends := re.fullmatch(r"(\d\d?)(?:/(\d\d?))?", entry):
+            months += range(int(ends[1]), int(ends[2] or ends[1]) + 1)
+        months += _SEASONS.get(entry.upper(), [])
+    return months if len(set(months)) < 12 else []
 
 
 def shows_whole_years(file_attrs: Mapping[str, Any]) -> bool:

@@ -268,7 +268,9 @@ def area_variable(dataset: Dataset, name: str, dims: tuple[str, ...]) -> Array |
     for other in (measure[1],) if measure else () if is_stations else _AREA_NAMES:
         found = dataset.variables.get(other)
         if found is not None and found.dims[-len(dims) :] == dims and not is_text(found):
-            return found
+            # One that changes along other dimensions is data, such as the area of sea ice.
+            copies = np.nan_to_num(read_numbers(found)) if found.dims != dims else np.zeros(1)
+            return found if (copies == copies[(0,) * (copies.ndim - len(dims))]).all() else None
     return None
 
 

@@ -40,8 +40,8 @@ def require_same_quantity(one: Quantity, other: Quantity, where: object, whose: 
         remedy = _CHOOSE
         if extreme := one.statistic or other.statistic:
             remedy += (
-                f". If both are the {extreme}, say so with --units or --obs-units, as in "
-                f"'{one.units} {extreme}'"
+                f". If both are the {extreme}, say so after the units in --units or --obs-units, "
+                f"as in 'K {extreme}'"
             )
         raise InputError(f"{where} is {one.label}, but {whose} is {other.label}. {remedy}")
     if one.level and other.level and not are_same_level(one.level, other.level):

@@ -19,7 +19,7 @@ from climens.runtime.errors import InputError
 
 GRAVITY = 9.80665
 _DRIEST = 0.005  # mm day-1: a flux in kg m-2 s-1 that is taken for mm day-1 stays under this
-_WETTEST = {MONTH: 1000.0, DAY: 4000.0}  # mm day-1: two or three times the record of such a step
+WETTEST = {MONTH: 1000.0, DAY: 4000.0}  # mm day-1: two or three times the record of such a step
 _HOTTEST_AIR = 2500.0  # degC, in the thermosphere
 _SALINITIES = r"(?i)^(1|psu|pss(-?78)?|ppt|practical salinity units?)$"  # all parts per thousand
 # Words after the units in --units, and the attributes that they stand for.
@@ -182,7 +182,7 @@ def _with_limits(units: Units, variable: Variable, step: int) -> Units:
     quantity, (low, high) = units.quantity, units.possible
     is_mean = "point" not in str(variable.attrs.get("cell_methods", ""))
     if units.kind == "precipitation" and is_mean:
-        high = next((most for length, most in _WETTEST.items() if step >= length), high)
+        high = next((most for length, most in WETTEST.items() if step >= length), high)
     if units.original == "K" and quantity.key in ("ta", "air", "temperature"):
         high = _HOTTEST_AIR  # high values in kelvin cannot be another scale's
     days = step / DAY if units.per_step else 1.0

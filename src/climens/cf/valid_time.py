@@ -38,12 +38,26 @@ def valid_stamps(dataset: Dataset, name: str, time: Array, entries: Mapping[str,
         return forecast
     if (years := _climatology_years(dataset, name, time, stamps)) is not None:
         return _as_climatology(stamps, years, f"{dataset.source}: {name}")
-    if stamps.bounds is not None:
+    stamps = _with_months_of_year(dataset, time, stamps)
+    return stamps if stamps.bounds is not None else _cesm_stamps(dataset, name, time, stamps)
+
+
+def _with_months_of_year(dataset: Dataset, time: Array, stamps: Stamps) -> Stamps:
+    """Yearly stamps with bounds, where the history or the units show which months they cover.
+
+    CDO bounds a mean by its first and last stamps, which can leave out the last month.
+    """
+    months = chosen_months(dataset.attrs)
+    is_in_years = re.match(r"(decimal[ _])?years?\b", text_attribute(time, "units") or time.name)
+    if is_in_years and not months and stamps.bounds is None:
+        months = list(range(1, 13))
+    if not months or np.any(np.diff(months) != 1) or own_step(stamps) != YEAR:
         return stamps
-    if chosen_months(dataset.attrs).isdecimal() and own_step(stamps) == YEAR:
-        month = stamps.instants[:, None] // MONTH  # it was picked from a monthly series
-        return stamps._replace(bounds=(month + np.array([0, 1])) * MONTH)
-    return _cesm_stamps(dataset, name, time, stamps)
+    edges = stamps.instants[:, None] // YEAR * YEAR + np.array([months[0] - 1, months[-1]]) * MONTH
+    if stamps.bounds is not None:
+        is_short = (stamps.bounds == edges - np.array([0, MONTH])).all(axis=1, keepdims=True)
+        edges = np.where(is_short, edges, stamps.bounds)
+    return stamps._replace(bounds=edges)
 
 
 def _forecast_stamps(

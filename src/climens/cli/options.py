@@ -167,7 +167,7 @@ class OneValueCommand(TyperCommand):
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for one, count in Counter(given).items():
             takes_one = not one.multiple and not getattr(one, "is_flag", True)
-            if count > 1 and takes_one and one.name not in (*_SHARED, "style"):
+            if count > 1 and takes_one and one.name not in (*_SHARED, "output", "style"):
                 ctx.fail(f"{one.opts[-1]} is given {count} times. Give it once")
         return super().parse_args(ctx, args)
 

@@ -18,10 +18,12 @@ from climens.climate_indices.eof import eof_bytes
 from climens.climate_indices.index import Index, UnavailableError
 from climens.climate_indices.matching import Guide
 from climens.climate_indices.quantities import INGREDIENTS, OWN
-from climens.climate_indices.reduction import sum_field
+from climens.climate_indices.reduction import Sums, sum_field
 from climens.climate_indices.sources import MemberFields
 from climens.fields.field import Field
 from climens.fields.means import mean_of
+from climens.fields.screening import faults_of_record, report
+from climens.fields.sketches import PLACES, sketch_from
 from climens.regridding.sparse import Sparse
 from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError
@@ -185,6 +187,8 @@ def _anomalies(
     units, factor = field.units.working, -1.0 if stream.key == "ttr" else 1.0
     if stream.key != OWN and units and (geopotential := conversion(units, "m2 s-2")):
         units, factor = "m", geopotential[0] / _GRAVITY
+    if stream.key == "height" and (named := field.units.quantity.level) and named.value != 500:
+        return dict.fromkeys(weights, UnavailableError(f"{stream} is at {named}, not 500 hPa"))
     if stream.key == "height" and units == "m":
         level = factor * mean_of(field.read(slice(0, 1)).astype(float))
         if level > _LARGEST_ANOMALY and not _HEIGHTS_500[0] < level < _HEIGHTS_500[1]:
@@ -197,6 +201,7 @@ def _anomalies(
     with job.holding(4 * size, f"the reduced record of {stream}"):
         sums = sum_field(field, list(weights.values()), job, f"reading {field.variable.name}")
         job.require(6 * max(values.size for values, _ in sums), f"the climatology of {stream}")
+        _screen(stream, max(sums, key=lambda total: total[0].size))
         for domain, total in zip(weights, sums, strict=True):
             try:
                 found[domain] = anomalies_of(
@@ -205,6 +210,17 @@ def _anomalies(
             except UnavailableError as error:
                 found[domain] = UnavailableError(f"{stream}: {error}")
     return found
+
+
+def _screen(stream: _Stream, sums: Sums) -> None:
+    """Refuse a record that breaks or has a spike, as some of its reduced cells show."""
+    totals, cover = sums
+    covered = np.flatnonzero(cover[len(cover) // 2])
+    if covered.size:
+        places = np.unique(covered[np.linspace(0, covered.size - 1, PLACES).astype(np.intp)])
+        values = totals[:, places] / np.where(cover[:, places] > 0, cover[:, places], np.nan)
+        sketch = sketch_from(str(stream), stream.field.timeline, values)
+        report(faults_of_record(sketch, stream.field.units, "choose other years with --period"))
 
 
 def _compute(

@@ -21,6 +21,7 @@ from climens.storage.sources import Source
 
 Found = list[tuple[str, Part]]
 _ATTRIBUTES = ("source_id", "variant_label", "institution_id", "model_id", "license")
+_STANDS_IN_FOR = {"skin": "sst", "height": "z500", "ttr": "olr", "u250": "u200"}
 _VARIABLE_WORDS = "|".join(
     [
         r"[AO]?(mon|day)|monthly|daily|mean|g[nr]\d?|\d{3,4}(hpa|mb)|10m",
@@ -222,13 +223,21 @@ def _grouped(found: Found) -> dict[str, Found]:
                 name = "_".join(words) or name
             groups[name].append((key, part))
     # Downloads of one reanalysis have unrelated names, and each holds other variables.
-    held = [{(key, _step(part)) for key, part in group} for group in groups.values()]
-    if len(groups) > 1 and sum(map(len, held)) == len(set().union(*held)):
-        labelled = [name for name, group in groups.items() if _is_labelled(group[0][1])]
-        if len(labelled) <= 1:
-            notice(f"{listing(groups)} hold different variables, and are taken for one data set")
-            return {min(labelled or groups): found}
+    labelled = [name for name, group in groups.items() if _is_labelled(group[0][1])]
+    held = [{_role(*pair, bool(labelled)) for pair in group} for group in groups.values()]
+    if len(groups) > 1 and len(labelled) <= 1 and sum(map(len, held)) == len(set().union(*held)):
+        notice(f"{listing(groups)} hold different variables, and are taken for one data set")
+        return {min(labelled or groups): found}
     return groups
+
+
+def _role(key: str, part: Part, has_model: bool) -> tuple[str, int]:
+    """What a part would supply. Two that supply the same are of different data sets.
+
+    A reanalysis may come both daily and monthly, but no index needs daily SST.
+    """
+    role = _STANDS_IN_FOR.get(key, key)
+    return role, 0 if has_model or role == "sst" else _step(part)
 
 
 def _is_labelled(part: Part) -> bool:

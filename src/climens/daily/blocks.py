@@ -10,7 +10,7 @@ from climens.cf.grids import Cells
 from climens.daily import qdm
 from climens.daily.coarse import anomalies, with_climate
 from climens.daily.constraint import Constraint
-from climens.daily.days import Days, Values
+from climens.daily.days import Days, Values, where_observed
 from climens.daily.grouped import GroupedSeries, Shelf, transposed
 from climens.daily.near_term import without_chance
 from climens.daily.relations import GAP, Related
@@ -18,6 +18,9 @@ from climens.daily.treatment import Treatment
 from climens.daily.weather import WeatherInputs
 from climens.regridding.interpolator import interpolate
 from climens.regridding.sparse import Sparse
+
+_LEAST_OF_TRAINING = 0.9
+_MOST_WETTER = np.float32(1.5)
 
 Task: TypeAlias = tuple[Related, int]
 """Variables that are adjusted together, and a block."""
@@ -58,9 +61,21 @@ class BlockInputs:
     shelf: Shelf
 
     def calibrate(self, runs: Sequence[ModelSeries], task: Task) -> None:
-        """Shelve the model's quantiles in the training years, over all its runs."""
+        """Shelve the model's quantiles, over its runs, in the months that each cell was observed.
+
+        Other years would pass their warming off as a bias. So would a run that has only some.
+        """
         group, block = task
-        by_run = [[(one, run.days) for one in self._interpolated(run, task)] for run in runs]
+        observed = group.with_gaps([self.observed[k].read_maps(block).T for k in group.variables])
+        longest = max(len(run.days) for run in runs)
+        by_run = [
+            [
+                (where_observed(series, run.days, seen, self.training), run.days)
+                for series, seen in zip(self._interpolated(run, task), observed, strict=True)
+            ]
+            for run in runs
+            if len(run.days) >= _LEAST_OF_TRAINING * longest
+        ]
         self.shelf["past", group.variables[0], block] = [
             qdm.quantiles(pooled, qdm.LEAST_TRAINING_DAYS) for pooled in zip(*by_run, strict=True)
         ]
@@ -83,6 +98,9 @@ class BlockInputs:
         adjusted = []
         for at, k in enumerate(group.variables):
             series, source, how = model[at], future[at], hows[at]
+            ceiling = None
+            if self.weather and how.change == "rain":
+                ceiling = qdm.wettest(series, days, source, targets[at], how)
             if self.weather:
                 anomaly = anomalies(transposed(observed[at].T), self.training, seen[at], how)
                 anomaly = self.weather.fine(block, anomaly, *run.coarse[k])
@@ -90,6 +108,8 @@ class BlockInputs:
                 series = with_climate(anomaly, days, targets[at], how)
                 source = qdm.quantiles([(series, days)])
             adjusted.append(qdm.mapped(series, days, source, targets[at], how))
+            if ceiling is not None:  # a dry season's table is too short to tame the regression
+                np.minimum(adjusted[-1], _MOST_WETTER * ceiling, out=adjusted[-1])
         gaps = [
             qdm.mapped(gap, days, qdm.quantiles([(gap, days)]), target, GAP)
             for gap, target in zip(group.with_gaps(adjusted)[count:], targets[count:], strict=True)

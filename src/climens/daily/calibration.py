@@ -69,7 +69,7 @@ class Calibration:
         observed_places, model_places = layout.sample(PLACES)
         self._model_cells = [*model_cells, model_places]
 
-        treatments = [treatment_of(field.units) for field in fields]
+        treatments = [treatment_of(field) for field in fields]
         shelf = Shelf(job.keep(private_directory(job.scratch)))
         is_plain = settings.method == "qdm"
         self._weather = (

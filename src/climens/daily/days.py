@@ -148,3 +148,12 @@ def monthly_means(series: Values, days: Days) -> tuple[NDArray[np.int64], Values
     known = np.add.reduceat(~np.isnan(series), starts, axis=1, dtype=np.float32)
     sums = np.add.reduceat(np.nan_to_num(series), starts, axis=1)
     return months, np.divide(sums, np.where(known > 0, known, np.nan), dtype=np.float32)
+
+
+def where_observed(series: Values, days: Days, observed: Values, training: Days) -> Values:
+    """A run's series (cells, days), with NaN in the months of which a cell has no observed day."""
+    if not np.isnan(observed.sum()):
+        return series
+    months, means = monthly_means(observed, training)
+    is_absent = np.isnan(means)[:, np.searchsorted(months, days.timeline.months)]
+    return np.where(is_absent, np.float32(np.nan), series)

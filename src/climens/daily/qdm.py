@@ -50,13 +50,25 @@ def target_quantiles(observed: Values, past: Values, future: Values, how: Treatm
     # Ratios of quantiles do not keep the ratio of the means, which a water budget needs.
     wanted = how.changed(*(means(np.maximum(q, 0)) for q in (observed, past, future)))
     factor = (wanted + np.float32(1e-6)) / (means(target) + np.float32(1e-6))
-    return target * np.clip(factor, 0.5, 2)[..., None]
+    has_rained = (observed[..., -1] > 0).any(axis=(1, 2), keepdims=True)
+    return np.asarray(target * (np.clip(factor, 0.5, 2) * has_rained)[..., None], np.float32)
 
 
 def mapped(series: Values, days: Days, source: Values, target: Values, how: Treatment) -> Values:
     """Each day's value in `target` at its probability in `source`. It overwrites `series`."""
     kernels.map_quantiles(series, source, target, *days.blend, how.limits)
     return series
+
+
+def wettest(series: Values, days: Days, source: Values, target: Values, how: Treatment) -> Values:
+    """About the most rain (cells, days) that `mapped` would give at each day's time of year."""
+    months, starts = np.unique(days.timeline.months, return_index=True)
+    by_month, peaks = np.fmax.reduceat(series, starts, axis=1), np.zeros((len(series), 1, 12))
+    for month in np.unique(months % 12):
+        peaks[:, 0, month] = np.fmax.reduce(by_month[:, months % 12 == month], axis=1)
+    last, mapped_last = source[..., -1], target[..., -1]
+    slope = np.minimum(how.limits[3], mapped_last / np.maximum(last, 1e-30))
+    return add_cycle(np.zeros_like(series), days, mapped_last + slope * np.maximum(peaks - last, 0))
 
 
 def add_cycle(series: Values, days: Days, monthly: Values) -> Values:

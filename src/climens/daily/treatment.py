@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from climens.cf.units import Units
 from climens.daily.days import Values
+from climens.fields.field import Field
 from climens.kernels.quantile_mapping import lower_below
+from climens.scores.bounds import distribution_for
 
 TRACE = 0.05
 """Rain of less than this, in mm a day, is none."""
@@ -82,9 +83,11 @@ class Treatment:
         return series
 
 
-def treatment_of(units: Units) -> Treatment:
+def treatment_of(observed: Field) -> Treatment:
     """From the table of quantities."""
-    quantity, (low, high) = units.quantity, units.bounds
+    quantity, (low, high) = observed.units.quantity, observed.units.bounds
+    if quantity.support == "freezing":
+        return Treatment("difference", distribution_for(observed.units, observed).lower)
     if quantity.support == "fraction":
         return Treatment("fraction", low, high)
     if quantity.is_precipitation and not quantity.is_difference:

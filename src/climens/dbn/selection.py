@@ -11,6 +11,8 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, notice
 from climens.tables.series import IndexSeries, index_key
 
+_LEAST_COMPARED, _LARGEST_JUMP = 24, 6.0  # values on each side, and standard deviations
+
 
 def select(
     files: Sequence[Sequence[IndexSeries]], wanted: Sequence[str] | None
@@ -53,6 +55,7 @@ def _single(copies: list[IndexSeries], alone: set[str]) -> IndexSeries:
         for early, late in pairwise(pieces)
     ):
         _check_patterns(pieces)
+        _check_levels(pieces)
         keys = np.concatenate([piece.timeline.keys for piece in pieces])
         values = np.concatenate([piece.values for piece in pieces])
         return replace(pieces[0], timeline=pieces[0].timeline.at(keys), values=values)
@@ -68,6 +71,20 @@ def _single(copies: list[IndexSeries], alone: set[str]) -> IndexSeries:
         else "Leave all but one out; or, if each is a data set, list the files and pass -o DIR/"
     )
     raise InputError(f"the series {copies[0].name} is duplicated, in {listing(sources)}. {remedy}")
+
+
+def _check_levels(pieces: Sequence[IndexSeries]) -> None:
+    """Refuse pieces that do not go on from each other, as totals and anomalies do not."""
+    for early, late in pairwise(pieces):
+        before, after = (piece.values[~np.isnan(piece.values)] for piece in (early, late))
+        if min(before.size, after.size) < _LEAST_COMPARED:
+            continue
+        jump = after.mean() - before.mean()
+        if abs(jump) > _LARGEST_JUMP * (before.std() + after.std()) / 2:
+            raise InputError(
+                f"{early.name} jumps by {jump:+.3g} from {early.source} to {late.source}. Give "
+                "both in the same units, and both as anomalies or both as totals"
+            )
 
 
 def _check_patterns(pieces: Sequence[IndexSeries]) -> None:

@@ -23,6 +23,7 @@ _LEAST_LEAP, _FASTEST_WARMING = 3.0, 0.12  # K, and K a year: over land, under t
 _POLAR = 5.0  # degC: a climate that is colder in the mean may warm twice as fast
 _LEAST_FACTOR, _LEAST_MARGIN = 10.0, 4.0  # between usual years of rain, and between the closest
 _FACTOR_YEARS = 5  # on each side
+_USUALLY = 0.8  # of the years
 _LEAST_RAIN, _NEVER_DRY = 0.1, 0.5  # mm day-1
 
 
@@ -88,6 +89,19 @@ def _rain_break(sketch: Sketch, years: _Years, units: Units) -> Break | None:
         if (~np.isnan(sketch.values[in_year])).any(axis=1).sum() == sketch.timeline.per_year:
             return Break(int(in_year.argmax()), "it has no rain anywhere for a year", True)
     return None
+
+
+def rainless_years(sketch: Sketch, units: Units) -> list[int]:
+    """The whole years without rain of the place that has most, if it is wet in the others."""
+    if units.quantity.key != "pr" or not units.quantity.is_precipitation:
+        return []
+    numbers, year = np.unique(sketch.timeline.years, return_inverse=True)
+    dry_steps = np.zeros((numbers.size, sketch.values.shape[1]))
+    np.add.at(dry_steps, year, sketch.values == 0)
+    is_dry = dry_steps == sketch.timeline.per_year
+    others = np.where(is_dry, np.nan, group_means(sketch.values, year, numbers.size))
+    is_dry &= (others > _NEVER_DRY).sum(axis=0) > _USUALLY * (others >= 0).sum(axis=0)
+    return numbers[is_dry[:, is_dry.sum(axis=0).argmax()]].tolist()
 
 
 def _slip(sketch: Sketch, years: _Years) -> Break | None:

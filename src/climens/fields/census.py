@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from climens.cf.conversion import conversion_as_water
 from climens.cf.quantities import MM_PER_DAY
-from climens.cf.units import Units
+from climens.cf.timeline import MONTH
+from climens.cf.units import WETTEST, Units
 from climens.cf.variables import Variable
 from climens.runtime.job import spans
 from climens.storage.dataset import Box
@@ -63,7 +64,8 @@ def _is_converted_mark(value: float, units: Units) -> bool:
     found = quantity.accumulates and conversion_as_water(units.original, MM_PER_DAY)
     if not found or not 0 < value <= units.limits[1]:
         return False
-    amounts = (value * found[0] * days for days in _DAYS)
+    is_monthly = units.limits[1] * found[0] < 1.01 * WETTEST[MONTH]
+    amounts = (value * found[0] * days for days in (_DAYS if is_monthly else (1,)))
     return any((_code_near(amount, _CODES) or 0) >= _LEAST_CONVERTED for amount in amounts)
 
 

@@ -23,7 +23,8 @@ def dependent_members(members: Sequence[Sketch]) -> Iterator[Alarm]:
     """Of members that have the same steps."""
     if len(members) < 2 or len(members[0].timeline) < 3 * members[0].timeline.per_year:
         return
-    weather = _weather(members)
+    by_place = _weather(members)
+    weather = by_place.reshape(len(members), -1)
     known = (~np.isnan(weather)).astype(np.float32)
     weather[known == 0] = 0
     products = weather @ weather.T
@@ -35,11 +36,23 @@ def dependent_members(members: Sequence[Sketch]) -> Iterator[Alarm]:
         correlation = np.nan_to_num(products / np.sqrt(power * power.T))
     correlation[counts < _LEAST_VALUES] = 0
     copies = list(_copies(members, correlation))
-    yield from copies or _means(members, products.astype(np.float64), np.diag(counts))
+    independent = np.diag(counts) * _independent_share(by_place)
+    yield from copies or _means(members, products.astype(np.float64), independent)
+
+
+def _independent_share(weather: NDArray[np.float32]) -> float:
+    """Of the values (members, steps, places), with 0 for those that are missing.
+
+    Places move together, and neighbouring differences share a value.
+    """
+    series = weather.reshape(-1, max(1, weather.shape[2]))
+    products = (series.T @ series).astype(np.float64)
+    places = np.trace(products) ** 2 / max(np.square(products).sum(), 1e-30)
+    return float(places / len(products) / 2)
 
 
 def _weather(members: Sequence[Sketch]) -> NDArray[np.float32]:
-    """(members, values), with NaN where missing."""
+    """(members, steps, places), with NaN where missing."""
     lag = members[0].timeline.per_year
     values = np.stack([one.values for one in members], dtype=np.float32)
     # Differences of differences hold neither the seasonal cycle nor the forced trend.
@@ -48,7 +61,7 @@ def _weather(members: Sequence[Sketch]) -> NDArray[np.float32]:
     scale = np.sqrt(mean_of(weather.reshape(-1, weather.shape[2]) ** 2, 0))
     is_lively = scale > 1e-4 * np.nan_to_num(np.abs(mean_of(values[0], 0)))
     scaled = weather[..., is_lively] / scale[is_lively].astype(np.float32)
-    return np.asarray(scaled, np.float32).reshape(len(members), -1)
+    return np.ascontiguousarray(scaled, np.float32)
 
 
 def _copies(members: Sequence[Sketch], correlation: Floats) -> Iterator[Alarm]:
@@ -76,7 +89,8 @@ def _means(members: Sequence[Sketch], products: Floats, counts: Floats) -> Itera
     """Members whose weather is an average of that of others, which do not share theirs.
 
     A mean is calmer than the runs in it, so each member is regressed on the livelier ones.
-    `products` (members, members) are the sums of products of their weather, over `counts` values.
+    `products` (members, members) are the sums of products of their weather, over as many
+    independent values as `counts`. With few, chance would explain much.
     """
     power = np.diag(products)
     order = np.argsort(-power / np.maximum(counts, 1), kind="stable")

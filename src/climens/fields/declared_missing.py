@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from climens.cf.axes import find_time
 from climens.cf.history import shows_arithmetic
 from climens.cf.variables import Variable, describe
 from climens.runtime.messages import warning
@@ -18,6 +19,7 @@ from climens.storage.packing import VALID_RANGE, packing_of
 
 _SAMPLE_VALUES = 250_000
 _MOST_SLICES = 24
+_GOLDEN = 0.6180339887
 _LEAST_LAND, _LEAST_LAND_CELLS = 0.02, 4
 _NEARLY_ALL = 0.9
 _MOST_FLAGS = 16  # more distinct values than this are measurements, not codes
@@ -27,7 +29,11 @@ _FILL_DIGITS = r"-?9{2,}(\.9*)?0*|-?(127|128|25[0-5]|3276[678]|6553[45])|-1000+|
 def with_true_mask(dataset: Dataset, name: str) -> Variable:
     """A variable of an open file, with attributes that make the right values missing."""
     variable = describe(dataset.source, dataset, name)
-    return _without_land(_with_sound_range(variable, shows_arithmetic(dataset.attrs)))
+    variable = _with_sound_range(variable, shows_arithmetic(dataset.attrs))
+    is_of_sea = variable.quantity.key in ("tos", "thetao", "so")
+    if is_of_sea and find_time(dataset, name)[0] not in variable.dims[-2:]:
+        return _without_land(variable)
+    return variable
 
 
 def _with_sound_range(variable: Variable, was_changed: bool) -> Variable:
@@ -63,13 +69,17 @@ def _with_sound_range(variable: Variable, was_changed: bool) -> Variable:
 
 def _without_land(variable: Variable) -> Variable:
     """With 0 missing, if the sea is exactly that in many cells and nothing else marks the land."""
-    quantity, stored = variable.quantity, variable.storage
-    is_of_sea = quantity.key in ("tos", "thetao", "so") and not quantity.is_difference
-    if not is_of_sea or stored.dtype.kind != "f" or not stored.size or stored.ndim < 2:
+    stored = variable.storage
+    if (
+        variable.quantity.is_difference
+        or stored.dtype.kind != "f"
+        or not stored.size
+        or stored.ndim < 2
+    ):
         return variable
     zero = stored.dtype.type(273.15 if variable.units == "K" else 0)
     is_land = np.True_
-    for position in (0.0, 0.5, 1.0):
+    for position in np.arange(_MOST_SLICES) * _GOLDEN % 1:  # which falls in every season
         box = _sample_box(stored, position)
         values = stored.read(box)
         is_land = is_land & (values == zero)

@@ -15,6 +15,7 @@ from climens.cf.variables import Variable
 from climens.fields.parts import Part
 from climens.runtime.errors import InputError
 from climens.runtime.job import spans
+from climens.runtime.messages import listing, warning
 
 _AVERAGING_BYTES = 16_000_000
 # A mean of days or hours exists if it lacks no more than this share of them, and this many days.
@@ -203,10 +204,27 @@ class Field:
 def common_step(fields: Sequence[Field]) -> list[Field]:
     """The fields, averaged to the longest step among them. Instants are picked, not averaged."""
     longest = max(fields, key=lambda field: (field.timeline.step, field.timeline.span))
-    pattern = longest.timeline
+    pattern, stamps = longest.timeline, longest.parts[0].stamps
+    zones = {field.parts[0].stamps.zone: field.name for field in fields}
+    if pattern.step < DAY and len(zones) > 1:
+        found = listing(f"UTC{zone:+g} in {name}" for zone, name in zones.items())
+        raise InputError(
+            f"the inputs' hours are in different time zones: {found}. Bring them to one, as by "
+            "reading and writing a file with xarray"
+        )
+    finer = [field for field in fields if field.timeline.step < pattern.step]
+    if finer and DAY < pattern.step < MONTH and stamps.bounds is None:
+        warning(
+            f"{longest.name} has no time bounds, so each of its {pattern.frequency} steps is taken "
+            "to start at its stamp. If it ends there, as xarray's weeks do, give it bounds"
+        )
+    picked = [field for field in finer if field.holds_instants and longest.holds_instants]
+    if picked:
+        warning(
+            f"{longest.name} is labelled as instants, so {picked[0].name} is picked at its stamps, "
+            "and not averaged. If it holds means, give it time bounds"
+        )
     return [
-        field.at_instants(pattern)
-        if field.holds_instants and longest.holds_instants and field.timeline.step < pattern.step
-        else field.averaged_like(pattern)
+        field.at_instants(pattern) if field in picked else field.averaged_like(pattern)
         for field in fields
     ]

@@ -9,7 +9,7 @@ from climens.cf.calendars import step_days
 from climens.cf.grids import match
 from climens.cf.history import chosen_months, shows_whole_years
 from climens.cf.steps import step_keys, step_length
-from climens.cf.timeline import DAY, MONTH, YEAR, Period, Timeline
+from climens.cf.timeline import MONTH, YEAR, Period, Timeline
 from climens.cf.units import understand
 from climens.fields.accumulation import refuse_running_totals
 from climens.fields.branding import refuse_namesakes
@@ -26,12 +26,8 @@ def join(parts: Sequence[Part], reading: Reading, name: str, model: str) -> Fiel
     _refuse_unusable(parts, reading)
     parts, stored = in_time_order(parts, name)
     line = stored.timeline
-    if line.span == YEAR and line.climatology is None and (doubt := _doubt_of_years(parts)):
-        line = replace(line, is_guessed=True)
-        warning(
-            f"{name} {doubt}, and is read as means of calendar years. If it holds one month or "
-            "season, give it time bounds"
-        )
+    if line.span == YEAR and line.climatology is None:
+        line = replace(line, is_guessed=_question_years(parts, name))
     parts = [on_cells_of(part, parts[0]) for part in parts]
     ranges = np.arange(len(line))[:, None] + np.array([0, 1])
     field = Field(name, model, parts[0].grid, line, tuple(parts), stored, ranges)
@@ -100,20 +96,28 @@ def _refuse_mixed_steps(parts: Sequence[Part], lines: Sequence[Timeline], name: 
         )
 
 
-def _doubt_of_years(parts: Sequence[Part]) -> str:
-    """Why one step a year may not stand for the whole year; empty if there is no such reason."""
+def _question_years(parts: Sequence[Part], name: str) -> bool:
+    """Warn of yearly steps that may not cover the whole year. True if they are unlikely to."""
+    stamps = np.concatenate([part.stamps.instants for part in parts])
+    month = float(np.median(stamps % YEAR)) / MONTH  # from 0
+    is_bounded = any(part.stamps.bounds is not None for part in parts)
+    is_end_or_middle = month < 0.1 or month > 11.9 or (5.9 < month < 6.1 and month != 6)
     if months := chosen_months(parts[0].attrs):
-        return f"was made from some months of each year ({months})"
-    if any(part.stamps.bounds is not None for part in parts) or shows_whole_years(parts[0].attrs):
-        return ""
-    instants = np.concatenate([part.stamps.instants for part in parts])
-    month, day = divmod(float(np.median(instants % YEAR)), MONTH)
-    is_middle = abs(month * MONTH + day - YEAR / 2) <= 2 * DAY
-    if is_middle and not day and parts[0].stamps.calendar != "360_day":  # as July itself is stamped
-        is_middle = False
-    if is_middle or (month == 0 and day < 3 * DAY) or (month == 11 and day > 28 * DAY):
-        return ""
-    return f"has one stamp a year, in month {int(month) + 1}"
+        doubt = f"was made from some months of each year ({listing(months, 12)})"
+    elif (
+        is_bounded
+        or is_end_or_middle
+        or shows_whole_years(parts[0].attrs)
+        or (month == 6 and parts[0].stamps.calendar == "360_day")
+    ):
+        return False
+    else:
+        doubt = f"has one stamp a year, in month {int(month) + 1}"
+    warning(
+        f"{name} {doubt}, and is read as means of calendar years. If it holds one month or "
+        "season, give it time bounds"
+    )
+    return bool(months) or not 5.4 < month <= 6  # tools also stamp years mid-June or 1 July
 
 
 def on_cells_of(part: Part, first: Part) -> Part:

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from climens.cf.units import Units
-from climens.fields.breaks import find_break
+from climens.fields.breaks import find_break, rainless_years
 from climens.fields.copies import dependent_members
 from climens.fields.levels import LEAST_WET, Alarm, level_alarm
 from climens.fields.means import Floats, mean_of
@@ -15,7 +15,7 @@ from climens.fields.sketches import Readable, Sketch, sketches_of
 from climens.fields.spikes import find_spike
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
-from climens.runtime.messages import warning
+from climens.runtime.messages import listing, warning
 
 
 def screen_members(
@@ -60,7 +60,7 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
             broken.add(member.name)
             yield alarm
     if observed is not None:
-        yield from _faults_of_observations(observed, units)
+        yield from faults_of_record(observed, units, "choose other years with --train")
     members = [one for one in members if one.name not in broken]
     if not members:
         return
@@ -101,12 +101,11 @@ def _spike(series: Sketch, units: Units, remedy: str) -> Alarm | None:
     )
 
 
-def _faults_of_observations(observed: Sketch, units: Units) -> Iterator[Alarm]:
+def faults_of_record(observed: Sketch, units: Units, remedy: str) -> Iterator[Alarm]:
     """Few records are homogeneous, so only a break that cannot be climate is named.
 
     One that no change of instruments or of a reanalysis's inputs could cause is refused.
     """
-    remedy = "choose other years with --train"
     if (found := find_break(observed, units)) and found.is_sure:
         yield Alarm(
             f"there is a break in {observed.name} at {observed.timeline.label(found.step)}: "
@@ -115,6 +114,12 @@ def _faults_of_observations(observed: Sketch, units: Units) -> Iterator[Alarm]:
         )
     elif alarm := _spike(observed, units, remedy):
         yield alarm
+    elif years := rainless_years(observed, units):
+        yield Alarm(
+            f"a usually wet place in {observed.name} has no rain at all in {listing(years)}. If "
+            f"those zeros stand for gaps, set them to missing, or {remedy}",
+            False,
+        )
 
 
 def _spread(values: Floats) -> float:

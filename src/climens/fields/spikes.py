@@ -50,5 +50,8 @@ def find_spike(sketch: Sketch, units: Units) -> Spike | None:
     half = (~np.isnan(sizes).all(axis=0)).sum() / 2
     for threshold in (_SURE, _LIKELY):
         if (found := np.flatnonzero((sizes > threshold * usual).sum(axis=1) > half)).size:
-            return Spike(int(steps[found[0]]), mean_of(changes[found[0]]), threshold == _SURE)
+            values = sketch.values[steps[found[0]]]
+            is_filled = np.count_nonzero(values == np.nanmax(values)) > max(3, half)
+            is_sure = threshold == _SURE or is_filled
+            return Spike(int(steps[found[0]]), mean_of(changes[found[0]]), bool(is_sure))
     return None

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.axes import find_time, labels_along, read_stamps
+from climens.cf.axes import find_time, labels_along
 from climens.cf.positions import find_position
+from climens.cf.valid_time import valid_stamps
 from climens.cf.variables import data_variables
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
@@ -64,6 +65,7 @@ def _netcdf_series(path: Source, dataset: Dataset, job: Job) -> list[IndexSeries
     if kind:
         check_format(path, dataset, kind)
     groups: dict[str, list[tuple[str, NDArray[np.float64]]]] = {}
+    examples: dict[str, str] = {}
     patterns, fields = {}, []
     for name in data_variables(dataset):
         dim, time = find_time(dataset, name)
@@ -83,6 +85,7 @@ def _netcdf_series(path: Source, dataset: Dataset, job: Job) -> list[IndexSeries
         job.require(40 * (held + variable.size), f"reading {path}")
         values = np.moveaxis(read_numbers(variable), variable.dims.index(dim), -1)
         values = values.reshape(len(labels), time.size)
+        examples.setdefault(time.name, name)
         groups.setdefault(time.name, []).extend(zip(labels, values, strict=True))
         if (pattern := text_attribute(variable, "pattern")) in dataset.variables:
             patterns[name] = read_numbers(dataset[pattern]).ravel()
@@ -96,7 +99,8 @@ def _netcdf_series(path: Source, dataset: Dataset, job: Job) -> list[IndexSeries
     return [
         replace(series, pattern=patterns.get(series.name))
         for time, columns in groups.items()
-        for series in dated_series(str(path), read_stamps(path, dataset, dataset[time]), columns)
+        for stamps in [valid_stamps(dataset, examples[time], dataset[time], {})]
+        for series in dated_series(str(path), stamps, columns)
     ]
 
 

@@ -17,6 +17,7 @@ _NINES = sorted(
 )
 _CODES = np.array([*_NINES, *(-nines for nines in _NINES), -9.9, -9.99, -9.999, -32767, -32768])
 _HUGE = 1e19  # fill values such as 1e20 and 9.97e36
+_FAR_OFF, _LEAST_RANKED = 20, 100  # times the range of the central 96%, of this many values
 _OUTLYING = 6  # standard deviations
 
 
@@ -57,13 +58,20 @@ def parse_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]
 
 
 def missing_codes(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Where a series holds an undeclared code such as -99.9: all nines, and far from the rest."""
+    """Where a series holds an undeclared code such as -99.9: all nines, and far from the rest.
+
+    Any whole number is one too, if it is further off than the most skewed index ever goes.
+    """
     is_huge = np.abs(values) >= _HUGE
     # Rounding lets the codes be found after a passage through single precision.
     is_code = np.isin(np.round(np.where(is_huge, 0, values), 4), _CODES)
     rest = values[~(is_code | is_huge | np.isnan(values))]
     if len(rest) > 1:
         is_code &= np.abs(values - rest.mean()) > _OUTLYING * rest.std()
+    if len(rest) >= _LEAST_RANKED:
+        low, high = np.quantile(rest, (0.02, 0.98))
+        is_far = np.abs(values - (low + high) / 2) > _FAR_OFF * (high - low)
+        is_code |= is_far & (values == np.round(values)) & (high > low) & (np.abs(values) >= 99)
     return is_code | is_huge
 
 

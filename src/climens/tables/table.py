@@ -41,8 +41,14 @@ def table_series(table: TextTable, source: str, date_order: str | None) -> list[
     for at, name in enumerate(header):
         if role := time_role(name):
             roles.setdefault(role, at)
-    months = {month_number(name): at for at, name in enumerate(header) if month_number(name)}
+    months = {month: at for at, name in enumerate(header) if (month := month_number(name))}
     if len(months) == 12:
+        order = sorted(months, key=months.__getitem__)
+        if order[0] != 1 and order == [(order[0] + k - 1) % 12 + 1 for k in range(12)]:
+            raise InputError(
+                f"{source}: its rows start in {header[months[order[0]]]}, so the year of some "
+                "months is unclear. Give a row for each calendar year, or for each month"
+            )
         return [_by_month(table, source, roles.get("year", 0), [months[m] for m in range(1, 13)])]
     stamps, clock = _stamps(table, source, roles, date_order)
     others = [at for at, name in enumerate(header) if at != clock and not time_role(name)]

@@ -1,5 +1,6 @@
 """A projection: maps of its mean, change and spread, and its area mean through time."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -48,6 +49,7 @@ from climens.storage.stored import open_stored
 _WINDOW_YEARS = 20
 _LEAST_SAMPLES = 5
 _INTERVAL = 0.95
+_ALL = slice(0, sys.maxsize)
 
 
 class Baseline(NamedTuple):
@@ -150,11 +152,21 @@ def _parse_baseline(text: str | None) -> Period | None:
     return period
 
 
+def _whole_years(steps: Timeline) -> tuple[list[slice], int]:
+    """The unbroken stretches of years, and the steps in a year, which may be one season's only."""
+    held = np.unique(steps.phases).size
+    if held == steps.per_year or np.unique(steps.years).size < 3:
+        return steps.runs(), steps.per_year
+    edges = [0, *(np.flatnonzero(np.diff(steps.years) > 1) + 1), len(steps)]
+    return list(map(slice, edges, edges[1:])), held
+
+
 def _last_years(steps: Timeline, baseline: Period) -> slice:
     """Up to 20 whole years at the end, after the baseline."""
-    last = steps.runs()[-1]
+    runs, per_year = _whole_years(steps)
+    last = runs[-1]
     later = int(np.sum(steps.months[last] > (baseline.last or 0)))
-    if not (length := min(_WINDOW_YEARS, later // steps.per_year) * steps.per_year):
+    if not (length := min(_WINDOW_YEARS, later // per_year) * per_year):
         raise UsageError(f"--baseline is {baseline}, and {steps} has no whole year after it")
     return slice(last.stop - length, last.stop)
 
@@ -167,7 +179,11 @@ def _observed_baseline(
         cells = _same_cells(obs.grid, mean.grid)
         if cells is not None and (steps := steps_in(obs.timeline, period)):
             weights = area_weights(obs.grid).astype(np.float32)
-            average = means([(obs, weights)], job, [steps])[0].maps[0]
+            years, phases = obs.timeline[steps], np.unique(obs.timeline.phases)
+            # Month by month, so that gaps in one season do not bias it.
+            seasons = [obs.during(years[years.phases == phase]) for phase in phases]
+            total = sum(means([(one, weights)], job, [_ALL])[0].maps[0] for one in seasons)
+            average = np.asarray(total) / phases.size
             if np.isfinite(average := average[cells]).any():
                 return Baseline(f"the observed {years_text(obs.timeline[steps])}", average)
     raise InputError(
@@ -215,7 +231,10 @@ def _companions(request: FigureRequest, mean: Field) -> tuple[list[Field], list[
     """The observations and the members, in the projection's units and steps."""
 
     def agreeing(field: Field) -> Field:
-        return field.in_units(mean.units, mean.variable).averaged_like(mean.timeline)
+        field = field.in_units(mean.units, mean.variable).averaged_like(mean.timeline)
+        if _whole_years(mean.timeline)[1] == mean.timeline.per_year:
+            return field
+        return field.during(field.timeline[np.isin(field.timeline.phases, mean.timeline.phases)])
 
     reading = replace(request.obs_reading, prefix="obs-", like=mean.variable)
     observed = [open_field(request.obs, reading)] if request.obs else []
@@ -226,11 +245,12 @@ def _companions(request: FigureRequest, mean: Field) -> tuple[list[Field], list[
 
 def _ends(steps: Timeline) -> list[slice]:
     """The first and the last years, which share no step and each hold every season alike."""
-    runs = [(run.start, run.stop) for run in steps.runs() if run.stop - run.start >= steps.per_year]
+    stretches, per_year = _whole_years(steps)
+    runs = [(run.start, run.stop) for run in stretches if run.stop - run.start >= per_year]
     if not runs:
         return []
     shortest = min(stop - start for start, stop in (runs[0], runs[-1])) // (1 + (len(runs) == 1))
-    length = min(_WINDOW_YEARS, shortest // steps.per_year) * steps.per_year
+    length = min(_WINDOW_YEARS, shortest // per_year) * per_year
     first, stop = runs[0][0], runs[-1][1]
     return [slice(first, first + length), slice(stop - length, stop)] if length else []
 

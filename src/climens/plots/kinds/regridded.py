@@ -60,15 +60,31 @@ def _entries(field: Part, time_dim: str | None) -> list[str]:
 
 
 def _sum_block(
-    field: Part, time_dim: str | None, task: tuple[slice, slice]
+    field: Part, time_dim: str | None, term: np.ufunc | None, task: tuple[slice, slice]
 ) -> tuple[Floats, NDArray[np.int32]]:
     box = tuple(task[0] if dim == time_dim else slice(0, 1) for dim in field.dims)
     block = np.require(field.read_slices(box, task[1]), requirements="W")
+    if term:
+        block = term(block if _in_radians(field) else np.radians(block))
     valid = zero_missing(block)
     return block.sum(axis=0, dtype=np.float64), valid.sum(axis=0, dtype=np.int32)
 
 
+def _in_radians(field: Part) -> bool:
+    return field.variable.units.lower().startswith("rad")
+
+
 def _time_mean(field: Part, time_dim: str | None, job: Job) -> Floats:
+    """That of a direction is the direction of the mean unit vector."""
+    quantity = field.variable.quantity
+    if not quantity.is_circular or quantity.is_difference:
+        return _mean_of_term(field, time_dim, None, job)
+    sine, cosine = (_mean_of_term(field, time_dim, term, job) for term in (np.sin, np.cos))
+    angle = np.arctan2(sine, cosine) % (2 * np.pi)
+    return angle if _in_radians(field) else np.degrees(angle)
+
+
+def _mean_of_term(field: Part, time_dim: str | None, term: np.ufunc | None, job: Job) -> Floats:
     grid, most = field.grid, min(job.block_bytes, _BLOCK_BYTES) // 8
     steps = dict(zip(field.dims, field.shape, strict=True)).get(time_dim or "", 1)
     together = field.together.get(time_dim or "", 1)
@@ -79,7 +95,8 @@ def _time_mean(field: Part, time_dim: str | None, job: Job) -> Floats:
         length * min(height, grid.shape[0]) * grid.row + math.prod(field.together.values())
     )
     totals, counts = np.zeros((2, grid.size))
-    done = job.map(partial(_sum_block, field, time_dim), tasks, label="reading", task_bytes=size)
+    task = partial(_sum_block, field, time_dim, term)
+    done = job.map(task, tasks, label="reading", task_bytes=size)
     for (total, count), (_, rows) in zip(done, tasks, strict=True):
         cells = slice(rows.start * grid.row, rows.stop * grid.row)
         totals[cells] += total
