@@ -2,14 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench generated clean
+.PHONY: demo test test-slow lint bench generated clean
 
 demo: $(VENV)/has-geo
 	$(BIN)/climens demo demo
 
-test: $(VENV)/has-test
+test: MARKS = not slow
+test-slow: MARKS = slow
+test test-slow: $(VENV)/has-test
 	$(BIN)/python -m compileall -q src  # the tests start hundreds of processes
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m '$(MARKS)'
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

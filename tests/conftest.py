@@ -16,8 +16,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The manual's few tests are the longest, so they start first, and no worker ends alone."""
+    for item in items:
+        if "scheduler" in item.fixturenames:
+            item.add_marker("slow")
     items.sort(key=lambda item: item.path.name != "test_manual.py")
 
 

@@ -35,6 +35,7 @@ def shell(script, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_says_what_happens(folder):
     printed = shell("".join(blocks("docs/tutorial.md", "sh")), folder)
     assert re.search(r"nngp_used +0", printed)
@@ -56,6 +57,7 @@ def test_the_api_example_runs(folder, monkeypatch):
     assert held["nngp"]["crps"] < min(held["climatology"]["crps"], held["ea"]["crps"])
 
 
+@pytest.mark.slow
 def test_the_demo_ends_with_figures_and_replaces_nothing_of_the_users(cli, tmp_path):
     (tmp_path / "fit.nc").write_text("mine")
     assert "fit.nc" in cli("demo", tmp_path, status=2).stderr

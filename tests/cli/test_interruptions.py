@@ -56,6 +56,7 @@ def launch(folder):
 
 
 @pytest.mark.parametrize("stage", CHAIN)
+@pytest.mark.slow
 def test_killed_at_random_moments(folder, launch, tmp_path, stage):
     output, rng = tmp_path / stage, np.random.default_rng(len(stage))
     seconds = launch(stage, output)["seconds"]

@@ -24,6 +24,7 @@ def source(tmp_path):
     return write(tmp_path / "in.nc", climate(120), compression="zlib")
 
 
+@pytest.mark.slow
 def test_eight_cold_starts_race_for_one_output_and_survive_a_damaged_cache(tmp_path, source, cli):
     grids = ("5", "10")
     for grid in grids:

@@ -105,6 +105,7 @@ def test_planted_modes_on_an_ocean_grid_and_a_mesh(data, tmp_path, name, variabl
     assert found["pacific_map"][36, 86] == pytest.approx(series.values.std(ddof=1), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_documented_pipeline_ranks_models_against_ersst(data, tmp_path):
     page = (Path(__file__).parents[2] / "docs/indices.md").read_text()
     script = re.search(r"## From SST files to a ranking.*?```sh\n(.*?)```", page, re.DOTALL)[1]

@@ -160,6 +160,7 @@ def test_a_killed_run_leaves_only_a_checkpoint_that_other_settings_ignore(tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.nc", "t.csv"]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, monkeypatch, pytestconfig):
     shared = pytestconfig.pluginmanager.get_plugin(str(pytestconfig.rootpath / "tests/conftest.py"))
     table = write_table(tmp_path / "t.csv", stationary())

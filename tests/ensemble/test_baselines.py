@@ -91,6 +91,7 @@ def test_whole_field_method(world, fitted, method):
     assert values["negative_log_likelihood"] == pytest.approx(twice / 2, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_cnn_learns_a_shifted_field(tmp_path, assert_cf):
     pytest.importorskip("torch")
     member = warming(0, noise=3)

@@ -23,6 +23,7 @@ def test_fit_and_project(world, fitted, scheduler, method):
     assert_close(found, world.project(fitted(method), **EXTRAS), atol=0)
 
 
+@pytest.mark.slow
 def test_a_worker_is_killed_midway(world, fitted, tmp_path, monkeypatch, pytestconfig):
     shared = pytestconfig.pluginmanager.get_plugin(str(pytestconfig.rootpath / "tests/conftest.py"))
     expected = experiment(world)

@@ -14,7 +14,8 @@ import climens
 from climens.ensemble.methods import METHODS
 
 NAMES = [name for name in METHODS if name != "cnn"]
-CNN = pytest.param("cnn", marks=pytest.mark.skipif(not find_spec("torch"), reason="needs torch"))
+NEEDS_TORCH = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+CNN = pytest.param("cnn", marks=[NEEDS_TORCH, pytest.mark.slow])
 MONTH = np.arange(720)[:, None, None]
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the members' range")
 

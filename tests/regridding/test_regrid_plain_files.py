@@ -121,6 +121,7 @@ def test_zonal_means_are_scored_by_area():
     assert_allclose(scores.records()[0]["value"], exact, 1e-5)
 
 
+@pytest.mark.slow
 def test_workers_are_killed_while_regridding_and_scoring(to, tmp_path, monkeypatch, pytestconfig):
     shared = pytestconfig.pluginmanager.get_plugin(str(pytestconfig.rootpath / "tests/conftest.py"))
     monkeypatch.setattr(regrid_streaming, "_BLOCK_BYTES", 1)

@@ -29,7 +29,8 @@ class Spike(NamedTuple):
 def find_spike(sketch: Sketch, units: Units) -> Spike | None:
     """The first spike of a quantity without long tails, as temperature and pressure are."""
     quantity, line, lag = units.quantity, sketch.timeline, sketch.timeline.per_year
-    is_temperature = units.kind == "temperature" and quantity.support != "amount"
+    is_temperature = units.kind == "temperature" or "temperature" in quantity.family
+    is_temperature &= quantity.support != "amount"
     if not is_temperature and quantity.key not in ("psl", "ps", "zg", "so"):
         return None
     steps = np.flatnonzero(np.isin(line.keys - YEAR, line.keys))

@@ -56,7 +56,10 @@ def steps_in(timeline: Timeline, period: Period) -> slice | None:
     """The steps of a period with two ends; None unless the timeline has all of them."""
     found = np.flatnonzero(period.holds(timeline))
     months = (period.last or 0) - (period.first or 0) + 1
-    if not found.size or found.size < months * MONTH // max(timeline.step, MONTH):
+    expected = months * MONTH // max(timeline.step, MONTH)
+    if np.unique(timeline.years).size > 2:  # it may hold only one season of each year
+        expected = expected * np.unique(timeline.phases).size // timeline.per_year
+    if not found.size or found.size < expected:
         return None
     return slice(int(found[0]), int(found[-1]) + 1)
 
