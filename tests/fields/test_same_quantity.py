@@ -280,6 +280,9 @@ def test_a_flux_that_was_summed_or_made_a_maximum_is_no_mean(tmp_path):
     )
     with pytest.raises(InputError, match="history shows that it is a sum"):
         field(summed)
+    hours = {"name": "pr", "units": "mm/hr", "about": {"history": "cdo daysum a b"}}
+    with pytest.raises(InputError, match="history shows that it is a sum"):
+        field(write(tmp_path / "days.nc", RAIN, **hours, **DAILY))
     with pytest.raises(InputError, match="maximum precipitation"):
         evaluate(greatest, mean, metrics="bias")
 

@@ -46,8 +46,8 @@ def amount_and_period(
     if not conversion_as_water(f"({units}) day-1", variable.quantity.units or MM_PER_DAY):
         if operators[:1] == [(MONTH, "sum")] and not over_time:
             operators = []  # monsum would have left a label, so the values were changed since
-        is_summed = "sum" in statistics if operators else is_total
-        if is_stated or step <= DAY or not is_summed:
+        is_summed = "sum" in statistics if operators else is_total and step > DAY
+        if is_stated or not is_summed:
             return None
         return _summed_rate(variable, units, operators, option)
     if over_time[:1] == [("sum", " within days")] and not is_total:
@@ -77,14 +77,14 @@ def is_ecmwf_amount(variable: Variable, units: str) -> bool:
 def _summed_rate(
     variable: Variable, units: str, operators: list[TimeOperator], option: str
 ) -> tuple[str, str] | None:
-    """Tools that add up daily or monthly values leave the units as they were."""
+    """Tools that add up values over time leave the units as they were."""
     sums = [operator.step for operator in operators if operator.statistic == "sum"]
     is_averaged = bool(operators) and operators[0].statistic != "sum"
-    if sums and sums[0] == DAY:  # hours were added up, and only the user knows their units
+    daily = re.fullmatch(_PER.format("d|day"), units)
+    if daily and sums[:1] == [DAY]:  # hours were added up, and the units then corrected
         return None
     if monthly := amount_per_step(units, MONTH):
         return None if is_averaged else (monthly, WHOLE_STEP)
-    daily = re.fullmatch(_PER.format("d|day"), units)
     if sums and (not daily or (is_averaged and sums[0] != MONTH)):
         raise InputError(
             f"{variable} is in {units!r}, but its history shows that it is a sum over time. Take "

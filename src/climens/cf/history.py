@@ -12,7 +12,7 @@ _STEPS = {"day": DAY, "mon": MONTH, "seas": 3 * MONTH, "year": YEAR}
 _OPERATOR = r"(day|mon|seas|year)(?:mon)?(mean|avg|sum|max|min)"
 _ARITHMETIC = r"y?(mon|day|seas|year)?sub|subc|addc?|a?expr|detrend|ncap2?|ncdiff|ncbo"
 # After these, what was done before may be true of another variable, or of other values.
-_OUTDATING = r"merge|div(dp[my]|c)?|muldp[my]|a?expr|ncap2?"
+_OUTDATING = r"merge|div(dp[my]|c)?|mul(dp[my]|c)|a?expr|ncap2?"
 _MONTH_CHOICE = r"(?:sel(?:mon|month|seas|season),|select,\S*(?:month|season)=)([\w,/]+).*"
 _SEASONS = {"DJF": [12, 1, 2], "MAM": [3, 4, 5], "JJA": [6, 7, 8], "SON": [9, 10, 11]}
 

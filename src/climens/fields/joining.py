@@ -101,15 +101,11 @@ def _question_years(parts: Sequence[Part], name: str) -> bool:
     stamps = np.concatenate([part.stamps.instants for part in parts])
     month = float(np.median(stamps % YEAR)) / MONTH  # from 0
     is_bounded = any(part.stamps.bounds is not None for part in parts)
-    is_end_or_middle = month < 0.1 or month > 11.9 or (5.9 < month < 6.1 and month != 6)
+    # On most calendars 1 July is not the year's middle, but is how July itself is stamped.
+    is_middle = 5.9 < month < 6.1 and (month != 6 or parts[0].stamps.calendar == "360_day")
     if months := chosen_months(parts[0].attrs):
         doubt = f"was made from some months of each year ({listing(months, 12)})"
-    elif (
-        is_bounded
-        or is_end_or_middle
-        or shows_whole_years(parts[0].attrs)
-        or (month == 6 and parts[0].stamps.calendar == "360_day")
-    ):
+    elif is_bounded or is_middle or not 0.1 <= month <= 11.9 or shows_whole_years(parts[0].attrs):
         return False
     else:
         doubt = f"has one stamp a year, in month {int(month) + 1}"
