@@ -1,5 +1,6 @@
 """A Dask cluster that differs, dies or is late gives a clear error, or is waited for."""
 
+import asyncio
 import threading
 import time
 from pathlib import Path
@@ -60,6 +61,28 @@ def test_a_loss_midway(local, lost, said):
         local.sync(local.workers[0].close if lost == "workers" else local.scheduler.close)
         with pytest.raises(ClimensError, match=said):
             list(results)
+
+
+def test_a_worker_lost_between_the_end_of_a_task_and_its_delivery(local, monkeypatch):
+    async def close_instead(*_, **__):
+        await local.workers[0].close()
+        return {"status": "error", "keys": [task.key]}
+
+    with cluster.Cluster(local.scheduler_address) as connection:
+        task = connection.submitter(abs)(-1)
+        monkeypatch.setitem(local.scheduler.handlers, "gather", close_instead)
+        with pytest.raises(ClimensError, match="lost all its workers"):
+            connection.result(task)
+
+
+def test_a_delivery_may_be_slow(local, monkeypatch):
+    async def slowly(keys, **_):
+        await asyncio.sleep(4 * cluster._POLL_SECONDS)
+        return await local.scheduler.gather(keys)
+
+    monkeypatch.setitem(local.scheduler.handlers, "gather", slowly)
+    with Job({"scheduler": local.scheduler_address}) as job:
+        assert list(job.map(abs, [-1])) == [1]
 
 
 def test_a_scheduler_file_is_waited_for(local, tmp_path):

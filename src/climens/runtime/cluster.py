@@ -1,10 +1,11 @@
 """Running blocks on a Dask cluster whose workers share our file system."""
 
+import asyncio
 import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -79,16 +80,21 @@ class Cluster:
         return lambda block: submit(_call_if_alike, installed_version(), shared, _Sealed(block))
 
     def result(self, future: Any) -> Any:
-        """Wait for a task, for as long as there are workers to do it."""
+        """Wait for a task and fetch its result, for as long as there are workers.
+
+        A finished task is lost with its worker, so the workers are watched during the fetch too.
+        """
         with self._connected():
-            while not future.done():
-                with suppress(TimeoutError):
-                    future.exception(timeout=_POLL_SECONDS)
-                if not future.done():
+            loop = self._client.loop.asyncio_loop
+            fetch = asyncio.run_coroutine_threadsafe(_fetched(future), loop)
+            try:
+                while not wait([fetch], _POLL_SECONDS).done:
                     self._wait_for_workers(LOST_WORKER_SECONDS, "has lost all its workers")
-            failure = future.exception()
-            if failure is None:
-                return future.result()
+            finally:
+                fetch.cancel()
+            result, failure = fetch.result()
+        if failure is None:
+            return result
         if isinstance(failure, self._dask.KilledWorker):
             raise ClimensError(
                 "a block of work killed each Dask worker that took it, probably for lack of "
@@ -124,6 +130,16 @@ class Cluster:
                 f"the connection to the Dask scheduler at {self._name} was lost. Start the "
                 "cluster anew, and try again"
             ) from error
+
+
+async def _fetched(future: Any) -> tuple[Any, Exception | None]:
+    """A task's result, or its own failure. A failure of the connection is raised."""
+    try:
+        return await future, None
+    except Exception as failure:
+        if future.status != "error":
+            raise
+        return None, failure
 
 
 def _drop(_: logging.LogRecord) -> bool:
