@@ -11,7 +11,7 @@ test: MARKS = not slow
 test-slow: MARKS = slow
 test test-slow: $(VENV)/has-test
 	$(BIN)/python -m compileall -q src  # the tests start hundreds of processes
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m '$(MARKS)'
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m '$(MARKS)'
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def nodes(path, kind):
     return [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, kind)]
 
 
+@cache
 def imports(path):
     plain = [alias.name for node in nodes(path, ast.Import) for alias in node.names]
     return plain + [node.module for node in nodes(path, ast.ImportFrom)]

@@ -212,9 +212,7 @@ def test_work_that_cannot_fit_or_be_of_use_is_refused(clean, to, tmp_path):
     assert not [path for path in tmp_path.iterdir() if path.name.startswith(".")]
 
 
-def test_threads_and_dask_give_the_same_values(to, tmp_path, request, monkeypatch):
-    pytest.importorskip("distributed")
-    scheduler = request.getfixturevalue("scheduler")
+def test_threads_and_dask_give_the_same_values(to, tmp_path, scheduler, monkeypatch):
     path = write(tmp_path / "a.nc", VALUES)
     expected = read(to(path, threads=1))
     monkeypatch.setattr(streaming, "_BLOCK_BYTES", 1)

@@ -39,7 +39,7 @@ def recorded(path):
         return getattr(file, "climens_warnings", None)
 
 
-@pytest.mark.parametrize("on_dask", [False, True])
+@pytest.mark.parametrize("on_dask", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_warning_is_given_once_and_recorded_where_it_belongs(tmp_path, on_dask, request):
     options = {"scheduler": request.getfixturevalue("scheduler")} if on_dask else {}
     with pytest.warns(ClimensWarning) as caught:

@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from climens import InputError, UsageError
 from climens.runtime import options
@@ -94,9 +94,18 @@ def test_map_keeps_order_within_the_allowed_cores(large_node):
     with Job({"threads": 64}) as job:
         assert list(job.map(task := Gauge(), range(30))) == [1 / (k - 100) for k in range(30)]
         assert task.most <= 2
-        (pools,) = job.map(lambda _: threadpool_info(), [0])
-        assert {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"} == {1}
         assert list(job.map(task, [])) == []
+
+
+def test_blas_is_serial_between_tasks_and_given_back():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        with Job({"threads": 2}) as job:
+            assert counts() == {1}
+            assert list(job.map(lambda _: counts(), [0])) == [{1}]
+        assert counts() == {2}
 
 
 def test_map_runs_no_more_tasks_than_fit(large_node):

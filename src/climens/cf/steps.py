@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.calendars import Stamps, midpoints
-from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline
+from climens.cf.timeline import DAY, MONTH, YEAR, Keys, Period, Timeline, shared_keys
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, notice
 
@@ -31,8 +30,9 @@ def _commonest(values: Keys) -> int:
 
 def own_step(stamps: Stamps) -> int | None:
     """The distance between the steps of one file, if it has more than one."""
-    gaps = np.diff(np.unique(stamps.instants))
-    return _nominal(int(np.sort(gaps)[(gaps.size - 1) // 2])) if gaps.size else None
+    gaps = np.diff(np.sort(stamps.instants))
+    gaps = np.sort(gaps[gaps > 0])
+    return _nominal(int(gaps[(gaps.size - 1) // 2])) if gaps.size else None
 
 
 def step_length(files: Sequence[Stamps]) -> int:
@@ -95,7 +95,7 @@ def shared_steps(timelines: Mapping[str, Timeline], period: Period, option: str)
     all of them do. With no period, these are the steps that all have.
     """
     first = next(iter(timelines.values()))
-    common = first.at(reduce(np.intersect1d, (line.keys for line in timelines.values())))
+    common = first.at(shared_keys(timelines.values()))
     if not len(common):
         spans = listing(f"{name} has {line}" for name, line in timelines.items())
         raise InputError(f"the inputs have no time step in common: {spans}")
@@ -114,7 +114,7 @@ def shared_steps(timelines: Mapping[str, Timeline], period: Period, option: str)
     lacking = {
         name: wanted[absent]
         for name, line in timelines.items()
-        if (absent := ~np.isin(wanted.keys, line.keys)).any()
+        if (absent := ~np.isin(wanted.keys, line.keys, assume_unique=True)).any()
     }
     if lacking or not len(chosen):
         usable = chosen if len(chosen) else common

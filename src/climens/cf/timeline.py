@@ -6,7 +6,9 @@ its stamp falls.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
@@ -101,6 +103,11 @@ class Timeline:
         ]
         shown = stretches if len(stretches) <= 5 else [*stretches[:3], "...", stretches[-1]]
         return ", ".join(shown) or "no step"
+
+
+def shared_keys(timelines: Iterable[Timeline]) -> Keys:
+    """The keys of the steps that all of them have."""
+    return reduce(partial(np.intersect1d, assume_unique=True), (one.keys for one in timelines))
 
 
 @dataclass(frozen=True)

@@ -124,8 +124,9 @@ def _climatology_years(dataset: Dataset, name: str, time: Array, stamps: Stamps)
     bounds = stamps.bounds
     if declared is not None:
         bounds = read_stamps(dataset.source, dataset, time, bounds=declared).bounds
-    is_one_cycle = np.unique(stamps.instants % YEAR // DAY).size == stamps.instants.size
-    is_one_cycle &= (own_step(stamps) or MONTH) < YEAR and stamps.instants.size <= 366
+    days = stamps.instants % YEAR // DAY
+    is_one_cycle = days.size <= 366 and np.unique(days).size == days.size
+    is_one_cycle = is_one_cycle and (own_step(stamps) or MONTH) < YEAR
     history = text_attribute(dataset, "history")
     described = " ".join(
         text_attribute(dataset[name], key) for key in ("cell_methods", "long_name")

@@ -25,7 +25,6 @@ from climens.fields.means import mean_of
 from climens.fields.screening import faults_of_record, report
 from climens.fields.sketches import PLACES, sketch_from
 from climens.regridding.sparse import Sparse
-from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -84,7 +83,6 @@ def member_indices(
             skip(request, request.names, error)
     found = []
     with ExitStack() as held:
-        held.enter_context(serial_blas())  # as in tasks, so that -P is never exceeded
         read = _read([pair for _, plan in plans for pair in plan], job, held)
         for request, plan in plans:
             try:

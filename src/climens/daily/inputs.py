@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.cropping import crop
 from climens.cf.grids import parse_region
-from climens.cf.timeline import DAY, Timeline, parse_period
+from climens.cf.timeline import DAY, Timeline, parse_period, shared_keys
 from climens.fields.field import Field
 from climens.fields.members import open_members, open_variables
 from climens.fields.parts import Reading
@@ -148,7 +147,7 @@ def _together(fields: Sequence[Field]) -> list[Field]:
                 "Regrid one to the other's grid, or downscale them in separate calls"
             )
         matched.append(same)
-    shared = first.timeline.at(reduce(np.intersect1d, (one.timeline.keys for one in fields)))
+    shared = first.timeline.at(shared_keys(one.timeline for one in fields))
     if not len(shared):
         raise InputError(f"the variables of {first.name} have no day in common")
     if any(len(one.timeline) > len(shared) for one in fields):

@@ -24,7 +24,6 @@ from climens.outputs.batch import write_each
 from climens.outputs.checkpoint import remove_checkpoint
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs
-from climens.runtime.blas import serial_blas
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
@@ -129,8 +128,7 @@ def _sample(
         for regime, weight in enumerate(weights):
             own = rows[weight > 0]
             job.require(working_bytes(indices, model), "the Gram matrix")
-            with serial_blas():  # or its rounding would depend on the thread count
-                data = moments(table.values, own, model)
+            data = moments(table.values, own, model)
             label = destination.path.stem + (f", regime {regime + 1}" if len(weights) > 1 else "")
             try:
                 state = checkpoint.regimes[regime]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from climens.cf.calendars import TIME_UNITS, decode, step_bounds, step_days
 from climens.cf.grids import Cells, Grid, match
-from climens.cf.timeline import DAY, MONTH, Timeline
+from climens.cf.timeline import DAY, MONTH, Timeline, shared_keys
 from climens.cf.units import Units, in_terms_of
 from climens.cf.variables import Variable
 from climens.fields.parts import Part
@@ -152,7 +152,7 @@ class Field:
 
     def at_instants(self, pattern: Timeline) -> Self:
         """Only at those moments that `pattern` has too."""
-        shared = self.during(pattern.at(np.intersect1d(self.timeline.keys, pattern.keys)))
+        shared = self.during(pattern.at(shared_keys([self.timeline, pattern])))
         return replace(shared, timeline=replace(pattern, keys=shared.timeline.keys))
 
     def monthly(self) -> Self:

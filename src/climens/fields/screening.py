@@ -1,10 +1,10 @@
 """Naming a member that would mislead an ensemble: a break, spike, copy, mean or outlier."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
 
 import numpy as np
 
+from climens.cf.timeline import shared_keys
 from climens.cf.units import Units
 from climens.fields.breaks import find_break, rainless_years
 from climens.fields.copies import dependent_members
@@ -64,7 +64,7 @@ def alarms(members: Sequence[Sketch], units: Units, observed: Sketch | None) -> 
     members = [one for one in members if one.name not in broken]
     if not members:
         return
-    keys = reduce(np.intersect1d, (one.timeline.keys for one in members))
+    keys = shared_keys(one.timeline for one in members)
     if keys.size:
         shared = [one.during(keys) for one in members]
         yield from dependent_members(shared)

@@ -8,9 +8,8 @@ from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
 
-import numpy as np
-
 from climens.cf.steps import step_length
+from climens.cf.timeline import shared_keys
 from climens.cf.variables import Variable
 from climens.fields.field import Field
 from climens.fields.identity import identify
@@ -182,7 +181,7 @@ def _compare(members: list[_Run], found: Inspection) -> list[_Run]:
     _compare_scenarios(members, found)
     lines = [member.field.timeline for member in members]
     if len(lines) > 1 and len({(line.step, line.span) for line in lines}) == 1:
-        common = lines[0].at(reduce(np.intersect1d, (line.keys for line in lines)))
+        common = lines[0].at(shared_keys(lines))
         if any(len(line) > len(common) for line in lines):
             name = members[0].field.variable.name
             found.say("notice", f"the members of {name} differ in time; they share {common}")

@@ -60,6 +60,7 @@ class Job:
 
     def __enter__(self) -> "Job":
         self._log = self.until_exit(command_log(bool(self.options.get("strict"))))
+        self.until_exit(serial_blas())  # between tasks too, so that `threads` is never exceeded
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -139,8 +140,7 @@ class Job:
         room = max(1, self.memory // (task_bytes or self.block_bytes) - 1)
         pending: deque[Any] = deque()
         with ExitStack() as stack:
-            # Parallelism is across blocks; a threaded BLAS under it would oversubscribe the node.
-            stack.enter_context(serial_blas())
+            stack.enter_context(serial_blas())  # another library may have been loaded since
             task = partial(_with_messages, function)
             if self.is_distributed:
                 submit, width = self._cluster.submitter(task), self._cluster.width()

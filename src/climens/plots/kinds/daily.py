@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, by_label, match
-from climens.cf.timeline import DAY, Timeline
+from climens.cf.timeline import DAY, Timeline, shared_keys
 from climens.fields.field import Field
 from climens.fields.members import open_field, open_members
 from climens.fields.parts import Reading
@@ -171,7 +171,7 @@ def _draw_quantiles(
     compared, x = days, PROBABILITIES
     is_seen: Any = np.ones((1, len(one.cells)), bool)
     if one.observed:
-        observed, shared = one.observed, np.intersect1d(days.keys, one.observed.timeline.keys)
+        observed, shared = one.observed, shared_keys([days, one.observed.timeline])
         if is_shared := shared.size >= _LEAST_SHARED_DAYS:
             compared = days.at(shared)
             observed = observed.during(compared)
