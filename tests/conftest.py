@@ -57,8 +57,11 @@ def cli():
 def assert_cf():
     """Require that `compliance-checker -t cf:1.11` finds no error in a file."""
     from compliance_checker.base import BaseCheck
+    from compliance_checker.cf.cf_base import CFBaseCheck
     from compliance_checker.suite import CheckSuite
 
+    # It would download any table of standard names that a file cites. It has one of its own.
+    CFBaseCheck._find_cf_standard_name_table = lambda *_: False
     suite = CheckSuite()
     suite.load_all_available_checkers()
 

@@ -13,7 +13,7 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 
 VALUES = stationary(steps=240)
-MONTHS = np.datetime64("1900-01") + np.arange(240)
+MONTHS = np.arange("1900-01", "1920-01", dtype="datetime64[M]")
 DAYS = np.arange("1900-01-01", "1920-01-01", dtype="datetime64[D]")
 
 
@@ -135,7 +135,9 @@ def test_useless_series_are_refused_by_name(tmp_path, values, message, raw):
 
 def test_other_refusals(tmp_path):
     one, two = (write_table(tmp_path / name, VALUES) for name in ("one.csv", "two.csv"))
-    early = write_table(tmp_path / "early.csv", VALUES[:, :1], "x", MONTHS - 600)
+    early = write_table(
+        tmp_path / "early.csv", VALUES[:, :1], "x", MONTHS - np.timedelta64(600, "M")
+    )
     cycle = write_table(tmp_path / "cycle.csv", np.cos(np.arange(240) * np.pi / 6)[:, None], "x")
     dataset().expand_dims(lat=[0.0, 1], lon=[0.0, 1]).to_netcdf(tmp_path / "field.nc")
     (tmp_path / "page.csv").write_text("<!DOCTYPE html><html>")

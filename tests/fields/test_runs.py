@@ -198,6 +198,22 @@ def test_an_unreadable_folder_is_refused(tmp_path, monkeypatch, pattern):
         resolve(tmp_path / pattern)
 
 
+@pytest.mark.parametrize("pattern", ["", "*/tas.nc", "B.new", "B.new/tas.nc"])
+def test_a_link_to_a_forbidden_place_is_refused(tmp_path, monkeypatch, pattern):
+    write(tmp_path / "models/A/tas.nc", X), write(tmp_path / "private/B/tas.nc", Y)
+    (tmp_path / "models/B.new").symlink_to(tmp_path / "private/B")
+    allowed = os.stat
+
+    def stat(path, *, follow_symlinks=True):
+        if follow_symlinks and "B.new" in str(path):
+            raise PermissionError(13, os.strerror(13))
+        return allowed(path, follow_symlinks=follow_symlinks)
+
+    monkeypatch.setattr(os, "stat", stat)
+    with pytest.raises(InputError, match=r"B\.new.*: cannot be read"):
+        resolve(tmp_path / "models" / pattern)
+
+
 def test_a_dict_names_its_members(tmp_path):
     paths = halves(tmp_path, "first.nc", "second.nc", abouts=[cmip("M"), cmip("M")])
     given = {"old": paths, "new": xr.load_dataset(write(tmp_path / "x.nc", Y)).tas}

@@ -40,7 +40,7 @@ def test_every_kind_of_variable_reads_as_from_netcdf(tmp_path, version, compress
                 out.replace("flag", np.arange(5) < 2)
                 for key, values in (("noise", noise), ("smooth", smooth)):
                     dims = ("a", f"b_{key}", "c")
-                    list(map(out.dimension, dims, values.shape))
+                    list(map(out.dimension, dims, values.shape, strict=True))
                     encoder = out.add_field(key, dims, (2, 40, 4), values.dtype)
                     out.write(encoder.encode((0, 0, 0), values.copy()))
         return tmp_path / name

@@ -55,7 +55,7 @@ def numbers(shape, dtype):
 def assert_boxes_equal(variable, values):
     rng = np.random.default_rng(1)
     np.testing.assert_array_equal(
-        variable.storage.read(tuple(map(slice, [0] * 9, values.shape))), values
+        variable.storage.read(tuple(map(slice, [0] * 9, values.shape, strict=False))), values
     )
     for _ in range(8):
         ends = [np.sort(rng.choice(size + 1, 2, replace=False)).tolist() for size in values.shape]

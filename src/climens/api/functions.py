@@ -1,6 +1,7 @@
 """The list of public functions, and what each gains over the function that the command calls."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from importlib import import_module
@@ -45,7 +46,9 @@ def call_command(name: str, /, **arguments: Any) -> Any:
 def public(name: str) -> Callable[..., Any]:
     """The function `climens.NAME`: the shared keywords spelled out, and `output` optional."""
     command = getattr(import_module(FUNCTIONS[name]), name)
-    signature = _explicit(inspect.signature(command), shared_defaults(name))
+    # An annotation may name a class of a library that is loaded only when it is needed.
+    own = inspect.signature(command, annotation_format=Format.FORWARDREF)
+    signature = _explicit(own, shared_defaults(name))
 
     @wraps(command)
     def function(*inputs: Any, **keywords: Any) -> Any:

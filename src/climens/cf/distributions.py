@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from climens.kernels.censored import MOST_SHARE, fill_censored_parameters, keep_inside
 from climens.kernels.rain import fill_parameters, parameter_table
 
-Values: TypeAlias = NDArray[np.float32]
+type Values = NDArray[np.float32]
 
 NORMAL = "normal"
 RAIN = "squared_censored_normal"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from climens.runtime.messages import warning
 from climens.storage.dataset import Array, Dataset, text_attribute
 from climens.storage.sources import Source
 
-Reader: TypeAlias = "partial[Grid]"
+type Reader = partial[Grid]
 """Reads a grid when it is called. Equal functions and arguments mean the same grid."""
 
 _POSITIONS = ("latitude", "longitude")
@@ -125,7 +125,7 @@ def _space(dataset: Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dim for dim in space if dataset.sizes[dim] > 1) or space[-1:]
 
 
-def _reader(dataset: Dataset, name: str, dims: tuple[str, ...]) -> "Reader | None":
+def _reader(dataset: Dataset, name: str, dims: tuple[str, ...]) -> Reader | None:
     """How to read the grid of a variable that may lie along `dims`; None if it has no positions."""
     variable, mapping = dataset[name], projections.projection_of(dataset, name)
     for topology in meshes.topologies(dataset):
@@ -250,7 +250,7 @@ def _dims_like(dataset: Dataset, dims: tuple[str, ...], grid: Grid) -> tuple[str
     return None
 
 
-def _given(dataset: Dataset, grid: Grid, dims: tuple[str, ...], own: "Reader | None") -> Grid:
+def _given(dataset: Dataset, grid: Grid, dims: tuple[str, ...], own: Reader | None) -> Grid:
     """A grid from another file, along these dimensions. It must suit the file's `own` centres."""
     if len(dims) < len(grid.shape):
         grid = (

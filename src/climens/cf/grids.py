@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing, warning
 
-Degrees: TypeAlias = NDArray[np.float64]
-Cells: TypeAlias = NDArray[np.intp]
+type Degrees = NDArray[np.float64]
+type Cells = NDArray[np.intp]
 
 MOST_CELLS = 100_000_000
 LONGEST_AXIS = 200_000
@@ -183,7 +183,7 @@ def match(have: Grid, want: Grid) -> Cells | None:
         unplaced = have.lat is None and want.lat is None and have.shape == want.shape
         return np.arange(have.size) if unplaced or have.size == 1 else None
     if have.is_separable and want.is_separable:
-        rows, columns = map(_reorder, have.positions(), want.positions())
+        rows, columns = map(_reorder, have.positions(), want.positions(), strict=True)
         if rows is None or columns is None:
             return None
         return (rows[:, None] * columns.size + columns).ravel()
@@ -227,7 +227,7 @@ def parse_region(
     """Read `W,E,S,N`."""
     try:
         box = Region(*map(float, region.split(",") if isinstance(region, str) else region))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{option} is {region!r}; expected W,E,S,N, like -20,55,-35,38") from None
     if not (np.isfinite(box).all() and -90 <= box.south <= box.north <= 90):
         raise UsageError(f"{option} is {box}; expected W,E,S,N with -90 <= S <= N <= 90")

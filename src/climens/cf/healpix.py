@@ -65,7 +65,7 @@ def read_healpix(dataset: Dataset, mapping: Array, dim: str) -> Grid:
     try:
         level = float(attrs.get("refinement_level", math.log(max(size, 1) / 12, 4)))
         nside = float(attrs.get("healpix_nside", round(2 ** min(level, 99), 6)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{where} has a level or an nside that is no number. Correct it") from None
     order = text_attribute(mapping, "indexing_scheme") or text_attribute(mapping, "healpix_order")
     order = {"nest": "nested"}.get(order.lower(), order.lower())

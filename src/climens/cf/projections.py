@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from climens.cf.sphere import unrotate
 from climens.runtime.errors import InputError
 from climens.storage.dataset import Array, Dataset, is_numeric, read_numbers, text_attribute
 
-Unproject: TypeAlias = Callable[[Degrees, Degrees], tuple[Degrees, Degrees]]
+type Unproject = Callable[[Degrees, Degrees], tuple[Degrees, Degrees]]
 """From a y axis and an x axis to latitudes and longitudes, each (y, x)."""
 
 _STORAGE_ATTRIBUTES = ("_FillValue", "missing_value", "bounds", "scale_factor", "add_offset")

@@ -1,14 +1,14 @@
 """Points and polygons on the unit sphere."""
 
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, Degrees
 
-Vectors: TypeAlias = NDArray[np.float64]
+type Vectors = NDArray[np.float64]
 
 _COINCIDENT = 1e-7  # radians: about a metre
 EARTH_RADIUS = 6_371_000.0

@@ -10,14 +10,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.runtime.errors import UsageError
 
-Keys: TypeAlias = NDArray[np.int64]
+type Keys = NDArray[np.int64]
 
 DAY = 86400
 MONTH = 31 * DAY
@@ -36,7 +36,7 @@ class Timeline:
     step: int = MONTH
     span: int = MONTH
     calendar: str = "standard"
-    climatology: "Period | None" = None
+    climatology: Period | None = None
     """If the steps are one mean year: the years averaged, with open ends if they are not known."""
     is_guessed: bool = False
     """Steps are a year apart, but each may cover only a month or a season."""

@@ -57,7 +57,7 @@ class Units:
         """The units for an output in the file's own terms."""
         return self.working if self.is_amount else self.original
 
-    def of_spread(self) -> "Units":
+    def of_spread(self) -> Units:
         """For a standard deviation of these values: it has no offset, sign or range of theirs."""
         unshifted = replace(self, scale=abs(self.scale), offset=0.0)
         return replace(unshifted, limits=(-inf, inf), doubtful_peak=(0.0, 0.0))

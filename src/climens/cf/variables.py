@@ -109,7 +109,7 @@ class Variable:
         # Zero is a value of nearly every quantity, even where a flag gives it a name.
         return flags[flags * packing.scale + packing.offset != 0]
 
-    def within(self, low: float, high: float) -> "Variable":
+    def within(self, low: float, high: float) -> Variable:
         """The same, with values outside this range, in the file's units, missing too."""
         return replace(self, kept=(low, high))
 

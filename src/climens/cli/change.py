@@ -63,7 +63,7 @@ def command(
         print_records(table.records(), style)
 
 
-def _print(table: "ChangeTable") -> None:
+def _print(table: ChangeTable) -> None:
     in_percent = table.units == "%"
     units = table.units
     if in_percent and table.baseline_units == "%":

@@ -50,7 +50,7 @@ def command(
         print_records(ranking.records(), style)
 
 
-def _show_ranks(ranking: "Ranking") -> None:
+def _show_ranks(ranking: Ranking) -> None:
     """For each metric, a row for each data set, with its rank and distance in each block."""
     from climens.dbn.distances import DISTANCES
 
@@ -98,7 +98,7 @@ def _show_ranks(ranking: "Ranking") -> None:
         print(printable(f"Regimes of {name} paired with the reference's: {paired}"))
 
 
-def _show_edges(ranking: "Ranking") -> None:
+def _show_edges(ranking: Ranking) -> None:
     """The edges listed for `all`, each once, with its share of the distances that list it."""
     rows: dict[tuple[str, str], dict[str, object]] = {}
     for edge in (edge for edge in ranking.edges if edge.region == "all"):

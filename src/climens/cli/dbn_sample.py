@@ -93,7 +93,7 @@ def command(
         _show(posteriors[0])
 
 
-def _overview(posterior: "Posterior") -> dict[str, Any]:
+def _overview(posterior: Posterior) -> dict[str, Any]:
     line = posterior.timeline
     return {
         "dataset": posterior.path.stem,
@@ -107,7 +107,7 @@ def _overview(posterior: "Posterior") -> dict[str, Any]:
     }
 
 
-def _show(posterior: "Posterior") -> None:
+def _show(posterior: Posterior) -> None:
     print_records([_overview(posterior)], Format.table)
     if len(posterior.criterion) > 1:
         print()

@@ -98,7 +98,7 @@ def command(
         raise Exit(NOT_MET)
 
 
-def _method(scores: "Scores") -> list[str]:
+def _method(scores: Scores) -> list[str]:
     """What was scored, and the choices that the figures depend on."""
     lines = [f"{scores.variable}: {scores.sample_sizes[-1]:,} values in {scores.timeline}"]
     if "crps" in scores.metrics:
@@ -112,7 +112,7 @@ def _method(scores: "Scores") -> list[str]:
     return lines
 
 
-def _print_table(scores: "Scores") -> None:
+def _print_table(scores: Scores) -> None:
     """The scores and then any skill, each in as many tables as it takes to fit a terminal."""
     import numpy as np
 
@@ -139,18 +139,18 @@ def _in_threes(metrics: list[int]) -> list[list[int]]:
     return [metrics[start : start + 3] for start in range(0, len(metrics), 3)]
 
 
-def _places(scores: "Scores") -> Iterator[tuple[int, int, list[str]]]:
+def _places(scores: Scores) -> Iterator[tuple[int, int, list[str]]]:
     """The number of each area and period, and the labels of its rows."""
     for a, area in enumerate(scores.areas):
         for k, period in enumerate(scores.periods):
             yield a, k, [period, *[area] * (len(scores.areas) > 1)]
 
 
-def _labels(scores: "Scores") -> list[str]:
+def _labels(scores: Scores) -> list[str]:
     return ["prediction", "period", *["area"] * (len(scores.areas) > 1)]
 
 
-def _print_scores(scores: "Scores", metrics: list[int]) -> None:
+def _print_scores(scores: Scores, metrics: list[int]) -> None:
     """A row for each prediction, best first by the first of these metrics."""
     from climens.scores.metrics import METRICS
     from climens.scores.names import score_units
@@ -176,13 +176,13 @@ def _print_scores(scores: "Scores", metrics: list[int]) -> None:
     print_table(header[first:], [row[first:] for row in rows])
 
 
-def _print_skill(scores: "Scores", metrics: list[int]) -> None:
+def _print_skill(scores: Scores, metrics: list[int]) -> None:
     rows = []
     for a, k, place in _places(scores):
         for p in scores.tables["rank"][:, a, k, metrics[0]].argsort(kind="stable"):
             if scores.predictions[p] != scores.rival:
                 ends = (scores.tables[key][p, a, k, metrics] for key in ("skill", "low", "high"))
-                rows.append([scores.predictions[p], *place, *map(_skill_text, *ends)])
+                rows.append([scores.predictions[p], *place, *map(_skill_text, *ends, strict=True)])
     print_table([*_labels(scores), *(scores.metrics[m] for m in metrics)], rows)
 
 

@@ -55,7 +55,7 @@ def command(
         raise Exit(NOT_MET)
 
 
-def _print(report: "FitReport", style: Format) -> None:
+def _print(report: FitReport, style: Format) -> None:
     values, held = report.values(), report.holdout()
     if style is not Format.table:
         values |= {f"holdout_{m}_{name}": x for name, row in held.items() for m, x in row.items()}

@@ -54,7 +54,7 @@ def command(
         raise InputError(found.problems[0] + others)
 
 
-def _show(found: "Inspection") -> None:
+def _show(found: Inspection) -> None:
     for member in found.of_kind("member"):
         _show_member(member)
     for field in found.of_kind("static"):
@@ -81,20 +81,20 @@ def _show_block(title: object, lines: list[tuple[str, object]]) -> None:
     print()
 
 
-def _variable(member: "Finding") -> str:
+def _variable(member: Finding) -> str:
     units = f"in {member.units}" if member.units else "without units"
     if member.working_units not in (None, member.units):
         units += f", read as {member.working_units}"
     return f"{member.variable} {units}" + (f" ({member.quantity})" if member.quantity else "")
 
 
-def _values(member: "Finding") -> str:
+def _values(member: Finding) -> str:
     if member.missing is None or member.minimum is None:
         return "" if member.missing is None else "all missing"
     return f"{member.minimum:.6g} to {member.maximum:.6g}, {100 * member.missing:.3g}% missing"
 
 
-def _show_member(member: "Finding") -> None:
+def _show_member(member: Finding) -> None:
     period = member.period
     if member.climatology:
         period = f"the mean year of {member.climatology}"
@@ -114,7 +114,7 @@ def _show_member(member: "Finding") -> None:
     )
 
 
-def _show_product(product: "Finding") -> None:
+def _show_product(product: Finding) -> None:
     roles = _mapping(product.inputs).items()
     inputs = [f"{role}: {listing(paths, 3)}" for role, paths in roles if paths]
     settings = [
@@ -135,5 +135,5 @@ def _show_product(product: "Finding") -> None:
 def _mapping(text: str | None) -> dict[str, Any]:
     try:
         return dict(json.loads(text or "{}"))
-    except (ValueError, TypeError):  # edited since climens wrote it
+    except ValueError, TypeError:  # edited since climens wrote it
         return {}

@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from typer import Argument, Option
 from typer.core import TyperCommand
@@ -172,7 +172,7 @@ class OneValueCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-Call: TypeAlias = "partial[Any]"
+type Call = partial[Any]
 """Calls the command's Python function with the command line's arguments."""
 _PRINTING = ("style", "report", "differences")
 

@@ -81,7 +81,7 @@ def command(
         print_records(experiment.records(differences=differences), style)
 
 
-def _print_tables(experiment: "Experiment") -> None:
+def _print_tables(experiment: Experiment) -> None:
     first, *others = experiment.methods
     count = len(experiment.folds)
     print(f"Means over {count} folds" if count > 1 else f"With {experiment.folds[0]} as the truth")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from climens.cf.grids import Region, parse_region
 from climens.climate_indices import modes
@@ -20,8 +20,8 @@ from climens.runtime.errors import UsageError
 from climens.runtime.messages import listing
 from climens.tables.series import index_key
 
-Steps: TypeAlias = Literal["months", "days", "winter days"]
-Regions: TypeAlias = Mapping[str, str | tuple[float, float, float, float]]
+type Steps = Literal["months", "days", "winter days"]
+type Regions = Mapping[str, str | tuple[float, float, float, float]]
 MOST_MODES = 5
 MOST_OWN_INDICES = 200
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -25,7 +24,7 @@ STANDARD_GRID = Grid(
 )
 """Every pattern is found and stored on this grid, so that those of any two models compare."""
 
-Centre: TypeAlias = tuple[float, float, float]
+type Centre = tuple[float, float, float]
 """A centre of action: its amplitude, latitude and longitude."""
 
 _LEAST_COVERED = 0.95
@@ -124,11 +123,11 @@ class BoxCells:
             places = (lat[chosen] - self.region.south + SAME_PLACE) // side * 1e6 + east // side
             tile = np.unique(places, return_inverse=True)[1]
         return from_entries(
-            tile, cells[chosen], areas[chosen] / areas[chosen].sum(), tile.max() + 1
+            tile, cells[chosen], areas[chosen] / areas[chosen].sum(), int(tile.max()) + 1
         )
 
 
-Domain: TypeAlias = Map | Belt | BoxCells
+type Domain = Map | Belt | BoxCells
 
 
 def _near(source: Grid, region: Region) -> tuple[Grid, Cells]:

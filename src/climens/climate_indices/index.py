@@ -1,7 +1,7 @@
 """A computed index, and why one cannot be computed."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from climens.cf.timeline import Timeline
 from climens.runtime.errors import InputError
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[np.floating[Any]]
+type Mask = NDArray[np.bool_]
 
 
 class UnavailableError(InputError):
@@ -33,7 +33,7 @@ class Mode(NamedTuple):
         """What anomalies are projected on."""
         return self.pattern if self.filter is None else self.filter
 
-    def flipped(self) -> "Mode":
+    def flipped(self) -> Mode:
         """With the opposite sign."""
         return self._replace(
             pattern=-self.pattern, filter=None if self.filter is None else -self.filter

@@ -118,7 +118,9 @@ def _plan(
         else:
             lacking[need.quantities] = need.steps
     if lacking:
-        raise UnavailableError("needs " + ", ".join(map(_described, lacking, lacking.values())))
+        raise UnavailableError(
+            "needs " + ", ".join(map(_described, lacking, lacking.values(), strict=True))
+        )
     for stream, domain in plan:
         try:
             if domain not in stream.weights:

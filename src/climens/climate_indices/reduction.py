@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from climens.kernels.indices import valid_sums
 from climens.regridding.sparse import Sparse, from_entries
 from climens.runtime.job import Job
 
-Sums: TypeAlias = tuple[NDArray[np.float32], NDArray[np.float32]]
+type Sums = tuple[NDArray[np.float32], NDArray[np.float32]]
 """The weighted sums of the valid cells, and the sums of their weights, each (steps, rows)."""
 
 

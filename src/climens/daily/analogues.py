@@ -60,4 +60,4 @@ def learn_analogues(anomalies: list[Values], days: Days) -> Analogues:
     axes = np.linalg.eigh(stacked @ stacked.T)[1][:, -COMPONENTS:]
     is_usable = gaps <= np.median(gaps) + _MOST_GAPS
     has_next = np.r_[(days.follows & is_usable)[1:], False]
-    return Analogues(axes * scale, stacked.T @ axes, days.month, is_usable, has_next)
+    return Analogues(np.asarray(axes * scale), stacked.T @ axes, days.month, is_usable, has_next)

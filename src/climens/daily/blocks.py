@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from climens.regridding.sparse import Sparse
 _LEAST_OF_TRAINING = 0.9
 _MOST_WETTER = np.float32(1.5)
 
-Task: TypeAlias = tuple[Related, int]
+type Task = tuple[Related, int]
 """Variables that are adjusted together, and a block."""
 
 
@@ -93,7 +93,7 @@ class BlockInputs:
         if self.weather:
             rows = zip(past, future, model, hows, strict=True)
             past = [without_chance(h, f, one, days, self.training, how) for h, f, one, how in rows]
-        targets = list(map(qdm.target_quantiles, seen, past, future, hows))
+        targets = list(map(qdm.target_quantiles, seen, past, future, hows, strict=True))
 
         adjusted = []
         for at, k in enumerate(group.variables):

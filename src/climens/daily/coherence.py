@@ -5,14 +5,14 @@ way round. That sets the strength at which it is used, which may be none.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.daily.days import Values
 
-Array: TypeAlias = NDArray[np.float64]
+type Array = NDArray[np.float64]
 
 STRENGTHS = np.linspace(0, 1, 11)
 _NUGGET = 1e-3  # of the mean variance, so that no direction is magnified without limit
@@ -27,7 +27,7 @@ class DailyAnomalies(NamedTuple):
     follows: NDArray[np.bool_]
     years: NDArray[np.int64]
 
-    def halves(self) -> list["DailyAnomalies"]:
+    def halves(self) -> list[DailyAnomalies]:
         """The odd and the even years."""
         follows = self.follows & (np.diff(self.years, prepend=0) == 0)
         picks = (self.years % 2 == parity for parity in (0, 1))

@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from climens.cf.calendars import step_bounds, step_days
 from climens.cf.timeline import DAY, MONTH, YEAR, Timeline
 
-Values: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.intp]
+type Values = NDArray[np.float32]
+type Indices = NDArray[np.intp]
 
 WINDOW_YEARS = 30
 WINDOW_STEP = 10
@@ -76,12 +76,12 @@ class Days:
     windows: Indices
 
     @classmethod
-    def whole(cls, timeline: Timeline) -> "Days":
+    def whole(cls, timeline: Timeline) -> Days:
         """All the years in one window, as for training."""
         return cls(timeline, timeline.years[None, [0, -1]].astype(np.intp))
 
     @classmethod
-    def around(cls, wanted: Timeline, available: Timeline, training: Timeline) -> "Days":
+    def around(cls, wanted: Timeline, available: Timeline, training: Timeline) -> Days:
         """The days of all the windows that `wanted` needs. The windows do not depend on it."""
         windows = moving_windows(available.years, training.years)
         months = np.unique(wanted.months)

@@ -7,7 +7,6 @@ one task adjusts. Only blocks depend on `--memory`, and no result depends on the
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,7 @@ from climens.regridding.interpolator import Interpolator
 from climens.regridding.sparse import Sparse, picking
 from climens.runtime.job import spans
 
-Points: TypeAlias = NDArray[np.float64]
+type Points = NDArray[np.float64]
 
 PATCH_CELLS = 32
 """Observed cells of one coarse cell whose regression is solved at one go."""
@@ -109,7 +108,7 @@ class CellOrder:
         place = np.arange(self.cells.size) - self.edges[self.coarse]
         cuts = np.flatnonzero(place % PATCH_CELLS == 0)
         starts = cuts[np.unique(cuts // most, return_index=True)[1]].tolist()
-        return list(map(slice, starts, [*starts[1:], self.cells.size]))
+        return list(map(slice, starts, [*starts[1:], self.cells.size], strict=True))
 
     def tiles(self) -> tuple[Tiles, list[Cells], list[Values]]:
         """The tiles, and for each its coarse cells and their weights."""

@@ -20,7 +20,7 @@ _STANDARD_ERRORS = 2.0
 def _mean(values: Values, axis: int) -> Values:
     """Skipping NaN, and keeping the axis; 0 if there is nothing else."""
     count = np.maximum(np.sum(~np.isnan(values), axis, np.float32, keepdims=True), 1)
-    return np.nansum(values, axis, keepdims=True) / count
+    return np.asarray(np.nansum(values, axis, keepdims=True) / count, np.float32)
 
 
 def _chance_variance(series: Values, days: Days, trained: NDArray[np.int64]) -> Values:

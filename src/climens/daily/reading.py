@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from climens.regridding.interpolator import interpolate
 from climens.regridding.sparse import Sparse
 from climens.runtime.job import Job, spans
 
-Outlet: TypeAlias = tuple[GroupedSeries, Callable[[Values], Values] | None]
+type Outlet = tuple[GroupedSeries, Callable[[Values], Values] | None]
 """Where maps (days, cells) are stored, and what is done to them first."""
 
 _COPIES = 4  # of a span of days, while it is read or written

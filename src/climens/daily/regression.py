@@ -68,12 +68,14 @@ class FineRegression:
             absent = self._observed[:, gaps[cell]]
             gram = self._gram - absent @ absent.T
             weights[cell] = np.linalg.solve(gram + self._penalty, products[cell])
-        weights = weights.astype(np.float32)
+        slopes = weights.astype(np.float32)
         leverage = np.sum(inverse * self._gram) / fine.shape[1]
-        residuals = (fine - weights @ self._observed) / np.float32(1 - leverage)
+        residuals = fine.copy()
+        residuals -= slopes @ self._observed
+        residuals /= np.float32(1 - leverage)
         for cell in gappy:
             _fill_from_month(residuals[cell], month)
-        return weights @ self._model, residuals
+        return slopes @ self._model, residuals
 
 
 def _fill_from_month(residuals: Values, month: Indices) -> None:

@@ -37,7 +37,7 @@ def aligned(other: Posterior, reference: Posterior) -> tuple[Posterior, list[int
     pairing = pair_regimes(reference.variables["edge_probability"], variables["edge_probability"])
     weight = other.regime_weight[pairing]
     rows, wanted = (w.sum(axis=1).astype(int) for w in (weight, reference.regime_weight))
-    if any(map(_differ, rows, wanted)):
+    if any(map(_differ, rows, wanted, strict=True)):
         warning(
             f"the regimes of {other.path} have {listing(rows)} rows and the reference's "
             f"{listing(wanted)}; part of the distance comes from that"

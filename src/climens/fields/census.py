@@ -166,8 +166,8 @@ def ordinary_range(census: Census, units: Units) -> tuple[float, float]:
 def chunk_boxes(variable: Variable) -> Iterator[Box]:
     """Boxes of whole chunks that cover the variable."""
     shape = variable.shape
-    extent = list(map(min, variable.storage.unit, shape))
+    extent = list(map(min, variable.storage.unit, shape, strict=True))
     for axis in reversed(range(len(shape))):
         times = max(1, _CENSUS_VALUES // math.prod(extent))
         extent[axis] = min(shape[axis], extent[axis] * times)
-    return itertools.product(*map(spans, shape, extent))
+    return itertools.product(*map(spans, shape, extent, strict=True))

@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
@@ -14,9 +14,9 @@ from climens.storage.sources import Given, Source, member_of
 if TYPE_CHECKING:
     import xarray
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Input: TypeAlias = Union[PathLike, Given, "xarray.Dataset", "xarray.DataArray"]
-Inputs: TypeAlias = Input | Iterable[Input] | Mapping[str, Input | Iterable[Input]]
+type PathLike = str | os.PathLike[str]
+type Input = PathLike | Given | xarray.Dataset | xarray.DataArray
+type Inputs = Input | Iterable[Input] | Mapping[str, Input | Iterable[Input]]
 
 
 def resolve(inputs: Inputs, job: Job | None = None) -> list[Source]:
@@ -78,7 +78,7 @@ def _from_xarray(data: Any, number: int, member: str) -> Given:
 
 
 def _expand(path: Path) -> list[Path]:
-    _refuse_broken_link(path)
+    refuse_broken_link(path)
     if not path.exists():
         matches = _matches(Path(os.path.expanduser(path)))
         if not matches:
@@ -104,7 +104,9 @@ def _files_of(path: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
         elif has_data_suffix(entry):
             found.append(entry)
         elif not entry.suffix[1:].isalpha():  # perhaps a directory on a disk that is not mounted
-            _refuse_broken_link(entry)
+            refuse_broken_link(entry)
+        else:
+            _refuse_forbidden(entry)
     return found
 
 
@@ -121,15 +123,30 @@ def _entries(directory: Path) -> list[Path]:
     return [entry for entry in entries if not entry.name.startswith((".", "lost+found"))]
 
 
-def _refuse_broken_link(path: Path) -> None:
+def refuse_broken_link(path: Path) -> None:
+    """Refuse a link that leads nowhere, or to where we may not look."""
+    _refuse_forbidden(path)
     if path.is_symlink() and not path.exists():
         raise InputError(f"{path}: this is a link to {path.readlink()}, which does not exist")
+
+
+def _refuse_forbidden(path: Path) -> None:
+    """`exists` and `is_dir` would take such a path for one that is not there."""
+    try:
+        path.stat()
+    except PermissionError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Get access to it") from error
+    except OSError:
+        pass
 
 
 def _matches(pattern: Path) -> list[Path]:
     """What a glob names. It would pass over directories that it cannot read, so they are tried."""
     for parent in filter(glob.has_magic, map(str, pattern.parents)):
         for folder in map(Path, glob.glob(parent, recursive=True)):
-            if folder.is_dir() and folder.name != "lost+found":
+            if "lost+found" in folder.parts:
+                continue
+            _refuse_forbidden(folder)
+            if folder.is_dir():
                 _entries(folder)
     return sorted(map(Path, glob.glob(str(pattern), recursive=True)))

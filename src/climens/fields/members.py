@@ -36,7 +36,9 @@ def open_variables(
     Each name may list alternatives, as `Reading.var` does. A variable that no file has is refused.
     """
     readings = [replace(reading, var=name) for name in names]
-    return dict(zip(names, map(_members, scan_each(paths, readings), readings), strict=True))
+    return dict(
+        zip(names, map(_members, scan_each(paths, readings), readings, strict=True), strict=True)
+    )
 
 
 def open_scenarios(paths: Sequence[Source], reading: Reading) -> dict[str, list[Field]]:
@@ -134,7 +136,9 @@ def scan_each(
                 else:
                     found[k] += sharing_grids(parts, grids)
     if results and not any(found):
-        return list(map(_one_variable, scan_each(results, readings, same_name=False), readings))
+        return list(
+            map(_one_variable, scan_each(results, readings, same_name=False), readings, strict=True)
+        )
     if lacking := [errors[k] for k, parts in enumerate(found) if not parts]:
         raise lacking[0]
     if results:
@@ -143,7 +147,7 @@ def scan_each(
     if skipped := [path.name for path in paths if path not in used]:
         wanted = " or ".join(one.var or "a variable that varies in time" for one in readings)
         notice(f"left out {len(skipped)} files without {wanted}: {listing(skipped)}")
-    return list(map(_one_variable, found, readings)) if same_name else found
+    return list(map(_one_variable, found, readings, strict=True)) if same_name else found
 
 
 def _one_variable(parts: list[Part], reading: Reading) -> list[Part]:

@@ -48,7 +48,7 @@ class Sketch:
     timeline: Timeline
     values: Floats
 
-    def during(self, keys: NDArray[np.int64]) -> "Sketch":
+    def during(self, keys: NDArray[np.int64]) -> Sketch:
         """Only those of its steps that are among `keys`."""
         kept = np.isin(self.timeline.keys, keys)
         if kept.all():

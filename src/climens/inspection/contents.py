@@ -34,7 +34,7 @@ class Extent(NamedTuple):
     missing: int = 0
     total: int = 0
 
-    def merged(self, other: "Extent") -> "Extent":
+    def merged(self, other: Extent) -> Extent:
         """Of both sets of values."""
         return Extent(
             min(self.least, other.least),

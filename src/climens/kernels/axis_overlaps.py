@@ -12,7 +12,6 @@ edge that is straight in longitude and latitude, the height is the latitude, in 
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +20,7 @@ from climens.kernels.jit import kernel
 from climens.kernels.regrid import Matrix
 from climens.kernels.sphere import RADIAN, Floats, atan2, sin, sin_cos, tan
 
-Axes: TypeAlias = tuple[Floats, NDArray[np.int64], Floats, NDArray[np.int64]]
+type Axes = tuple[Floats, NDArray[np.int64], Floats, NDArray[np.int64]]
 """Ascending meridians over 360 degrees, and the column between each two. For each pole, the
 parallels towards it, (2, n + 1, 3), and the first cell of the row between each two. A column or
 row that is not in the grid is -1."""

@@ -5,17 +5,15 @@ and z, and then the highest. Items are sorted along a Z-order curve, and a node 
 items' keys first differ.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
 from climens.kernels.sphere import Floats, Vector, at, squared_chord
 
-Boxes: TypeAlias = NDArray[np.float32]
-Numbers: TypeAlias = NDArray[np.int32]
-Tree: TypeAlias = tuple[Numbers, Numbers, Boxes]
+type Boxes = NDArray[np.float32]
+type Numbers = NDArray[np.int32]
+type Tree = tuple[Numbers, Numbers, Boxes]
 """The items in order. For each node, the span of them that it holds and the first of its two
 children (0 for a leaf); and the nodes' boxes."""
 

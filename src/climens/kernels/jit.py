@@ -10,20 +10,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Lets sums vectorise. Full fastmath would also assume that there is no NaN.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
 
 @overload
-def kernel(function: Function, /) -> Function: ...
+def kernel[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def kernel(*, fast: bool = ..., inline: bool = ...) -> Callable[[Function], Function]: ...
+def kernel[Function: Callable[..., Any]](
+    *, fast: bool = ..., inline: bool = ...
+) -> Callable[[Function], Function]: ...
 def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False) -> Any:
     """Compile on first use, release the GIL, and cache the machine code on disk.
 
@@ -31,7 +31,7 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
     helpers of other kernels. Division by zero gives inf or NaN, as in numpy.
     """
 
-    def compile_lazily(function: Function) -> Function:
+    def compile_lazily[Function: Callable[..., Any]](function: Function) -> Function:
         compiled: Any = numba.njit(
             nogil=True,
             error_model="numpy",
@@ -42,7 +42,7 @@ def kernel(function: Any = None, /, *, fast: bool = False, inline: bool = False)
             return cast(Function, compiled)
         try:
             compiled._cache = _private_cache(function)
-        except (ImportError, AttributeError, TypeError, RuntimeError):
+        except ImportError, AttributeError, TypeError, RuntimeError:
             # numba's internals have changed, or no directory is writable. In the second case its
             # own cache fails too, and the kernel is compiled each time that climens starts.
             with suppress(RuntimeError):
@@ -65,7 +65,7 @@ def _private_cache(function: Callable[..., Any]) -> Any:
         try:
             rtsys.initialize(context)
             return quick_load(signature, context)
-        except (AttributeError, TypeError):
+        except AttributeError, TypeError:
             return usual_load(signature, context)
 
     store._cache_file, store.load_overload = _CheckedFiles(Path(store.cache_path), function), load

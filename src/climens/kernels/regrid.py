@@ -3,15 +3,13 @@
 Indices are cast to unsigned, which spares the check for negative ones.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
 
-Matrix: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]
-Floats: TypeAlias = NDArray[np.floating]
+type Matrix = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]
+type Floats = NDArray[np.floating]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # spreads the bits of a number over a hash table
 _TIE = 1e-9

@@ -5,15 +5,14 @@ Taylor series. All are exact to rounding.
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.kernels.jit import kernel
 
-Floats: TypeAlias = NDArray[np.float64]
-Vector: TypeAlias = tuple[float, float, float]
+type Floats = NDArray[np.float64]
+type Vector = tuple[float, float, float]
 
 RADIAN = math.pi / 180
 

@@ -32,7 +32,7 @@ def load_checkpoint(destination: Destination) -> dict[str, Any]:
             if saved[_STAMP] != destination.provenance[_STAMP]:
                 return {}
             return {name: saved[name] for name in saved.files if name != _STAMP}
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
         return {}
 
 

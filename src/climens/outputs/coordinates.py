@@ -111,7 +111,8 @@ def _write_polygons(
     """Write CF's geometries (section 7.5), and return the name of their container."""
     import shapely
 
-    rings, part_of = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shapes)), True)
+    parts = shapely.get_parts(shapely.orient_polygons(shapes))
+    rings, part_of = shapely.get_rings(parts, return_index=True)
     lon, lat = shapely.get_coordinates(rings).T
     counts = {
         "node_count": (dims, shapely.get_num_coordinates(shapes), "nodes of each area"),

@@ -54,7 +54,7 @@ class Destination:
         """What an image carries in its metadata, for `--update` to find."""
         return f"{FINGERPRINT}={self.provenance[FINGERPRINT]}"
 
-    def in_scratch(self, name: str) -> "Destination":
+    def in_scratch(self, name: str) -> Destination:
         """A plain file for a stage on the way to this output."""
         path = self.job.scratch / name
         return replace(self, path=path, layout=Layout(), history="", given={})

@@ -100,7 +100,7 @@ def time_coverage(values: NDArray[Any], attrs: Mapping[str, Any]) -> dict[str, s
         calendar = str(attrs.get("calendar", "standard"))
         first, last = cftime.num2date([values.min(), values.max()], attrs["units"], calendar)
         found = {"time_coverage_start": _iso(first), "time_coverage_end": _iso(last)}
-    except (ValueError, OverflowError, TypeError, AttributeError):  # a copy of an input's own axis
+    except ValueError, OverflowError, TypeError, AttributeError:  # a copy of an input's own axis
         return {}
     seconds = round((last - first).total_seconds())
     days = seconds / 86400 / max(1, values.size - 1)

@@ -32,7 +32,7 @@ class Layout:
     zarr_format: int | None = None
 
     @classmethod
-    def of(cls, options: Options) -> "Layout":
+    def of(cls, options: Options) -> Layout:
         """Read the options, and refuse wrong ones."""
         chunks, digits = options.get("chunks"), options.get("digits")
         zarr_format = options.get("zarr_format")
@@ -88,7 +88,7 @@ class Rechunking:
         for axis in reversed(range(len(block))):  # as many chunks as fit, last dimension first
             fitting = job.block_bytes // (3 * field.dtype.itemsize * math.prod(block))
             block[axis] = min(field.shape[axis], block[axis] * max(1, fitting))
-        boxes = product(*map(spans, field.shape, block))
+        boxes = product(*map(spans, field.shape, block, strict=True))
         copy = partial(_copy, self._path, self._map, field)
         yield from job.map(copy, boxes, label=f"rechunking {field.name}")
         self._path.unlink()

@@ -165,7 +165,7 @@ class Output:
         """
         shape, level = tuple(self.sizes[dim] for dim in dims), self._layout.level
         kind: np.dtype[Any] = np.dtype(dtype)
-        chunk = tuple(map(min, chunk, shape))
+        chunk = tuple(map(min, chunk, shape, strict=True))
         arriving = stored = Encoder(name, shape, chunk, kind, level, self._digits(attrs))
         self._unwritten += math.prod(shape) * kind.itemsize / (_BEST_COMPRESSION if level else 1)
         require_space(self.path.parent, self._unwritten, "Free some, or compress with -z zip_1")

@@ -48,7 +48,7 @@ class MetricChart(NamedTuple):
     bounds: Floats | None = None
     floor: Floats | None = None
 
-    def of(self, rows: Indices) -> "MetricChart":
+    def of(self, rows: Indices) -> MetricChart:
         """The chart of some names, in the order given."""
         bounds, floor = (None if a is None else a[..., rows, :] for a in (self.bounds, self.floor))
         return self._replace(values=self.values[rows], bounds=bounds, floor=floor)

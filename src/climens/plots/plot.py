@@ -57,7 +57,7 @@ def plot(
     obs_units: str | None = None,
     select: Mapping[str, object] | None = None,
     **options: Unpack[Options],
-) -> "Path | Figure":
+) -> Path | Figure:
     """Draw a climens file as the PNG, PDF or SVG that `output` names, and return that path.
 
     Without `output`, the matplotlib Figure is returned.
@@ -117,7 +117,7 @@ def _limits(given: str | Sequence[float] | None) -> tuple[float, float] | None:
         return None
     try:
         low, high = map(float, given.split(",") if isinstance(given, str) else given)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = math.nan
     if not -math.inf < low < high < math.inf:
         raise UsageError(f"--colour-range is {given!r}; expected LOW,HIGH, such as 0,4 or -20,20")
@@ -143,7 +143,7 @@ def _check_options(path: Source, given: Sequence[str]) -> None:
         )
 
 
-def figure_of(request: FigureRequest, job: Job) -> "Figure":
+def figure_of(request: FigureRequest, job: Job) -> Figure:
     """The finished figure. Each kind of file is drawn by the module named after it."""
     from climens.plots.page import Page
     from climens.plots.style import house_style

@@ -24,7 +24,7 @@ def _rings(shapes: Shapes) -> list[Ring]:
     is_hole = np.diff(part_of, prepend=-1) == 0
     ends = np.cumsum(shapely.get_num_coordinates(rings))
     points = np.split(shapely.get_coordinates(rings), ends[:-1])
-    return list(map(Ring, shape_of[part_of].tolist(), points, is_hole.tolist()))
+    return list(map(Ring, shape_of[part_of].tolist(), points, is_hole.tolist(), strict=True))
 
 
 def shape_areas(shapes: Shapes) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import shapely
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from climens.runtime.errors import InputError
 from climens.runtime.messages import listing, warning
 
-Shapes: TypeAlias = NDArray[np.object_]
+type Shapes = NDArray[np.object_]
 
 _PROJECTED_EDGE = 500.0
 """Metres. An edge that is straight in a projection is followed in steps of this length."""

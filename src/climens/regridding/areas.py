@@ -37,7 +37,7 @@ class Areas:
         entries = slice(*self.weights.indptr[area : area + 2])
         return self.weights.indices[entries].astype(np.intp), self.weights.weights[entries]
 
-    def take(self, cells: Cells | slice) -> "Areas":
+    def take(self, cells: Cells | slice) -> Areas:
         """The same areas on some distinct cells, which are numbered from 0 in the order given."""
         old = self.weights.indices
         if isinstance(cells, slice):
@@ -78,7 +78,7 @@ class Areas:
         totals, covered = self.sums(values)
         return totals / np.where(covered > 0, covered, np.nan)
 
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> csr_array:
         """The weights as (areas, cells)."""
         from scipy.sparse import csr_array
 

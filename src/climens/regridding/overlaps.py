@@ -4,7 +4,6 @@ The edges of other grids' cells are great circles.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +25,7 @@ from climens.regridding.search import (
 )
 from climens.regridding.sparse import Sparse, product, stacked, transposed
 
-Outlines: TypeAlias = Callable[[slice], tuple[Degrees, Degrees]]
+type Outlines = Callable[[slice], tuple[Degrees, Degrees]]
 """Gives the corners of a block of cells, (cells, corners); NaN for a cell that is left out."""
 
 _ROUNDING = 1e-10  # degrees

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from climens.regridding.separable import bilinear_points
 from climens.regridding.sparse import Sparse, from_entries
 from climens.runtime.errors import ClimensError
 
-Entries: TypeAlias = tuple[Cells, Cells, NDArray[np.float64]]
+type Entries = tuple[Cells, Cells, NDArray[np.float64]]
 """Target cells, source cells and weights."""
 
 _LOCK = threading.Lock()  # ESMF is not thread-safe

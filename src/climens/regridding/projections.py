@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ from climens.runtime.job import Job, spans
 from climens.runtime.messages import listing, notice, warning
 from climens.storage.dataset import Box
 
-Transfers: TypeAlias = dict[str, list[Transfer]]
+type Transfers = dict[str, list[Transfer]]
 """The pieces of each field."""
 
 _SPREADS = ("_sd", "_quantile", "_location", "_scale")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,13 @@ from climens.kernels.box_tree import Boxes, Tree, closest, grow, order_keys, pol
 from climens.kernels.sphere import Floats, to_vectors
 from climens.runtime.job import spans
 
-Result = TypeVar("Result")
-
 CELLS_AT_ONCE = 16_384
 """Few enough that their corners stay in the processor's cache."""
 
 
-def in_blocks(function: Callable[[slice], Result], count: int, threads: int) -> list[Result]:
+def in_blocks[Result](
+    function: Callable[[slice], Result], count: int, threads: int
+) -> list[Result]:
     """The results for blocks of `count` cells, in order. Weights are never made on a cluster."""
     blocks = spans(count, CELLS_AT_ONCE) or [slice(0, 0)]
     if threads == 1 or len(blocks) == 1:

@@ -41,22 +41,22 @@ class Sparse(NamedTuple):
         sums[rows] = np.add.reduceat(self.weights, self.indptr[rows])
         return sums
 
-    def take(self, rows: Cells) -> "Sparse":
+    def take(self, rows: Cells) -> Sparse:
         """The given rows."""
         indptr, entries = joined_ranges(self.indptr[rows], self.indptr[rows + 1])
         return Sparse(indptr, self.indices[entries], self.weights[entries])
 
-    def renumbered(self) -> tuple["Sparse", Cells]:
+    def renumbered(self) -> tuple[Sparse, Cells]:
         """The weights on just the source cells that they use, and those cells: at least one."""
         used, index = np.unique(self.indices.astype(np.intp), return_inverse=True)
         cells = used if used.size else np.zeros(1, np.intp)
         return self._replace(indices=index.astype(np.int32)), cells
 
-    def scaled(self, factors: NDArray[np.float64]) -> "Sparse":
+    def scaled(self, factors: NDArray[np.float64]) -> Sparse:
         """Each row times its factor."""
         return self._replace(weights=self.weights * np.repeat(factors, np.diff(self.indptr)))
 
-    def filled(self, rows: Cells, other: "Sparse") -> "Sparse":
+    def filled(self, rows: Cells, other: Sparse) -> Sparse:
         """With the rows of `other` added to the given rows, which ascend."""
         added = np.zeros(self.size + 1, np.int64)
         added[rows + 1] = np.diff(other.indptr)

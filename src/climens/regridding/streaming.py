@@ -42,7 +42,7 @@ class Transfer:
     derive: Callable[[Box], NDArray[Any]] | None = None
     """Gives the slices of a field that follows from others, whose own values are not read."""
     encoder: Encoder | None = None
-    array: "MemoryArray | ScratchArray | None" = None
+    array: MemoryArray | ScratchArray | None = None
 
     @property
     def cells(self) -> int:
@@ -53,7 +53,9 @@ class Transfer:
     def unit(self) -> tuple[int, ...]:
         """The extent of the slices that are stored together."""
         field = self.field
-        return tuple(map(min, map(field.together.__getitem__, field.dims), field.shape))
+        return tuple(
+            map(min, map(field.together.__getitem__, field.dims), field.shape, strict=True)
+        )
 
     def bytes_for(self, extent: Sequence[int]) -> int:
         """The size of so many slices, before and after."""
@@ -62,7 +64,7 @@ class Transfer:
     @property
     def needs_staging(self) -> bool:
         """Whether a task would inflate far more slices than it uses."""
-        used = math.prod(map(min, self.unit, self.block))
+        used = math.prod(map(min, self.unit, self.block, strict=True))
         return self.derive is None and math.prod(self.unit) > 4 * used
 
     def read(self, box: Box) -> NDArray[Any]:
@@ -86,7 +88,7 @@ def _extent(shape: Sequence[int], unit: Sequence[int], count: int) -> tuple[int,
 
 
 def _boxes(shape: Sequence[int], extent: Sequence[int]) -> Iterator[Box]:
-    return itertools.product(*map(spans, shape, extent))
+    return itertools.product(*map(spans, shape, extent, strict=True))
 
 
 def with_block_size(transfer: Transfer, job: Job) -> Transfer:

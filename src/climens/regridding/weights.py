@@ -1,7 +1,5 @@
 """Choosing how weights are made for a pair of grids, and applying them."""
 
-from typing import TypeAlias, TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,9 +10,8 @@ from climens.regridding.separable import Separable
 from climens.regridding.sparse import Sparse, picking
 from climens.runtime.errors import InputError, UsageError
 
-Weights: TypeAlias = Separable | Sparse
+type Weights = Separable | Sparse
 """A row sums to the fraction of its target cell that the source covers."""
-Float = TypeVar("Float", np.float32, np.float64)
 
 METHODS = ("conservative", "bilinear", "nearest", "patch")
 # Coordinates in single precision must not decide the fate of a cell that is exactly half covered.
@@ -119,7 +116,9 @@ def least_coverage(min_coverage: float) -> float:
     return max(min_coverage - _COVERAGE_ROUNDING, _NO_COVERAGE)
 
 
-def remap(weights: Weights, values: NDArray[Float], min_coverage: float = 0.5) -> NDArray[Float]:
+def remap[Float: (np.float32, np.float64)](
+    weights: Weights, values: NDArray[Float], min_coverage: float = 0.5
+) -> NDArray[Float]:
     """From (slices, source cells) to (slices, target cells), in the same precision.
 
     In each slice the weights are renormalised over the cells that are not NaN. A target cell is

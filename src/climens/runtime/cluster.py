@@ -38,7 +38,7 @@ class Cluster:
         self._logger = logging.getLogger("distributed.client")
         self._logger.addFilter(_drop)
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from climens.runtime.blas import serial_blas
 from climens.runtime.errors import InputError, UsageError
@@ -23,9 +23,6 @@ from climens.runtime.messages import (
 )
 from climens.runtime.options import DEFAULT_MEMORY, Options, memory_bytes, thread_count
 from climens.runtime.workspace import private_directory
-
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
 INTERPRETER_BYTES = 260_000_000  # Python with numpy, scipy, numba and HDF5 loaded
 SMALLEST_BUDGET = 300_000_000
@@ -58,7 +55,7 @@ class Job:
         self._exit = ExitStack()
         self._scopes = [self._exit]
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> Job:
         self._log = self.until_exit(command_log(bool(self.options.get("strict"))))
         self.until_exit(serial_blas())  # between tasks too, so that `threads` is never exceeded
         return self
@@ -68,11 +65,11 @@ class Job:
         if failure is None:
             self._log.check()
 
-    def until_exit(self, resource: AbstractContextManager[Result]) -> Result:
+    def until_exit[Result](self, resource: AbstractContextManager[Result]) -> Result:
         """Enter a context that lasts as long as the job."""
         return self._exit.enter_context(resource)
 
-    def keep(self, resource: AbstractContextManager[Result]) -> Result:
+    def keep[Result](self, resource: AbstractContextManager[Result]) -> Result:
         """Enter a context that lasts until the innermost `scope` ends, else the job."""
         return self._scopes[-1].enter_context(resource)
 
@@ -84,7 +81,7 @@ class Job:
             stack.callback(self._scopes.pop)
             yield
 
-    def nested(self, memory: int) -> "Callable[[], Job]":
+    def nested(self, memory: int) -> Callable[[], Job]:
         """A way for a task to start its own serial job, with `memory` bytes for arrays."""
         budget = max(INTERPRETER_BYTES + memory, SMALLEST_BUDGET)
         return partial(_TaskJob, {"threads": 1, "memory": budget, "tmpdir": self.tmpdir})
@@ -121,7 +118,7 @@ class Job:
         finally:
             self.memory += size
 
-    def map(
+    def map[Block, Result](
         self,
         function: Callable[[Block], Result],
         blocks: Iterable[Block],
@@ -164,7 +161,7 @@ class Job:
                 del result
 
 
-def _with_messages(
+def _with_messages[Block, Result](
     function: Callable[[Block], Result], block: Block
 ) -> tuple[Result, list[Message]]:
     """A task's messages travel with its result, so they come in order, and from other machines."""
@@ -176,7 +173,7 @@ class _TaskJob(Job):
     def require(self, size: float, purpose: str) -> None:
         """Only the outer job knows the user's budget, so it checks before it starts the task."""
 
-    def map(
+    def map[Block, Result](
         self, function: Callable[[Block], Result], blocks: Iterable[Block], **_: Any
     ) -> Iterator[Result]:
         return map(function, blocks)

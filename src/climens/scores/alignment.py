@@ -39,7 +39,7 @@ class Comparison:
     """The observations, with the steps that are not scored too."""
     climatology: Field | None = None
     """The observations that make the climatology, if that is to be scored as a last prediction."""
-    polygons: "Areas | None" = None
+    polygons: Areas | None = None
     """The areas to score beside the whole domain."""
 
     @property

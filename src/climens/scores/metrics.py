@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,11 @@ from climens.kernels.scores_cells import Row
 from climens.runtime.errors import UsageError
 from climens.runtime.messages import listing
 
-Floats: TypeAlias = NDArray[np.float64]
-Sums: TypeAlias = Floats
+type Floats = NDArray[np.float64]
+type Sums = Floats
 """Weighted sums, with the `columns` of the metrics in the last axis. They add across blocks."""
 
-Term: TypeAlias = Row | str | Callable[[Floats, Floats], Floats]
+type Term = Row | str | Callable[[Floats, Floats], Floats]
 """A number for each cell and step: a row of the compiled pass, `SSIM`, or any function of the
 prediction's mean and the observation."""
 

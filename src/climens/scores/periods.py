@@ -1,7 +1,6 @@
 """Steps grouped into the labelled periods that scores are reported by."""
 
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from climens.runtime.errors import InputError, UsageError
 from climens.runtime.messages import listing
 from climens.scores.metrics import Sums
 
-Periods: TypeAlias = dict[str, NDArray[np.intp]]
+type Periods = dict[str, NDArray[np.intp]]
 
 GROUPINGS = ("all", "decade", "year", "season")
 _SEASONS = ("DJF", "MAM", "JJA", "SON")

@@ -88,7 +88,7 @@ class ScoringPlan:
     batch: int
     task_bytes: int
     with_maps: bool
-    polygons: "Areas | None"
+    polygons: Areas | None
     pieces: list[slice]
     """Stretches of steps that no task crosses if there are polygons."""
 
@@ -229,7 +229,7 @@ def tally_bands(plan: ScoringPlan, scorer: Scorer, job: Job) -> Iterator[Tally]:
     pieces = np.searchsorted([p.stop for p in plan.pieces], [t.start for t in tasks], "right")
     task = partial(_tally, plan, scorer)
     results = job.map(task, blocks, label="scoring", task_bytes=plan.task_bytes)
-    with closing(cast(Generator[Tally, None, None], results)) as tallies:
+    with closing(cast(Generator[Tally], results)) as tallies:
         for _ in plan.bands:
             cells, first, observed, maps, counts, of_areas = next(tallies)
             sums = np.empty((len(first), plan.obs.shape[0], first.shape[2]))
@@ -272,7 +272,7 @@ def _tally(plan: ScoringPlan, scorer: Scorer, block: tuple[slice, slice]) -> Tal
 
 
 def _area_sums(
-    polygons: "Areas | None", maps: Values, counts: NDArray[np.int32], cells: slice
+    polygons: Areas | None, maps: Values, counts: NDArray[np.int32], cells: slice
 ) -> Sums:
     """(predictions, areas, 1, columns) from a task's maps. The weight stands for the count too."""
     if polygons is None:

@@ -7,7 +7,7 @@ a box of stored values. All else in climens is written against these two classes
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from climens.runtime.errors import InputError
 from climens.storage.packing import packing_of
 from climens.storage.sources import Source
 
-Box: TypeAlias = tuple[slice, ...]
+type Box = tuple[slice, ...]
 """One slice for each dimension, with its start and stop given and no step."""
 
 SET_ASIDE = "non_cf_"

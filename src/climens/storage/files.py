@@ -25,7 +25,7 @@ _IMPOSTORS = {
     b"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
 _MOST_REMEMBERED = 10_000
-_remembered: dict[tuple[Path, int, int], "_Summary"] = {}
+_remembered: dict[tuple[Path, int, int], _Summary] = {}
 
 
 class _Summary(NamedTuple):

@@ -91,7 +91,7 @@ def _chunk_map(stored: Any, shape: tuple[int, ...]) -> ChunkMap | None:
 
     def note(info: Any) -> bool | None:
         """One at a time: a list of a million chunks would fill memory. True stops the search."""
-        index = tuple(map(operator.floordiv, info.chunk_offset, chunk))
+        index = tuple(map(operator.floordiv, info.chunk_offset, chunk, strict=False))
         offsets[index], sizes[index] = info.byte_offset, info.size
         return True if info.filter_mask else None
 

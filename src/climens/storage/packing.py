@@ -42,7 +42,7 @@ class Packing(NamedTuple):
         np.copyto(values, np.nan, where=is_missing)
         return values
 
-    def without_range(self) -> "Packing":
+    def without_range(self) -> Packing:
         """The same, whatever `valid_range` says."""
         return self._replace(low=-_LARGEST_VALUE, high=_LARGEST_VALUE)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from climens.runtime.errors import ClimensError, InputError
 
@@ -24,15 +24,15 @@ class Given:
     """What messages call it."""
     member: str = ""
     """The key that it had in a dict."""
-    data: "xarray.Dataset | None" = None
+    data: xarray.Dataset | None = None
 
     def __str__(self) -> str:
         return self.description
 
-    def __lt__(self, other: "Source") -> bool:
+    def __lt__(self, other: Source) -> bool:
         return self.absolute() < other.absolute()
 
-    def __gt__(self, other: "Source") -> bool:
+    def __gt__(self, other: Source) -> bool:
         return self.absolute() > other.absolute()
 
     @property
@@ -59,7 +59,7 @@ class Given:
         return self.path.resolve() if self.data is None else Path(f"/xarray/{id(self.data)}")
 
 
-Source: TypeAlias = Path | Given
+type Source = Path | Given
 
 
 def file_of(source: Source) -> Path | None:
@@ -103,7 +103,7 @@ def guarded(source: Source, name: str, path: Path, state: tuple[int, int]) -> It
     """Around a read of a variable: refuses damage, and a `path` whose state has changed."""
     try:
         yield
-    except (ClimensError, MemoryError):
+    except ClimensError, MemoryError:
         raise
     except Exception as error:  # each library and codec has kinds of its own
         raise InputError(f"{source}: {name} is damaged ({error}). Fetch it again") from error

@@ -4,7 +4,7 @@ Deflated chunks go the way that NetCDF's do, through libdeflate. numcodecs has t
 """
 
 import struct
-from typing import Any, TypeAlias
+from typing import Any
 
 import deflate
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from climens.runtime.extras import import_extra
 from climens.storage.layout import unshuffled
 
-Codec: TypeAlias = dict[str, Any]
+type Codec = dict[str, Any]
 """A codec as numcodecs configures it: an `id`, and its settings."""
 
 _PLAIN = ("zlib", "gzip", "zstd", "blosc", "lz4", "bz2", "lzma", "shuffle", "vlen-utf8")

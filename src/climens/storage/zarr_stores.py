@@ -85,7 +85,10 @@ def _described(source: Source) -> Dataset:
 
 
 def _json(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
 
 
 def _node(path: Path) -> _Node:
@@ -109,7 +112,7 @@ def _children(group: _Node) -> list[_Node]:
     present = {path.name: path for path in sorted(group.path.iterdir()) if path.is_dir()}
     paths = [present[name] for name in dict.fromkeys([*order, *present]) if name in present]
     marks = {*_GROUP_FILES, *_ARRAY_FILES}
-    return [_node(path) for path in paths if any((path / name).exists() for name in marks)]
+    return [_node(path) for path in paths if marks & {one.name for one in path.iterdir()}]
 
 
 def _stored_type(metadata: dict[str, Any]) -> np.dtype[Any] | None:

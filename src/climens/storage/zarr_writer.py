@@ -176,7 +176,7 @@ def root_attributes(path: Path) -> dict[str, Any]:
         if (path / "zarr.json").exists():
             return dict(json.loads((path / "zarr.json").read_text())["attributes"])
         return dict(json.loads((path / ".zattrs").read_text()))
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return {}
 
 

@@ -10,6 +10,7 @@ from climens.cf.axes import find_time, labels_along
 from climens.cf.positions import find_position
 from climens.cf.valid_time import valid_stamps
 from climens.cf.variables import data_variables
+from climens.fields.inputs import refuse_broken_link
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, notice
@@ -47,12 +48,12 @@ def read_series(path: Source, job: Job, date_order: str | None = None) -> list[I
 
 def series_files(directory: Path) -> list[Path]:
     """The files of a directory that holds one data set."""
-    files = sorted(
-        path
-        for path in directory.iterdir()
-        if (path.is_file() or is_store(path))
-        and not path.name.upper().startswith((".", "README", "LICEN"))
-    )
+    files = []
+    for path in sorted(directory.iterdir()):
+        if not path.name.upper().startswith((".", "README", "LICEN")):
+            refuse_broken_link(path)
+            if path.is_file() or is_store(path):
+                files.append(path)
     if not files:
         raise InputError(f"{directory}: this directory holds no file; expected index series")
     return files

@@ -82,7 +82,7 @@ class InterpolatedMembers:
         """The memory that a `block` needs for each cell."""
         return int(4 * self.steps * (sources_per_cell(self.interpolators) + 1))
 
-    def block(self, cells: Cells) -> "MemberBlock":
+    def block(self, cells: Cells) -> MemberBlock:
         """The members at some cells of the observed grid. Their values are read when needed."""
         distinct = {one: one.weights(cells).renumbered() for one in set(self.interpolators)}
         own = [distinct[one] for one in self.interpolators]

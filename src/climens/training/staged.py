@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from climens.fields.staging import BlockArray, stage
 from climens.runtime.job import Job, spans
 
 Values = NDArray[np.float32]
-Result = TypeVar("Result")
 
 _GATHER_VALUES = 2_000_000
 
@@ -153,7 +152,7 @@ def band_tasks(series: Sequence[StagedField], cell_bytes: int, job: Job) -> list
     ]
 
 
-def by_series(
+def by_series[Result](
     results: Iterable[Result], tasks: Sequence[tuple[int, slice]]
 ) -> Iterator[tuple[int, Iterator[Result]]]:
     """The results of `band_tasks` for each series in turn, with its index. Nothing is held."""

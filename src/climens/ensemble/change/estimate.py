@@ -171,7 +171,7 @@ class ChangeEstimator:
         trained = len(cycle.steps) / cycle.size
         prior = forced.prior_weather(families, plan.held_years, trained, is_proportional)
         unknown = [
-            max(mean.projected_share.mean(), plan.baseline.projected_share.mean())
+            float(max(mean.projected_share.mean(), plan.baseline.projected_share.mean()))
             for mean in plan.periods
         ]
         left = np.square(terms.weather_left)

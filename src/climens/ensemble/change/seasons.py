@@ -84,10 +84,11 @@ class Seasons:
 
 def _detrending(years: NDArray[np.int64], used: NDArray[np.bool_]) -> Values:
     """(years, years): residuals of the `used` years from a line, over the root of their freedom."""
-    terms = min(2, max(used.sum() - 1, 0))
+    count = int(used.sum())
+    terms = min(2, max(count - 1, 0))
     line = np.column_stack([used, used * (years - years.mean())])[:, :terms]
     residual = np.diag(used) - line @ np.linalg.pinv(line)
-    return np.asarray(residual / np.sqrt(max(used.sum() - terms, 1)), np.float32)
+    return np.asarray(residual / np.sqrt(max(count - terms, 1)), np.float32)
 
 
 def seasons_of(months: dict[str, list[int]], cycle: Cycle) -> Seasons:

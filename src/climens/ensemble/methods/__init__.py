@@ -27,7 +27,7 @@ METHODS = {
 DEFAULT_METHOD = next(iter(METHODS))
 
 
-def method_named(name: str, **options: Any) -> "AnyMethod":
+def method_named(name: str, **options: Any) -> AnyMethod:
     """The method, with those of the `options` that it has."""
     if name not in METHODS:
         raise UsageError(f"there is no method {name!r}; expected one of {', '.join(METHODS)}")

@@ -139,7 +139,7 @@ class ConvolutionalNetwork(Method[None, NDArray[np.bool_]]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[NDArray[np.bool_]], job: Job
-    ) -> "_NetworkPredictor":
+    ) -> _NetworkPredictor:
         training, parameters = inputs.training, inputs.parameters
         interpolators = training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, training.cycle)
@@ -198,7 +198,8 @@ class _NetworkPredictor:
     def __call__(self, cells: Cells) -> Forecast:
         (height, width), cycle = self.training.obs.grid.shape, self.training.cycle
         rows = slice(
-            max(0, cells.min() // width - HALO), min(height, cells.max() // width + 1 + HALO)
+            max(0, int(cells.min()) // width - HALO),
+            min(height, int(cells.max()) // width + 1 + HALO),
         )
         strip, at = _strip(self.interpolated, self.training.obs, rows), cells - rows.start * width
         predict = partial(_predict, [_torch().tensor(layer) for layer in self.layers])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +23,9 @@ from climens.training.cycle import Cycle
 from climens.training.interpolation import InterpolatedMembers, shared_interpolators
 from climens.training.staged import StagedField, StagedMember, Values
 
-Parameters: TypeAlias = dict[str, Any]
+type Parameters = dict[str, Any]
 """What was learned: numbers, text and arrays, all of which the fit file holds by name."""
 PAPER = "Harris, Li and Sriver (2023), https://doi.org/10.1214/23-AOAS1768"
-Summary = TypeVar("Summary")
-Prepared = TypeVar("Prepared")
 
 
 class Stored(NamedTuple):
@@ -97,7 +95,7 @@ class Forecast(NamedTuple):
     gaussian_sd: Values | None = None
     """That of the deviations, where the bounds have made `sd` smaller."""
 
-    def within(self, distribution: Distribution, obs: Values | None = None) -> "Forecast":
+    def within(self, distribution: Distribution, obs: Values | None = None) -> Forecast:
         """A Gaussian forecast, moved to where the distribution can follow it.
 
         With `obs` (steps, cells), what changes in proportion stays 0 in a cell where it always was.
@@ -123,7 +121,7 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True)
-class Method(ABC, Generic[Summary, Prepared]):
+class Method[Summary, Prepared](ABC):
     """A projection method. Its fields are its options, which the fit file keeps.
 
     `summarise` feeds `fit`, and `prepare` feeds `predictor`, with one item for each member. Those
@@ -178,4 +176,4 @@ class Method(ABC, Generic[Summary, Prepared]):
         """Make ready to project."""
 
 
-AnyMethod: TypeAlias = Method[Any, Any]
+type AnyMethod = Method[Any, Any]

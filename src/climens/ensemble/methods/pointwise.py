@@ -72,7 +72,7 @@ class Pointwise(Method[None, NDArray[np.bool_]]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[NDArray[np.bool_]], job: Job
-    ) -> "_PointwisePredictor":
+    ) -> _PointwisePredictor:
         interpolators = inputs.training.interpolators(prepared)
         members = InterpolatedMembers(inputs.members, interpolators, inputs.training.cycle)
         return _PointwisePredictor(self, inputs, members, inputs.member_changes(members))

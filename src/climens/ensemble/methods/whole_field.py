@@ -115,7 +115,7 @@ class WholeFieldGP(Method[Products, Products]):
 
     def predictor(
         self, inputs: ProjectionInputs, prepared: Iterable[Products], job: Job
-    ) -> "_WholeFieldPredictor":
+    ) -> _WholeFieldPredictor:
         parameters, (cross, means) = inputs.parameters, _pool(prepared)
         past = self_similarity(parameters["training_products"])
         weights, variance, _ = regression.regress(self.covariance, parameters, past, cross)

@@ -114,7 +114,7 @@ def _fold(members: _Members, scoring: ChangeScoring, task: tuple[Fold, Areas]) -
         in_cells = np.nan_to_num(trial.scores(terms, runs, true))
         overlaps = areas.take(band).weights
         sums = [area_sums(one, overlaps) for one in (in_cells, runs, true, *terms)]
-        totals = list(map(np.add, totals, sums)) if totals else sums
+        totals = list(map(np.add, totals, sums, strict=True)) if totals else sums
     in_cells, runs, true, *means = area_means(totals)
     in_areas = trial.scores(ChangeTerms(*means), runs, true)[..., means[-1] > 0]
     return np.moveaxis(np.concatenate([in_cells[..., 0], in_areas.mean(axis=-1)], axis=1), 1, -1)

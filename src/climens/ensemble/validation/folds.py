@@ -71,7 +71,7 @@ def run_folds(
     wanted = least + _WORKING_BYTES + 8 * len(methods) * tested * cells
     memory = max(least, min(wanted, max(job.memory // 3, min(job.memory, _WORKING_BYTES))))
     work = [trial.MemberWork(m, summaries[m.summarise], prepared[m.prepare]) for m in methods]
-    complete = list(map(np.logical_and, trainable, testable))
+    complete = list(map(np.logical_and, trainable, testable, strict=True))
     task = partial(
         _fold, _Folds(members, work, trainable, complete, cycle, scoring, job.nested(memory // 2))
     )

@@ -158,7 +158,7 @@ def _whole_years(steps: Timeline) -> tuple[list[slice], int]:
     if held == steps.per_year or np.unique(steps.years).size < 3:
         return steps.runs(), steps.per_year
     edges = [0, *(np.flatnonzero(np.diff(steps.years) > 1) + 1), len(steps)]
-    return list(map(slice, edges, edges[1:])), held
+    return list(map(slice, edges, edges[1:], strict=False)), held
 
 
 def _last_years(steps: Timeline, baseline: Period) -> slice:

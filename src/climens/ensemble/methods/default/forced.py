@@ -136,7 +136,7 @@ def seasonal_profile(observed: Values, is_proportional: bool) -> Values:
     """(phases, cells): how an annual signal is spread over the year."""
     if not is_proportional:
         return np.ones_like(observed)
-    return _ratio(observed, np.maximum(observed, 0).mean(axis=0))
+    return _ratio(observed, observed.clip(0).mean(axis=0))
 
 
 def forced_change(

@@ -155,7 +155,7 @@ class _Sampler:
         """
         predictor, runs = self.predictor, len(self.predictor.change.reduced)
         year = np.unique(predictor.training.cycle.steps.years, return_inverse=True)[1]
-        normals = np.stack([draw.normals(runs + 2 + year.max()) for draw in draws])
+        normals = np.stack([draw.normals(runs + 2 + int(year.max())) for draw in draws])
         of_runs, of_change, of_years = np.split(normals, [runs, runs + 1], axis=1)
         pattern = self._weather_patterns(of_years[:, year], unit)
         found = np.empty((len(draws), *self.scatter.shape), np.float32)

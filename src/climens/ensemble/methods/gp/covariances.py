@@ -21,7 +21,7 @@ class Similarity(NamedTuple):
     left: Matrix
     right: Matrix
 
-    def among(self, steps: NDArray[np.intp]) -> "Similarity":
+    def among(self, steps: NDArray[np.intp]) -> Similarity:
         """Of some of the steps with themselves."""
         return self_similarity(self.inner[np.ix_(steps, steps)])
 

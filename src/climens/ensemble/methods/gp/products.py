@@ -37,7 +37,7 @@ class Products:
     count: int
     missing: NDArray[np.intp] | int
 
-    def __add__(self, other: "Products") -> "Products":
+    def __add__(self, other: Products) -> Products:
         return Products(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )

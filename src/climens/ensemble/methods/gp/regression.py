@@ -83,7 +83,7 @@ class Problem:
         slopes = [np.vdot(precision, matrices[1]), np.vdot(precision, matrices[2])]
         return float(value), np.array([*slopes, noise * np.trace(precision)]) / 2
 
-    def on(self, steps: NDArray[np.intp]) -> "Problem":
+    def on(self, steps: NDArray[np.intp]) -> Problem:
         """The problem on some of the steps."""
         scatter, design = self.scatter[np.ix_(steps, steps)], self.design
         if design is not None:
