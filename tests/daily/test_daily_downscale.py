@@ -176,6 +176,15 @@ def test_swapped_temperatures_are_refused(tmp_path):
         daily(tmp_path, model(all_three(12, 8), spans=SPANS), swapped, var="tasmax,tasmin")
 
 
+def test_days_of_zeros_are_refused_only_where_they_cannot_be_weather(tmp_path):
+    obs, run = dataset(YEARS, (2, 2), observed_tas), model(model_tas, spans=SPANS)
+    obs.tas[5:8] = 0  # in winter
+    assert np.isfinite(daily(tmp_path, run, obs).tas).all()
+    obs.tas[185:188] = 0
+    with pytest.raises(InputError, match=r"is 0 degC throughout on \d+-07-06:\d+-07-08"):
+        daily(tmp_path, run, obs)
+
+
 def test_unsuitable_inputs_are_refused(tmp_path, obs, member):
     with pytest.raises(InputError, match="needs daily ones"):
         daily(tmp_path, member, obs.isel(time=slice(800)).resample(time="MS").mean())

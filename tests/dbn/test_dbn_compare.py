@@ -106,6 +106,12 @@ def test_runs_of_a_model_are_pooled(make, base):
     assert np.isnan(pooled.variables["spread"][1]).all()
 
 
+def test_one_run_is_not_pooled_with_itself(make, base):
+    paths = [make(f"C_r{n}i1p1f1", stationary(seed=4), seed=n).path for n in (1, 2)]
+    with pytest.raises(InputError, match="C_r2i1p1f1 was sampled from the same series as C_r1"):
+        dbn_compare(paths, reference=base.path, pool=True)
+
+
 def test_listed_edges(make, base):
     changed = FIRST | {(1, 0, 1): -0.7, (3, 2, 2): 0.6}
     ranking = dbn_compare(make("changed", stationary(changed)).path, reference=base.path, edges=1)

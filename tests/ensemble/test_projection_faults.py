@@ -1,11 +1,14 @@
 """Ensembles that a projection could get wrong without a word, and the right values."""
 
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import xarray as xr
-from support.builders import cmip
+from support.builders import LAT, LON, cmip, month_edges, write
+from support.messages import warned
 from support.worlds import AHEAD, TRAIN, assert_close, make_world, save, save_member, warming
 
 import climens
@@ -197,3 +200,55 @@ def test_a_fit_holds_no_members_if_its_method_needs_none(world, fitted):
         assert fit.member_name.size == 5
     held = replace(world, models=world.models[::2]).fit("climatology", holdout=3).holdout()
     assert held["climatology"]["mse"] < held["ea"]["mse"]
+
+
+@pytest.mark.parametrize(("method", "last"), [("nngp", 540), ("ea", 540), ("delta", 719)])
+def test_a_member_that_is_padded_after_its_end_is_one_that_ends(world, tmp_path, method, last):
+    runs = {f"M{k}": values[: None if k else last] for k, values in enumerate(world.members)}
+    apart = [save(tmp_path / f"{name}.nc", values) for name, values in runs.items()]
+    stacked = np.stack(world.members, axis=1)
+    stacked[last:, 0] = np.nan
+    coords = {"model": list(runs), "lat": LAT, "lon": LON}
+    together = [save(tmp_path / "all.nc", stacked, coords=coords)]
+    with warned():
+        found, expected = (
+            replace(world, models=files).chain(method, period=None) for files in (together, apart)
+        )
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("months", "bias", "said"),
+    [([2, 3, 4], 0, "around (March|April|May)"), ([9], 0, "around October"), (range(12), 1, None)],
+)
+def test_a_season_that_is_stamped_as_a_year_is_named(world, tmp_path, months, bias, said):
+    def steeper(values):
+        season = np.sin(np.arange(len(values)) * np.pi / 6)[:, None, None]
+        return values + season * (4 + LAT[:, None] / 5)
+
+    means = steeper(world.truth).reshape(-1, 12, LAT.size, LON.size)[:, months].mean(axis=1)
+    obs = write(tmp_path / "obs.nc", means + bias, times=month_edges(1980, 60, length=12)[:, 0])
+    models = [save(tmp_path / f"M{k}.nc", steeper(one)) for k, one in enumerate(world.members)]
+    years = {"train": "1980:2009"}
+    for run in (
+        lambda: climens.fit_nngp(models, obs, method="ea", **years),
+        lambda: climens.change(models, obs, baseline="1990:2009", period="2020:2039", **years),
+        lambda: climens.evaluate(models[0], obs, metrics="bias"),
+    ):
+        with warned() as warnings:
+            run()
+        named = [text for text in warnings if "read as whole years" in text]
+        assert len(named) == bool(said) and all(re.search(said, text) for text in named)
+
+
+def test_change_names_an_area_that_is_mostly_unobserved(world, tmp_path):
+    truth = world.truth.copy()
+    truth[:, :, :2] = np.nan
+    ring = [[-25, -20], [5, -20], [5, 20], [-25, 20], [-25, -20]]
+    shape = {"type": "Polygon", "coordinates": [ring]}
+    feature = {"type": "Feature", "properties": {"name": "West"}, "geometry": shape}
+    areas = tmp_path / "areas.geojson"
+    areas.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    asked = {"train": "1980:2009", "baseline": "1990:2009", "period": "2020:2039", "areas": areas}
+    with pytest.warns(ClimensWarning, match=r"only part of West \(33%\)"):
+        climens.change(world.models, save(tmp_path / "obs.nc", truth), **asked)

@@ -15,7 +15,7 @@ from support.builders import (
 )
 from support.messages import warned
 
-from climens import InputError
+from climens import ClimensWarning, InputError
 from climens.regridding.regrid import regrid
 from climens.scores.evaluate import evaluate
 
@@ -270,6 +270,18 @@ def test_the_history_outweighs_labels_that_cdo_left(
     described = {"name": "pr", "units": units, "attrs": attrs, "about": {"history": history}}
     with warned():
         assert_holds(field(write(tmp_path / "a.nc", values, **described, **more)), rates)
+
+
+def test_seasons_of_monthly_amounts_must_show_whether_they_are_sums(tmp_path):
+    amounts, rates = totals(3)
+    path = write(tmp_path / "a.nc", amounts, name="pre", units="mm/month", **SEASONS)
+    with pytest.warns(ClimensWarning, match="If it is their sum, give it the units 'mm'"):
+        field(path)
+    mended = write(tmp_path / "b.nc", amounts, name="pre", units="mm", attrs=SUM, **SEASONS)
+    with warned() as warnings:
+        field(path, units="mm/month")
+        assert_holds(field(mended), rates)
+    assert not warnings
 
 
 def test_a_flux_that_was_summed_or_made_a_maximum_is_no_mean(tmp_path):

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.regrid_cases import LAT, LON, add, axes, edit, harmonic, noise, read, rotated, write
 from test_regrid_targets import ROTATED
 
+from climens import ClimensWarning
 from climens.regridding import streaming
 from climens.regridding.regrid import regrid
 from climens.runtime.errors import InputError, UsageError
@@ -227,3 +228,16 @@ def test_the_command_line(cli, clean, to, tmp_path):
     expected = to(clean, 10, region=(-20, 20, 0, 30), method="bilinear")
     assert_array_equal(read(tmp_path / "cli.nc"), read(expected))
     assert "-O" in cli(*arguments, cwd=tmp_path, status=2).stderr
+
+
+def test_update_names_the_output_of_a_withdrawn_file(tmp_path):
+    (tmp_path / "models").mkdir()
+    files = [write(tmp_path / "models" / f"{name}.nc", VALUES) for name in "abc"]
+    elsewhere, asked = write(tmp_path / "d.nc", VALUES), {"grid": 10, "output": f"{tmp_path}/out/"}
+    regrid([*files, elsewhere], **asked, update=True)
+    elsewhere.unlink()
+    regrid(files[:2], **asked, update=True, strict=True)
+    files[2].unlink()
+    with pytest.warns(ClimensWarning, match=r"still holds c\.nc, made from"):
+        regrid(tmp_path / "models", **asked, update=True)
+    assert (tmp_path / "out/c.nc").exists()

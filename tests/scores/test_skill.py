@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.signal import lfilter
 
 import climens
+from climens import ClimensWarning
 from climens.runtime.errors import InputError, UsageError
 from climens.scores.evaluate import evaluate
 from climens.scores.file import read_maps, read_scores
@@ -121,6 +122,17 @@ def test_observations_on_polygons_keep_their_names_apart(tmp_path, areas, is_by_
     assert read_scores(output).records() == scores.records()
     assert read_maps(output, "rmse")[0].labels == tuple(BOXES)
     assert_cf(output)
+
+
+@pytest.mark.parametrize("metric", ["rmse", "sd_error"])
+def test_an_area_that_is_mostly_unobserved_is_named(areas, metric):
+    (name, (west, east, south, north)), *_ = BOXES.items()
+    inside = (OBS.lon > west) & (OBS.lon < east) & (OBS.lat > south) & (OBS.lat < north)
+    corner = (OBS.lon == OBS.lon[OBS.lon > west].min()) & (
+        OBS.lat == OBS.lat[OBS.lat > south].min()
+    )
+    with pytest.warns(ClimensWarning, match=f"values for only part of {name} "):
+        evaluate(GOOD, OBS.where(~inside | corner), areas=areas, metrics=metric)
 
 
 def test_each_area_scores_as_its_own_region_does(tmp_path, areas, assert_cf):

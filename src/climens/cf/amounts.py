@@ -47,6 +47,8 @@ def amount_and_period(
         if operators[:1] == [(MONTH, "sum")] and not over_time:
             operators = []  # monsum would have left a label, so the values were changed since
         is_summed = "sum" in statistics if operators else is_total and step > DAY
+        if not (is_stated or operators or is_summed) and step > MONTH:
+            _question_monthly_amounts(variable, units, over_time, option)
         if is_stated or not is_summed:
             return None
         return _summed_rate(variable, units, operators, option)
@@ -97,6 +99,18 @@ def _summed_rate(
         f"{option}"
     )
     return (daily[1], "month" if is_averaged else WHOLE_STEP) if daily else None
+
+
+def _question_monthly_amounts(
+    variable: Variable, units: str, over_time: list[tuple[str, str]], option: str
+) -> None:
+    """Seasons and years of `mm/month` are as often sums as means, and xarray marks neither."""
+    if (amount := amount_per_step(units, MONTH)) and not over_time:
+        warning(
+            f"{variable} is in {units!r} at steps of several months, and is read as their mean. If "
+            f"it is their sum, give it the units {amount!r} and the cell_methods 'time: sum'. If "
+            f"not, confirm the units with {option}"
+        )
 
 
 def _is_called_total(variable: Variable, step: int) -> bool:

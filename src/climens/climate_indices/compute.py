@@ -15,6 +15,7 @@ from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, member_files
+from climens.outputs.orphans import warn_of_orphans
 from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
@@ -99,6 +100,8 @@ def indices(
                 left_out.setdefault(tuple(reasons), []).append(member.name)
 
         write_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
+        if targets[0].path != Path(output):
+            warn_of_orphans([target.path for target in targets], paths, job)
     for why, group in left_out.items():
         if why:
             notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))

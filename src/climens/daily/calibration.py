@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells
-from climens.cf.timeline import MONTH, Timeline
 from climens.daily.blocks import BlockInputs, ModelSeries, RunSeries
 from climens.daily.constraint import Constraint
-from climens.daily.days import Days, Values, monthly_means
+from climens.daily.days import Days, Values
 from climens.daily.grouped import GroupedSeries, Shelf, grouped_series
 from climens.daily.inputs import DailySettings
 from climens.daily.layout import PATCH_CELLS, CellOrder, make_layout
@@ -20,19 +18,18 @@ from climens.daily.periods import Run
 from climens.daily.qdm import LEAST_YEARS
 from climens.daily.reading import Coverage, Outlet, coarse_means, coverage, distribute
 from climens.daily.relations import related
+from climens.daily.screening import monthly_sketches, require_order
 from climens.daily.treatment import treatment_of
 from climens.daily.weather import plan_weather
 from climens.fields.field import Field
-from climens.fields.means import mean_of
 from climens.fields.screening import alarms, report
-from climens.fields.sketches import PLACES, Sketch, sketch_from
+from climens.fields.sketches import PLACES, Sketch
 from climens.regridding.interpolator import interpolate, make_interpolator
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
 from climens.runtime.workspace import private_directory
 
-_WHOLE_MONTH = 25  # days
 _MOST_BLOCK_CELLS = 96
 _BLOCK_COPIES = 4  # of a variable's series, over the training days and the run's
 
@@ -80,7 +77,7 @@ class Calibration:
             for one, how in zip(covered, treatments, strict=True)
         ]
         observed, observed_tiles = self._read(fields, [*cells, observed_places], averages)
-        self._observed_sketches = _sketches(fields, observed, training)
+        self._observed_sketches = monthly_sketches(fields, observed, training)
         self._past_sketches: dict[str, list[Sketch]] = {}
         self._blocks = BlockInputs(
             cells,
@@ -119,7 +116,7 @@ class Calibration:
             blocks, tiles = self._read_run(run, run.training)
             by_block.append(ModelSeries(blocks, run.training, run.training.uniform(0)))
             by_tile.append((tiles, run.training))
-            self._past_sketches[run.name] = _sketches(run.fields, blocks, run.training)
+            self._past_sketches[run.name] = monthly_sketches(run.fields, blocks, run.training)
         task = partial(self._blocks.calibrate, by_block)
         list(self._job.map(task, self._tasks, label="calibrating", task_bytes=self._task_bytes))
         if self._weather:
@@ -132,7 +129,7 @@ class Calibration:
         """A run's series of each variable, in working units, until the job's scope ends."""
         job, days = self._job, run.days
         stores, tiles = self._read_run(run, days)
-        self._screen(run, _sketches(run.fields, stores, days))
+        self._screen(run, monthly_sketches(run.fields, stores, days))
         ties, draws = (days.uniform(self._seed, run.name, use) for use in ("ties", "analogues"))
         coarse = self._weather.simulate(tiles, days, (ties, draws), job) if self._weather else []
         length = run.wanted.stop - run.wanted.start
@@ -154,8 +151,8 @@ class Calibration:
 
     def _screen(self, run: Run, sketches: Sequence[Sketch]) -> None:
         """Refuse a run that breaks where its files join, or is surely in other units."""
-        _require_order(self._fields, self._observed_sketches)
-        _require_order(run.fields, sketches)
+        require_order(self._fields, self._observed_sketches)
+        require_order(run.fields, sketches)
         rows = zip(
             self._past_sketches[run.name],
             sketches,
@@ -194,30 +191,6 @@ class Calibration:
         fields = [field.during(days.timeline) for field in run.fields]
         to_coarse = partial(interpolate, self._layout.to_coarse)
         return self._read(fields, self._model_cells, [to_coarse] * len(fields))
-
-
-def _sketches(fields: Sequence[Field], stores: Sequence[GroupedSeries], days: Days) -> list[Sketch]:
-    """Each variable's monthly means in the last group of its store."""
-    sketches = []
-    for field, store in zip(fields, stores, strict=True):
-        months, means = monthly_means(store.read(-1), days)
-        is_whole = np.bincount(np.searchsorted(months, days.timeline.months)) >= _WHOLE_MONTH
-        sketches.append(
-            sketch_from(field.name, Timeline(months[is_whole] * MONTH), means.T[is_whole])
-        )
-    return sketches
-
-
-def _require_order(fields: Sequence[Field], sketches: Sequence[Sketch]) -> None:
-    """Temperatures that are swapped would come out with no daily range."""
-    for group in related([field.units.quantity.key for field in fields]):
-        for low, high in pairwise(group.variables if group.has_gaps else ()):
-            if (excess := mean_of(sketches[low].values - sketches[high].values)) > 0:
-                raise InputError(
-                    f"{fields[low].variable} is on average {excess:.3g} K above "
-                    f"{fields[high].variable.name}; expected it below. Check that the two are "
-                    "not swapped"
-                )
 
 
 def _discard(*lists: Sequence[GroupedSeries]) -> None:

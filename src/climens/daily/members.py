@@ -16,6 +16,7 @@ from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, member_files
+from climens.outputs.orphans import warn_of_orphans
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import listing
@@ -59,6 +60,8 @@ def downscale_members(
         reference = Reference(given.observed, given.inside, constraints)
         write = partial(_write_model, reference, destinations, settings, job)
         write_each({runs[0][0].name: partial(write, runs) for runs in stale})
+        if to_directory:
+            warn_of_orphans(paths, inputs["models"], job)
     return paths if to_directory else paths[0]
 
 

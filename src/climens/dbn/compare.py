@@ -15,7 +15,7 @@ from climens.dbn.scoring import floors, ranked, score
 from climens.dbn.settings import within
 from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.destination import plan_output
-from climens.runtime.errors import UsageError
+from climens.runtime.errors import InputError, UsageError
 from climens.runtime.job import Job
 from climens.runtime.lists import names
 from climens.runtime.messages import listing, warning
@@ -91,8 +91,14 @@ def _rank(
     pairings, unreplicated = {}, [] if reference.splits else [reference.path.stem]
 
     def runs(members: list[str]) -> Iterator[Posterior]:
+        records: dict[bytes, str] = {}
         for name in members:
             posterior, pairing = aligned(read_posterior(paths[name]), reference)
+            if (first := records.setdefault(_record_of(posterior), name)) != name:
+                raise InputError(
+                    f"{name} was sampled from the same series as {first}, so --pool would count "
+                    "one run twice. Leave one of them out"
+                )
             if reference.regimes > 1:
                 pairings[name] = [regime + 1 for regime in pairing]
             if not posterior.splits:
@@ -120,6 +126,12 @@ def _rank(
     return Ranking(
         reference.path.stem, tuple(models), tuple(masks), metrics, variables, edges, pairings
     )
+
+
+def _record_of(posterior: Posterior) -> bytes:
+    """What tells one record from another. Unlike the edges, the regression depends on no seed."""
+    variables = posterior.variables
+    return variables.get("full_coefficient", variables["coefficient_mean"]).astype("f4").tobytes()
 
 
 def _named(paths: Sequence[Source]) -> dict[str, Source]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -24,6 +25,7 @@ from climens.outputs.batch import write_each
 from climens.outputs.checkpoint import remove_checkpoint
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs
+from climens.outputs.orphans import warn_of_orphans
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
@@ -97,6 +99,8 @@ def dbn_sample(
             destination = plan_output(path, job, "dbn-sample", {"series": files}, settings)
             writers[path.stem] = partial(_sample, files, destination, wanted, job)
         write_each(writers)
+        if Path(output) not in sets:
+            warn_of_orphans(sets, [file for files in sets.values() for file in files], job)
     return [read_posterior(path) for path in sets]
 
 

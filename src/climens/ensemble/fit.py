@@ -23,6 +23,7 @@ from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
 from climens.fields.screening import screen_members
+from climens.fields.yearly import question_yearly_steps
 from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import UsageError
 from climens.runtime.job import Job
@@ -196,6 +197,7 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
     obs, members, inside, domain = fields
     timelines = {one.name: one.timeline for one in (obs, *members)}
     steps = shared_steps(timelines, parse_period(settings.train, "--train"), "--train")
+    question_yearly_steps([obs, *members], job)
     header = fit_header(fields, settings)
     method, variable = header.method, header.variable
     cycle = opening.training_cycle(steps, {settings.method: method.least_years})

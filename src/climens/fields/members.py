@@ -10,6 +10,7 @@ from climens.fields.branding import refuse_namesakes
 from climens.fields.field import Field
 from climens.fields.identity import identify, without_variant
 from climens.fields.joining import join
+from climens.fields.padding import without_padding
 from climens.fields.parts import NoVariableError, Part, Reading, parts_of
 from climens.fields.runs import by_member, by_scenario, refuse_controls, refuse_mixed_scenarios
 from climens.fields.variable_choice import choose_variable
@@ -75,7 +76,8 @@ def _members(parts: list[Part], reading: Reading) -> list[Field]:
 def _member(name: str, run: list[Part], reading: Reading) -> Field:
     identity = identify(run[0])
     model = identity.model if identity.name == name else without_variant(name)
-    return join(run, reading, name, model)
+    member = join(run, reading, name, model)
+    return without_padding(member) if run[0].member else member
 
 
 def open_field(paths: Sequence[Source], reading: Reading, name: str = "the observations") -> Field:

@@ -11,11 +11,10 @@ from climens.cf.geometry import area_weights
 from climens.cf.grids import Grid
 from climens.regridding.area_files import read_polygons
 from climens.regridding.area_shapes import Shapes
+from climens.regridding.areas import MOSTLY
 from climens.regridding.polygons import Ring, polygon_areas, polygon_overlaps
 from climens.regridding.sparse import Sparse, from_entries
 from climens.runtime.messages import listing, warning
-
-_MOSTLY = 0.5
 
 
 def _rings(shapes: Shapes) -> list[Ring]:
@@ -50,7 +49,7 @@ def warn_if_partly_covered(
 ) -> None:
     """Name the areas of which a grid covers only the lesser part."""
     share = overlaps.sums() / shape_areas(shapes)
-    if grid.has_cells and (partly := np.flatnonzero((share > 0) & (share < _MOSTLY))).size:
+    if grid.has_cells and (partly := np.flatnonzero((share > 0) & (share < MOSTLY))).size:
         cut = listing(f"{names[k]} ({100 * share[k]:.2g}%)" for k in partly.tolist())
         warning(f"{path}: the data cover only part of {cut}, and the values are for that part")
 

@@ -12,7 +12,7 @@ from climens.cf.geometry import area_weights
 from climens.cf.grids import MOST_STATIONS, Cells, Grid
 from climens.regridding.sparse import Sparse, from_entries, stacked
 from climens.runtime.errors import InputError, UsageError
-from climens.runtime.messages import listing, notice
+from climens.runtime.messages import listing, notice, warning
 from climens.storage.files import is_dataset
 from climens.storage.sources import Source
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 WHOLE = "all"
+MOSTLY = 0.5
+"""The share of an area that may stand for all of it without a warning."""
 _TERMS_AT_ONCE = 1_000_000
 
 
@@ -77,6 +79,14 @@ class Areas:
         """From (..., cells) to (..., areas), over the cells that are not NaN; NaN if none is."""
         totals, covered = self.sums(values)
         return totals / np.where(covered > 0, covered, np.nan)
+
+    def warn_if_mostly_missing(self, covered: NDArray[np.float64]) -> None:
+        """Name the areas of which under half has values. `covered` is that part's weight."""
+        share = covered / np.maximum(self.weights.sums(), 1e-300)
+        partly = [k for k in range(1, len(share)) if 0 < share[k] < MOSTLY]
+        if partly:
+            cut = listing(f"{self.names[k]} ({100 * share[k]:.2g}%)" for k in partly)
+            warning(f"there are values for only part of {cut}, and the figures are for that part")
 
     def matrix(self) -> csr_array:
         """The weights as (areas, cells)."""

@@ -14,6 +14,7 @@ from climens.fields.inputs import Input, Inputs, PathLike, resolve, resolve_one
 from climens.outputs.batch import write_each
 from climens.outputs.destination import Destination, plan_output
 from climens.outputs.directories import among_outputs, is_directory, make_directory, output_in
+from climens.outputs.orphans import warn_of_orphans
 from climens.regridding.map_files import read_map
 from climens.regridding.maps import save_map, stored_method
 from climens.regridding.targets import file_grid, named_grid, within
@@ -72,6 +73,7 @@ def regrid(
         mesh_files = [] if source_grid is None else [resolve_one(source_grid, job, "source grid")]
         others = [*grid_files, *mesh_files, *filter(None, [map_path])]
         inputs_of = _inputs_of_outputs(paths, output, others, job)
+        output_is_directory = Path(output) not in inputs_of
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -117,6 +119,8 @@ def regrid(
                 write_regridded(file, contents, cached, method, "" if stale[1:] else "regridding")
 
             write_each({str(file.path): partial(write, file) for file in stale}, "regridding files")
+        if output_is_directory:
+            warn_of_orphans(inputs_of, paths, job)
     return list(inputs_of)
 
 

@@ -14,6 +14,7 @@ from climens.cf.grids import Cells, Grid, Region, by_label, match, subgrid
 from climens.cf.steps import shared_steps
 from climens.cf.timeline import Period, Timeline
 from climens.fields.field import Field, common_step
+from climens.fields.yearly import question_yearly_steps
 from climens.regridding.weights import Weights, make_weights, making_bytes
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
@@ -47,6 +48,15 @@ class Comparison:
         """Of the predictions."""
         return [one.name for one in self.sources] + [CLIMATOLOGY] * (self.climatology is not None)
 
+    def covered(self, counts: NDArray[np.integer], cells: slice) -> NDArray[np.float64]:
+        """The weight of each polygon that lies in those of `cells` that were scored at all."""
+        return np.zeros(()) if self.polygons is None else self.polygons.sums(counts > 0, cells)[0]
+
+    def check_cover(self, covered: NDArray[np.float64]) -> None:
+        """Warn of polygons of which little is `covered`, over all the cells."""
+        if self.polygons is not None:
+            self.polygons.warn_if_mostly_missing(covered)
+
     def area_sums(self, values: NDArray[np.floating], cells: slice) -> NDArray[np.float64]:
         """The weighted sums of `values` (..., cells), and their weights, as (2, ..., areas)."""
         is_valid = ~np.isnan(values)
@@ -73,6 +83,7 @@ def align(
 ) -> Comparison:
     """Refuses inputs whose units, steps or grids cannot be matched."""
     obs, sources, steps = _same_steps(*_same_units(obs, sources), period)
+    question_yearly_steps([obs, *(source.fields[0] for source in sources)], job)
     areas = _cell_weights(obs.grid, sources)  # before cropping, which moves inferred edges
     if box := region or (None if regrid else _projected_box(obs.grid, sources)):
         grid, cells, inside = crop(obs.grid, box)

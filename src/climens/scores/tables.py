@@ -68,17 +68,19 @@ def by_dates(
             scorer = replace(scorer, window=make_window(obs.grid, data_range))
             if data_range == 0:
                 notice("SSIM is missing: the observations are constant. Pass --data-range")
-        sums, area_sums, observed = np.zeros(()), np.zeros(()), 0
+        sums, area_sums, covered, observed = np.zeros(()), np.zeros(()), np.zeros(()), 0
         for tally in tally_bands(plan, scorer, job):
             sums = np.add(tally.sums, sums, out=tally.sums)
             area_sums = area_sums + tally.area_sums
             observed += tally.observed
+            covered = covered + comparison.covered(tally.counts, tally.cells)
             if maps:
                 _write_maps(maps, scorer, tally)
             del tally
     names, starts = columns(scorer.metrics), [piece.start for piece in pieces]
     counts = sums[0, :, names.index(COUNT)]
     _report_sample(int(counts.sum()), observed)
+    comparison.check_cover(covered)
     whole = np.add.reduceat(sums[..., : len(names)], starts, axis=1)[:, None]
     by_piece = np.concatenate([whole, area_sums], axis=1)  # (predictions, areas, pieces, columns)
     own = {name: np.flatnonzero(np.isin(starts, steps)) for name, steps in periods.items()}
@@ -132,6 +134,7 @@ def by_statistics(
     """Score the statistics of each period against the same statistics of the observations."""
     rows, own = len(comparison.names), len(comparison.sources)
     totals, sizes, observed = np.zeros(()), np.zeros(len(periods), np.int64), 0
+    covered = np.zeros(())
     held = 4 * rows * len(metrics) * comparison.obs.grid.size * bool(maps)
     with job.holding(held, "the maps"):
         whole = np.full((rows, len(metrics), comparison.obs.grid.size * bool(maps)), np.nan, "f4")
@@ -141,6 +144,7 @@ def by_statistics(
             totals = totals + comparison.area_sums(errors, band.cells)
             sizes += band.counts.sum(axis=1)
             observed += band.observed
+            covered = covered + comparison.covered(band.counts[-1], band.cells)
             if maps:
                 whole[:own, :, band.cells], counts[band.cells] = band.maps, band.counts[-1]
         if maps:
@@ -148,6 +152,7 @@ def by_statistics(
                 maps.write(metric, slice(0, len(counts)), whole[:, m])
             maps.write_counts(slice(0, len(counts)), counts)
     _report_sample(int(sizes[-1]), observed)
+    comparison.check_cover(covered)
     means = np.moveaxis(totals[0] / np.where(totals[1] > 0, totals[1], np.nan), -1, 1)
     means[:, :, _too_short(comparison.obs, metrics, periods)] = np.nan
     values = np.full((rows, *means.shape[1:]), np.nan)  # the climatology has no weather to score

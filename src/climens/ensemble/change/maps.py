@@ -119,4 +119,5 @@ def map_and_sum(
             total[..., touched] += one
     if lost:
         notice(f"{lost:,} observed cells are in no map or mean: no member has values near them")
+    scenario.areas.warn_if_mostly_missing(totals[-1])
     return scenario.figures(ChangeTerms(*area_means(totals)))

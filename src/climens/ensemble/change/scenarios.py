@@ -28,6 +28,7 @@ from climens.fields.members import open_scenarios
 from climens.fields.parts import Reading
 from climens.fields.runs import refuse_observed_member
 from climens.fields.screening import screen_members
+from climens.fields.yearly import question_yearly_steps
 from climens.runtime.errors import InputError
 from climens.runtime.job import Job
 from climens.storage.sources import Source
@@ -177,6 +178,7 @@ def scenario_estimator(
     inputs = projection_inputs(fit, scenario.members, wanted, job)
     training = replace(inputs.training, domain=scenario.domain)
     if not fit.parameters:  # the observations have not been looked at yet
+        question_yearly_steps([fit.obs, *scenario.members], job)
         observed_gaps(training.obs, training.cycle, job)
         screen_members(training.members, fit.header.variable.working_units(), job, training.obs)
     whole, cycle = [member.whole for member in inputs.members], training.cycle

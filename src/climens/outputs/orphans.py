@@ -1,0 +1,39 @@
+"""Outputs that stay in a directory after their inputs were withdrawn."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from climens.outputs.freshness import own_attributes
+from climens.runtime.job import Job
+from climens.runtime.messages import listing, warning
+from climens.storage.files import has_data_suffix
+from climens.storage.sources import Source, file_of
+
+
+def warn_of_orphans(outputs: Collection[Path], inputs: Sequence[Source], job: Job) -> None:
+    """Name those beside the `outputs` of an `--update`. The next stage would go on reading them.
+
+    They are not deleted, since the inputs may have been removed only to save space.
+    """
+    files = [os.path.abspath(file) for file in map(file_of, inputs) if file]
+    if not job.options.get("update") or len(files) < 2:
+        return
+    archive, directory = Path(os.path.commonpath(files)), next(iter(outputs)).parent
+    others = sorted(filter(has_data_suffix, set(directory.iterdir()) - set(outputs)))
+    if orphans := [path.name for path in others if _has_lost_an_input(path, archive)]:
+        warning(
+            f"{directory} still holds {listing(orphans)}, made from files that are no longer in "
+            f"{archive}. Delete what was withdrawn, or it will go on being used"
+        )
+
+
+def _has_lost_an_input(output: Path, archive: Path) -> bool:
+    """Only inputs below `archive` count: others may be named from another working directory."""
+    with suppress(OSError, ValueError):  # it is someone else's, or was edited
+        by_role = json.loads(own_attributes(output).get("climens_inputs", "{}"))
+        inputs = (Path(os.path.abspath(name)) for names in by_role.values() for name in names)
+        return any(path.is_relative_to(archive) and not path.exists() for path in inputs)
+    return False
