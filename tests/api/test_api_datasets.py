@@ -17,6 +17,7 @@ OBSERVED = SAMPLE / "observed.nc"
 def test_keywords_are_explicit(name):
     function = getattr(climens, name)
     parameters = inspect.signature(function).parameters
+    assert "return" in function.__annotations__
     assert "memory" in parameters
     assert all(one.kind != one.VAR_KEYWORD for one in parameters.values())
     required = [key for key, one in parameters.items() if one.default is one.empty]

@@ -179,7 +179,10 @@ def test_swapped_temperatures_are_refused(tmp_path):
 def test_days_of_zeros_are_refused_only_where_they_cannot_be_weather(tmp_path):
     obs, run = dataset(YEARS, (2, 2), observed_tas), model(model_tas, spans=SPANS)
     obs.tas[5:8] = 0  # in winter
+    obs.tas[:, 1] -= 30
+    obs.tas[5:8, 1] = np.nan  # the cold places did not report
     assert np.isfinite(daily(tmp_path, run, obs).tas).all()
+    obs.tas[:, 1] += 30
     obs.tas[185:188] = 0
     with pytest.raises(InputError, match=r"is 0 degC throughout on \d+-07-06:\d+-07-08"):
         daily(tmp_path, run, obs)

@@ -250,5 +250,5 @@ def test_change_names_an_area_that_is_mostly_unobserved(world, tmp_path):
     areas = tmp_path / "areas.geojson"
     areas.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     asked = {"train": "1980:2009", "baseline": "1990:2009", "period": "2020:2039", "areas": areas}
-    with pytest.warns(ClimensWarning, match=r"only part of West \(33%\)"):
+    with pytest.warns(ClimensWarning, match=r"the cells in West \(33%\)"):
         climens.change(world.models, save(tmp_path / "obs.nc", truth), **asked)

@@ -230,6 +230,15 @@ def test_the_command_line(cli, clean, to, tmp_path):
     assert "-O" in cli(*arguments, cwd=tmp_path, status=2).stderr
 
 
+def test_update_may_go_from_folder_to_folder(tmp_path, monkeypatch):
+    for model in "AB":
+        (tmp_path / model).mkdir()
+        monkeypatch.chdir(tmp_path / model)
+        files = [write(f"{model}{k}.nc", VALUES) for k in (1, 2)]
+        regrid(files, grid=10, output="../out/", update=True, strict=True)
+    assert len(list(tmp_path.glob("out/*.nc"))) == 4
+
+
 def test_update_names_the_output_of_a_withdrawn_file(tmp_path):
     (tmp_path / "models").mkdir()
     files = [write(tmp_path / "models" / f"{name}.nc", VALUES) for name in "abc"]

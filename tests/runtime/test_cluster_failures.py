@@ -75,6 +75,12 @@ def test_a_worker_lost_between_the_end_of_a_task_and_its_delivery(local, monkeyp
             connection.result(task)
 
 
+def test_a_large_task_is_sent_in_silence(local, recwarn):
+    with Job({"scheduler": local.scheduler_address}) as job:
+        assert list(job.map(len, [bytes(12_000_000)])) == [12_000_000]
+    assert not [one for one in recwarn if "large graph" in str(one.message)]
+
+
 def test_a_delivery_may_be_slow(local, monkeypatch):
     async def slowly(keys, **_):
         await asyncio.sleep(4 * cluster._POLL_SECONDS)

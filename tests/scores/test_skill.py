@@ -131,7 +131,7 @@ def test_an_area_that_is_mostly_unobserved_is_named(areas, metric):
     corner = (OBS.lon == OBS.lon[OBS.lon > west].min()) & (
         OBS.lat == OBS.lat[OBS.lat > south].min()
     )
-    with pytest.warns(ClimensWarning, match=f"values for only part of {name} "):
+    with pytest.warns(ClimensWarning, match=f"only some of the cells in {name} "):
         evaluate(GOOD, OBS.where(~inside | corner), areas=areas, metrics=metric)
 
 

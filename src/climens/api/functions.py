@@ -1,7 +1,7 @@
 """The list of public functions, and what each gains over the function that the command calls."""
 
 import inspect
-from annotationlib import Format
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from importlib import import_module
@@ -65,6 +65,7 @@ def public(name: str) -> Callable[..., Any]:
         return in_memory(name, arguments, "output" in signature.parameters)
 
     function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__annotations__ = get_annotations(command, format=Format.FORWARDREF)
     function.__module__ = "climens"
     return function
 

@@ -56,12 +56,14 @@ def _refuse_days_of_zeros(field: Field, series: Values, days: Days) -> None:
         return
     is_known = ~np.isnan(series).all(axis=0)
     is_zero = is_known & ~(np.abs(series) > _ZERO).any(axis=0)
-    for month in np.unique(days.month[is_zero]):
-        in_month = is_known & (days.month == month)
-        others = mean_of(series[:, in_month & ~is_zero], 0)
-        if others.size and np.abs(others).min() > _FROM_ALL_OTHERS:
-            raise InputError(
-                f"{field.variable.name} in {field.name} is 0 degC throughout on "
-                f"{days.timeline[in_month & is_zero]}, which is far from any weather of that "
-                "month. If those zeros stand for gaps, set them to missing"
-            )
+    is_false = np.zeros_like(is_zero)
+    for day in np.flatnonzero(is_zero):
+        places, usual = ~np.isnan(series[:, day]), ~is_zero & (days.month == days.month[day])
+        distances = np.abs(mean_of(series[np.ix_(places, usual)], 0))
+        is_false[day] = np.any(distances > 0) and not np.any(distances <= _FROM_ALL_OTHERS)
+    if is_false.any():
+        raise InputError(
+            f"{field.variable.name} in {field.name} is 0 degC throughout on "
+            f"{days.timeline[is_false]}, which is far from any weather of that month. If those "
+            "zeros stand for gaps, set them to missing"
+        )

@@ -47,8 +47,8 @@ def question_yearly_steps(fields: Sequence[Field], job: Job) -> None:
         season = seasons[int(np.argmin(misfits))]
         warning(
             f"{yearly.name}: its steps are read as whole years, but its values are like those of "
-            f"{finer.name} around {calendar.month_name[int(season[season.size // 2]) + 1]}. If it "
-            "holds one month or season, give it time bounds"
+            f"{finer.name} around {calendar.month_name[int(season[season.size // 2]) + 1]}. Unless "
+            "that is a bias, it holds one month or season. Give it time bounds, which show which"
         )
 
 

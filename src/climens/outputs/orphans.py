@@ -26,14 +26,22 @@ def warn_of_orphans(outputs: Collection[Path], inputs: Sequence[Source], job: Jo
     if orphans := [path.name for path in others if _has_lost_an_input(path, archive)]:
         warning(
             f"{directory} still holds {listing(orphans)}, made from files that are no longer in "
-            f"{archive}. Delete what was withdrawn, or it will go on being used"
+            f"{archive}. If those were withdrawn, delete these too, or they will go on being used"
         )
 
 
 def _has_lost_an_input(output: Path, archive: Path) -> bool:
-    """Only inputs below `archive` count: others may be named from another working directory."""
+    """Of those below `archive`.
+
+    A relative name is from an unknown working directory. That is taken for the present one only if
+    the output lies in it, and so not in a loop that goes from one model's folder to the next.
+    """
+    is_at_home = output.resolve().is_relative_to(Path.cwd())
     with suppress(OSError, ValueError):  # it is someone else's, or was edited
         by_role = json.loads(own_attributes(output).get("climens_inputs", "{}"))
-        inputs = (Path(os.path.abspath(name)) for names in by_role.values() for name in names)
+        names = [name for own in by_role.values() for name in own]
+        inputs = [
+            Path(os.path.abspath(name)) for name in names if is_at_home or os.path.isabs(name)
+        ]
         return any(path.is_relative_to(archive) and not path.exists() for path in inputs)
     return False

@@ -81,12 +81,12 @@ class Areas:
         return totals / np.where(covered > 0, covered, np.nan)
 
     def warn_if_mostly_missing(self, covered: NDArray[np.float64]) -> None:
-        """Name the areas of which under half has values. `covered` is that part's weight."""
+        """Name the areas in which under half of the cells, by their weight, are `covered`."""
         share = covered / np.maximum(self.weights.sums(), 1e-300)
         partly = [k for k in range(1, len(share)) if 0 < share[k] < MOSTLY]
         if partly:
             cut = listing(f"{self.names[k]} ({100 * share[k]:.2g}%)" for k in partly)
-            warning(f"there are values for only part of {cut}, and the figures are for that part")
+            warning(f"only some of the cells in {cut} have values, and the figures are for those")
 
     def matrix(self) -> csr_array:
         """The weights as (areas, cells)."""

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
@@ -72,7 +73,8 @@ class Cluster:
         """A function that starts `function(block)` on the cluster and returns its future."""
 
         def submit(task: Callable[..., Any], *arguments: Any) -> Any:
-            with self._connected():
+            with self._connected(), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")  # it is sent only once
                 return self._client.submit(task, *arguments, pure=False)
 
         # A task, not scattered data: it is sent once, and survives the loss of a worker.
