@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support.builders import write
+from support.builders import field, write
 
 from climens.cf.quantities import QUANTITIES
 from climens.cf.timeline import MONTH, YEAR, Timeline
@@ -12,8 +12,10 @@ from climens.cf.units import Units
 from climens.fields.copies import dependent_members
 from climens.fields.levels import level_alarm
 from climens.fields.screening import alarms
-from climens.fields.sketches import Sketch
+from climens.fields.sketches import Sketch, places_of, sketches_of
 from climens.inspection.inspect import inspect
+from climens.runtime.job import Job
+from climens.training.staged import staged
 
 STEPS = 60 * 12
 LINE = Timeline((1979 * 12 + np.arange(STEPS)) * MONTH)
@@ -204,3 +206,16 @@ def test_inspect_reports_the_same_on_any_grids(tmp_path):
     assert [m[:22] for m in report.problems] == ["B breaks at 1994-01: i"]
     assert [m[:22] for m in report.warnings] == ["C is a near copy of A:"]
     assert len(inspect(tmp_path, strict=True).problems) == 2
+
+
+def test_a_large_member_is_sketched_alike_by_rows_and_whole(tmp_path):
+    coords = {"lat": np.linspace(-79, 79, 80), "lon": np.arange(120) * 3.0}
+    cell = np.arange(80 * 120).reshape(80, 120)
+    values = np.where(cell % 120 < 30, np.nan, cell / 1024 + np.arange(120)[:, None, None] / 8)
+    member = field(write(tmp_path / "a.nc", values, coords=coords))
+    rows, columns = np.divmod(cells := places_of(member).cells, 120)
+    assert cells.size == 32 and np.unique(columns).size > 24 and columns.min() >= 30
+    assert np.histogram(rows, 4, (0, 80))[0].tolist() == [8] * 4
+    with Job({}) as job:
+        for (sketch,) in (sketches_of([member], job), sketches_of(staged([member], job), job)):
+            np.testing.assert_array_equal(sketch.values, values.reshape(120, -1)[:, cells])

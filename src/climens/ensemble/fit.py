@@ -22,7 +22,7 @@ from climens.fields.field import Field
 from climens.fields.identity import identify
 from climens.fields.inputs import Inputs, PathLike, resolve
 from climens.fields.parts import Reading
-from climens.fields.screening import screen_members
+from climens.fields.screening import alarms, report, screen_members
 from climens.fields.yearly import question_yearly_steps
 from climens.outputs.destination import Destination, plan_output
 from climens.runtime.errors import UsageError
@@ -214,12 +214,14 @@ def make_fit(fields: FitFields, settings: FitSettings, destination: Destination,
     with destination.create("fit", title) as out, job.scope():
         fit_file.write_names(out, members)
         kept = _kept(members, method, steps)
-        stored = fit_file.write_data(out, obs.during(steps), kept, variable.working, job)
+        stored, sketches = fit_file.write_data(out, obs.during(steps), kept, variable.working, job)
         if settings.holdout and not kept:  # the rivals need the members
             stored += [member.during(steps) for member in members]
         truth, *whole = staged(stored, job, needed)
         found = observed_gaps(truth, cycle, job)
-        if whole:
+        if kept:
+            report(alarms(sketches[1:], variable.working_units(), sketches[0]))
+        elif whole:
             screen_members(whole, variable.working_units(), job, truth)
         past, distribution = [one.during(steps) for one in whole], header.distribution
         observed = found.valid & inside

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.distributions import Distribution
-from climens.cf.grids import Grid, Region, parse_region
+from climens.cf.grids import Cells, Grid, Region, parse_region
 from climens.cf.recognition import recognise
 from climens.ensemble.methods import METHODS, method_named
 from climens.ensemble.methods.contract import AnyMethod, Parameters, Stored
@@ -18,7 +18,7 @@ from climens.fields.field import Field
 from climens.fields.joining import join
 from climens.fields.members import sharing_grids
 from climens.fields.parts import Reading, parts_of
-from climens.fields.staging import BlockArray, stage
+from climens.fields.sketches import Sketch, at_cells, cells_at, places_of, sketch_from
 from climens.outputs.coordinates import units_attributes, write_grid, write_time
 from climens.outputs.output import Output
 from climens.runtime.errors import InputError
@@ -29,6 +29,7 @@ from climens.storage.dataset import Dataset, read_labels, read_numbers, text_att
 from climens.storage.files import open_file
 from climens.storage.sources import Source
 from climens.storage.stored import open_stored
+from climens.training.staged import StagedField, Values, staged_by_steps
 from climens.training.variable import ObservedVariable
 
 _OBSERVED = "observed"
@@ -80,26 +81,32 @@ def write_names(out: Output, members: Sequence[Field]) -> None:
 
 def write_data(
     out: Output, obs: Field, members: Sequence[Field], units: str, job: Job
-) -> list[Field]:
-    """Write the training data, and return them as the file now holds them, observations first.
+) -> tuple[list[Field], list[Sketch]]:
+    """Write the training data. Returns them as the file holds them, and their sketches.
 
-    Methods learn from that copy. It is plain and in working units, so it can be read by cells with
-    no further trip through a scratch file.
+    The observations come first. Methods learn from that copy. It is plain and in working units, so
+    it can be read by cells with no further trip through a scratch file.
     """
     encoders = [_define(out, _OBSERVED, "", obs, units)]
     encoders += [
         _define(out, f"member_{k}", f"member_{k}_", one, units) for k, one in enumerate(members)
     ]
+    places, sketches = None, []
     for field, encoder in zip([obs, *members], encoders, strict=True):
         batch = encoder.chunk[0] * max(1, _COPY_VALUES // math.prod(encoder.chunk))
         needed = (12 if field.is_sampled else 32) * batch * field.grid.size
-        with stage([field], job, whole_steps=True) as (array,):
-            copy, blocks = partial(_copy, array, encoder), spans(field.shape[0], batch)
-            for encoded in job.map(copy, blocks, label=f"reading {field.name}", task_bytes=needed):
+        with job.scope():
+            (series,) = staged_by_steps([field], job)
+            places = places or places_of(series)
+            copy = partial(_copy, series, encoder, cells_at(series, places))
+            blocks, label, picks = spans(field.shape[0], batch), f"reading {field.name}", []
+            for encoded, picked in job.map(copy, blocks, label=label, task_bytes=needed):
                 out.write(encoded)
+                picks.append(picked)
+        sketches.append(sketch_from(field.name, field.timeline, np.concatenate(picks)))
     out.close()
     with open_file(out.path) as dataset:
-        return _fields(out.path, dataset)
+        return _fields(out.path, dataset), sketches
 
 
 def _define(out: Output, name: str, prefix: str, field: Field, units: str) -> Encoder:
@@ -118,9 +125,12 @@ def _define(out: Output, name: str, prefix: str, field: Field, units: str) -> En
     return out.add_field(name, (time, *place.dims), chunk, **attrs)
 
 
-def _copy(array: BlockArray, encoder: Encoder, steps: slice) -> Encoded:
-    space = encoder.shape[1:]
-    return encoder.encode((steps.start, *(0 for _ in space)), array.read(steps).reshape(-1, *space))
+def _copy(
+    series: StagedField, encoder: Encoder, sketched: Cells, steps: slice
+) -> tuple[Encoded, Values]:
+    values, space = series.read(steps), encoder.shape[1:]
+    picked = at_cells(values, sketched)
+    return encoder.encode((steps.start, *(0 for _ in space)), values.reshape(-1, *space)), picked
 
 
 def write_learned(

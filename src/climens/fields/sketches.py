@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,13 @@ from climens.cf.timeline import MONTH, Timeline
 from climens.fields.field import Field
 from climens.fields.means import Floats, group_means
 from climens.fields.staging import tiles
-from climens.runtime.job import Job
+from climens.runtime.job import Job, spans
 
 PLACES = 32
 _MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
 _FEW_VALUES = 1_000_000  # which are quicker to read at once than cell by cell
+_MOST_VALUES = 4_000_000  # read at a time
+_MANY_CELLS, _IN_A_ROW = 5000, 4  # on a grid so large, this many places share a row
 _GOLDEN = 0.6180339887
 
 
@@ -77,20 +79,51 @@ def sketch_from(name: str, timeline: Timeline, values: NDArray[np.floating]) -> 
     return Sketch(name, line, means[is_whole])
 
 
-def sketches_of(members: Sequence[Readable], job: Job) -> list[Sketch]:
-    """Each member at the same places, which are spread over the first one's cells with values.
+class Places(NamedTuple):
+    """The cells of a grid at which every member is looked at."""
 
-    A staged member costs next to nothing. A `Field` is read whole.
-    """
-    first = members[0]
-    candidates = _cells_with_values(first)
+    grid: Grid
+    cells: Cells
+
+
+def places_of(member: Readable) -> Places:
+    """Spread over its cells with values."""
+    candidates = _cells_with_values(member)
     # Even steps through the rows of a grid could all fall on one meridian.
     spread = (np.arange(PLACES) + np.arange(PLACES) * _GOLDEN % 1) / PLACES
-    places = np.unique(candidates[(spread * candidates.size).astype(np.intp)])
+    cells = candidates[(spread * candidates.size).astype(np.intp)]
+    if candidates.size >= _MANY_CELLS and member.grid.row > _IN_A_ROW:
+        cells = _in_shared_rows(cells[_IN_A_ROW // 2 :: _IN_A_ROW], candidates, member.grid.row)
+    return Places(member.grid, np.unique(cells))
+
+
+def _in_shared_rows(cells: Cells, candidates: Cells, width: int) -> Cells:
+    """Evenly spaced candidates in the row of each cell. A row is as quick to read as a cell."""
+    found = []
+    for k, row in enumerate(cells // width):
+        own = candidates[slice(*np.searchsorted(candidates, [row * width, (row + 1) * width]))]
+        spread = (np.arange(_IN_A_ROW) + k * _GOLDEN % 1) / _IN_A_ROW
+        found.append(own[(spread * own.size).astype(np.intp)])
+    return np.concatenate(found)
+
+
+def sketches_of(members: Sequence[Readable], job: Job) -> list[Sketch]:
+    """Each member at the places of the first. Either all are staged, or all are read whole."""
+    places = places_of(members[0])
+    if fields := [one for one in members if isinstance(one, Field)]:
+        series = [_from_tiles(one, cells_at(one, places), job) for one in fields]
+    else:
+        are_small = all(len(one.timeline) * one.grid.size <= _FEW_VALUES for one in members)
+        series = list((map if are_small else job.map)(partial(_by_cells, places), members))
     return [
-        sketch_from(one.name, one.timeline, _series(one, _cells_at(one, first.grid, places), job))
-        for one in members
+        sketch_from(one.name, one.timeline, values)
+        for one, values in zip(members, series, strict=True)
     ]
+
+
+def at_cells(values: NDArray[np.float32], cells: Cells) -> NDArray[np.float32]:
+    """From (steps, all cells) to (steps, places), with NaN where `cells` is -1."""
+    return np.where(cells >= 0, values[:, cells], np.float32(np.nan))
 
 
 def _cells_with_values(member: Readable) -> Cells:
@@ -101,8 +134,9 @@ def _cells_with_values(member: Readable) -> Cells:
     return np.arange(member.grid.size)
 
 
-def _cells_at(member: Readable, grid: Grid, places: Cells) -> Cells:
-    """The member's nearest cell with values to each of these cells of `grid`; -1 if unknown."""
+def cells_at(member: Readable, where: Places) -> Cells:
+    """The member's nearest cell with values to each place; -1 if unknown."""
+    grid, places = where
     if member.grid is grid:
         return places
     if (same := match(member.grid, grid)) is not None:
@@ -126,19 +160,26 @@ def _unit_vectors(grid: Grid, cells: Cells) -> Floats:
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=1)
 
 
-def _series(member: Readable, cells: Cells, job: Job) -> NDArray[np.float32]:
+def _by_cells(places: Places, member: Readable) -> NDArray[np.float32]:
+    cells = cells_at(member, places)
+    if len(member.timeline) * member.grid.size <= _FEW_VALUES:
+        return at_cells(member.read(), cells)
     values = np.full((len(member.timeline), cells.size), np.nan, np.float32)
-    if isinstance(member, Field):
-        blocks = tiles(member, job)
-        for (steps, _), (places, found) in zip(
-            blocks, job.map(partial(_pick, member, cells), blocks), strict=True
-        ):
-            values[steps, places] = found
-    elif len(values) * member.grid.size <= _FEW_VALUES:
-        values[:, cells >= 0] = member.read()[:, cells[cells >= 0]]
-    else:
-        for place in np.flatnonzero(cells >= 0):
-            values[:, place] = member.read(slice(None), slice(cells[place], cells[place] + 1))[:, 0]
+    rows = cells // member.grid.row
+    for row in np.unique(rows[cells >= 0]):
+        own = cells[rows == row]
+        stretch = slice(int(own.min()), int(own.max()) + 1)
+        for steps in spans(len(values), _MOST_VALUES // (stretch.stop - stretch.start)):
+            values[steps, rows == row] = member.read(steps, stretch)[:, own - stretch.start]
+    return values
+
+
+def _from_tiles(field: Field, cells: Cells, job: Job) -> NDArray[np.float32]:
+    values = np.full((len(field.timeline), cells.size), np.nan, np.float32)
+    blocks = tiles(field, job)
+    picks = job.map(partial(_pick, field, cells), blocks)
+    for (steps, _), (places, found) in zip(blocks, picks, strict=True):
+        values[steps, places] = found
     return values
 
 
