@@ -1,13 +1,14 @@
 """Ensembles that a projection could get wrong without a word, and the right values."""
 
-import json
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 from support.builders import LAT, LON, cmip, month_edges, write
+from support.grid_files import geojson
 from support.messages import warned
 from support.worlds import AHEAD, TRAIN, assert_close, make_world, save, save_member, warming
 
@@ -244,11 +245,7 @@ def test_a_season_that_is_stamped_as_a_year_is_named(world, tmp_path, months, bi
 def test_change_names_an_area_that_is_mostly_unobserved(world, tmp_path):
     truth = world.truth.copy()
     truth[:, :, :2] = np.nan
-    ring = [[-25, -20], [5, -20], [5, 20], [-25, 20], [-25, -20]]
-    shape = {"type": "Polygon", "coordinates": [ring]}
-    feature = {"type": "Feature", "properties": {"name": "West"}, "geometry": shape}
-    areas = tmp_path / "areas.geojson"
-    areas.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    areas = geojson(tmp_path / "areas.geojson", {"West": shapely.box(-25, -20, 5, 20)})
     asked = {"train": "1980:2009", "baseline": "1990:2009", "period": "2020:2039", "areas": areas}
     with pytest.warns(ClimensWarning, match=r"the cells in West \(33%\)"):
         climens.change(world.models, save(tmp_path / "obs.nc", truth), **asked)

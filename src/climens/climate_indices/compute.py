@@ -100,8 +100,7 @@ def indices(
                 left_out.setdefault(tuple(reasons), []).append(member.name)
 
         write_each({m.name: partial(write, m, t) for m, t in zip(members, targets, strict=True)})
-        if targets[0].path != Path(output):
-            warn_of_orphans([target.path for target in targets], paths, job)
+        warn_of_orphans(output, [target.path for target in targets], paths, job)
     for why, group in left_out.items():
         if why:
             notice("\n  ".join([f"not computed for {listing(group, 3)}:", *why]))

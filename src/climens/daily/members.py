@@ -60,8 +60,7 @@ def downscale_members(
         reference = Reference(given.observed, given.inside, constraints)
         write = partial(_write_model, reference, destinations, settings, job)
         write_each({runs[0][0].name: partial(write, runs) for runs in stale})
-        if to_directory:
-            warn_of_orphans(paths, inputs["models"], job)
+        warn_of_orphans(output, paths, inputs["models"], job)
     return paths if to_directory else paths[0]
 
 

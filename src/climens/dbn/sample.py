@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -99,8 +98,7 @@ def dbn_sample(
             destination = plan_output(path, job, "dbn-sample", {"series": files}, settings)
             writers[path.stem] = partial(_sample, files, destination, wanted, job)
         write_each(writers)
-        if Path(output) not in sets:
-            warn_of_orphans(sets, [file for files in sets.values() for file in files], job)
+        warn_of_orphans(output, sets, [file for files in sets.values() for file in files], job)
     return [read_posterior(path) for path in sets]
 
 

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.timeline import Timeline
+from climens.fields.staging import gather
 from climens.kernels.seasonal import between_knots
 from climens.training.cycle import group_sums
 from climens.training.interpolation import InterpolatedMembers, MemberBlock
-from climens.training.staged import StagedField, Values, gather
+from climens.training.staged import StagedField, Values
 
 SPAN_YEARS = 20
 MOST_RATIO = 3.0

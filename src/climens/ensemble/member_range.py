@@ -9,9 +9,9 @@ from climens.cf.geometry import area_weights
 from climens.cf.grids import Cells
 from climens.ensemble.member_changes import SPAN_YEARS
 from climens.ensemble.methods.contract import Predictor, ProjectionInputs
+from climens.fields.staging import gather
 from climens.runtime.job import Job
 from climens.runtime.messages import warning
-from climens.training.staged import gather
 
 _RUNS, _RUN_CELLS = 4, 64  # a larger grid is judged on runs of neighbouring cells
 

@@ -9,9 +9,10 @@ from climens.cf.grids import Cells
 from climens.cf.timeline import Timeline
 from climens.ensemble.draws import Draw, as_weather
 from climens.ensemble.methods.contract import Forecast, Training
+from climens.fields.staging import gather
 from climens.kernels.gamma import fill_gamma, gamma_table
 from climens.runtime.errors import InputError
-from climens.training.staged import Values, gather
+from climens.training.staged import Values
 
 LEAST_WEATHER = 0.25
 """The share of a method's variance that stays weather, however far the members disagree."""

@@ -12,18 +12,17 @@ from climens.cf.grids import Cells, Grid, match
 from climens.cf.timeline import MONTH, Timeline
 from climens.fields.field import Field
 from climens.fields.means import Floats, group_means
-from climens.fields.staging import tiles
-from climens.runtime.job import Job, spans
+from climens.fields.staging import BlockArray, gather, tiles
+from climens.runtime.job import Job
 
 PLACES = 32
 _MOST_CANDIDATES = 20_000  # cells among which the nearest to a place is sought
 _FEW_VALUES = 1_000_000  # which are quicker to read at once than cell by cell
-_MOST_VALUES = 4_000_000  # read at a time
 _MANY_CELLS, _IN_A_ROW = 5000, 4  # on a grid so large, this many places share a row
 _GOLDEN = 0.6180339887
 
 
-class Readable(Protocol):
+class Readable(BlockArray, Protocol):
     """A `Field`, or one that has been staged."""
 
     @property
@@ -37,9 +36,6 @@ class Readable(Protocol):
     @property
     def timeline(self) -> Timeline:
         """Its steps."""
-
-    def read(self, steps: slice = ..., cells: slice = ...) -> NDArray[Any]:
-        """Working values (steps, cells)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +163,7 @@ def _by_cells(places: Places, member: Readable) -> NDArray[np.float32]:
     values = np.full((len(member.timeline), cells.size), np.nan, np.float32)
     rows = cells // member.grid.row
     for row in np.unique(rows[cells >= 0]):
-        own = cells[rows == row]
-        stretch = slice(int(own.min()), int(own.max()) + 1)
-        for steps in spans(len(values), _MOST_VALUES // (stretch.stop - stretch.start)):
-            values[steps, rows == row] = member.read(steps, stretch)[:, own - stretch.start]
+        values[:, rows == row] = gather(member, cells[rows == row])
     return values
 
 

@@ -17,12 +17,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from climens.cf.grids import Cells
 from climens.fields.field import Field
-from climens.runtime.job import Job
+from climens.runtime.job import Job, spans
 from climens.runtime.workspace import require_space
 from climens.storage.layout import plain_map, read_box
 
 _TILE_BYTES = 16_000_000
+_GATHER_VALUES = 2_000_000
 _COPIES = 4  # of a tile, while it is read: compressed, inflated, unshuffled and unpacked
 
 
@@ -82,6 +84,20 @@ class ScratchArray:
             ):
                 file.seek(block.itemsize * (step * self.shape[1] + left))
                 file.write(row.data)
+
+
+def gather(array: BlockArray, cells: Cells) -> NDArray[np.float32]:
+    """All steps of any cells, without holding much more than the result."""
+    cover = slice(int(cells.min()), int(cells.max()) + 1)
+    width = cover.stop - cover.start
+    if width == cells.size and (np.diff(cells) == 1).all():
+        return array.read(slice(None), cover)
+    if array.shape[0] * width <= _GATHER_VALUES:
+        return array.read(slice(None), cover).take(cells - cover.start, axis=1)
+    found = np.empty((array.shape[0], cells.size), np.float32)
+    for steps in spans(len(found), _GATHER_VALUES // width):
+        found[steps] = array.read(steps, cover).take(cells - cover.start, axis=1)
+    return found
 
 
 @contextmanager

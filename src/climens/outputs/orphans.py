@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from climens.fields.inputs import PathLike
 from climens.outputs.freshness import own_attributes
 from climens.runtime.job import Job
 from climens.runtime.messages import listing, warning
@@ -13,15 +14,21 @@ from climens.storage.files import has_data_suffix
 from climens.storage.sources import Source, file_of
 
 
-def warn_of_orphans(outputs: Collection[Path], inputs: Sequence[Source], job: Job) -> None:
-    """Name those beside the `outputs` of an `--update`. The next stage would go on reading them.
+def warn_of_orphans(
+    named: PathLike, outputs: Collection[Path], inputs: Sequence[Source], job: Job
+) -> None:
+    """Name those beside the `outputs` of an `--update`, if what `-o` `named` is their directory.
 
-    They are not deleted, since the inputs may have been removed only to save space.
+    The next stage would go on reading them. They are not deleted, since the inputs may have been
+    removed only to save space.
     """
-    files = [os.path.abspath(file) for file in map(file_of, inputs) if file]
-    if not job.options.get("update") or len(files) < 2:
+    directory = Path(named)
+    if not job.options.get("update") or directory in outputs:
         return
-    archive, directory = Path(os.path.commonpath(files)), next(iter(outputs)).parent
+    files = [os.path.abspath(file) for file in map(file_of, inputs) if file]
+    if len(files) < 2:
+        return
+    archive = Path(os.path.commonpath(files))
     others = sorted(filter(has_data_suffix, set(directory.iterdir()) - set(outputs)))
     if orphans := [path.name for path in others if _has_lost_an_input(path, archive)]:
         warning(

@@ -11,10 +11,10 @@ from climens.cf.geometry import area_weights
 from climens.cf.grids import Grid
 from climens.regridding.area_files import read_polygons
 from climens.regridding.area_shapes import Shapes
-from climens.regridding.areas import MOSTLY
+from climens.regridding.areas import partly_covered
 from climens.regridding.polygons import Ring, polygon_areas, polygon_overlaps
 from climens.regridding.sparse import Sparse, from_entries
-from climens.runtime.messages import listing, warning
+from climens.runtime.messages import warning
 
 
 def _rings(shapes: Shapes) -> list[Ring]:
@@ -49,8 +49,7 @@ def warn_if_partly_covered(
 ) -> None:
     """Name the areas of which a grid covers only the lesser part."""
     share = overlaps.sums() / shape_areas(shapes)
-    if grid.has_cells and (partly := np.flatnonzero((share > 0) & (share < MOSTLY))).size:
-        cut = listing(f"{names[k]} ({100 * share[k]:.2g}%)" for k in partly.tolist())
+    if grid.has_cells and (cut := partly_covered(names, share)):
         warning(f"{path}: the data cover only part of {cut}, and the values are for that part")
 
 

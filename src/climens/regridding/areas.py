@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 WHOLE = "all"
-MOSTLY = 0.5
-"""The share of an area that may stand for all of it without a warning."""
+_MOSTLY = 0.5
 _TERMS_AT_ONCE = 1_000_000
 
 
@@ -83,9 +82,7 @@ class Areas:
     def warn_if_mostly_missing(self, covered: NDArray[np.float64]) -> None:
         """Name the areas in which under half of the cells, by their weight, are `covered`."""
         share = covered / np.maximum(self.weights.sums(), 1e-300)
-        partly = [k for k in range(1, len(share)) if 0 < share[k] < MOSTLY]
-        if partly:
-            cut = listing(f"{self.names[k]} ({100 * share[k]:.2g}%)" for k in partly)
+        if cut := partly_covered(self.names[1:], share[1:]):
             warning(f"only some of the cells in {cut} have values, and the figures are for those")
 
     def matrix(self) -> csr_array:
@@ -94,6 +91,12 @@ class Areas:
 
         indptr, indices, weights = self.weights
         return csr_array((weights, indices, indptr), shape=(len(self.names), self.cells))
+
+
+def partly_covered(names: Sequence[str], share: NDArray[np.float64]) -> str:
+    """The areas of which some, but the lesser part, is covered, each with its share; else empty."""
+    partly = np.flatnonzero((share > 0) & (share < _MOSTLY)).tolist()
+    return listing(f"{names[k]} ({100 * share[k]:.2g}%)" for k in partly)
 
 
 def open_areas(

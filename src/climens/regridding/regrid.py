@@ -73,7 +73,6 @@ def regrid(
         mesh_files = [] if source_grid is None else [resolve_one(source_grid, job, "source grid")]
         others = [*grid_files, *mesh_files, *filter(None, [map_path])]
         inputs_of = _inputs_of_outputs(paths, output, others, job)
-        output_is_directory = Path(output) not in inputs_of
         settings = {
             "grid": None if grid_files or grid is None else str(grid),
             "method": method,
@@ -119,8 +118,7 @@ def regrid(
                 write_regridded(file, contents, cached, method, "" if stale[1:] else "regridding")
 
             write_each({str(file.path): partial(write, file) for file in stale}, "regridding files")
-        if output_is_directory:
-            warn_of_orphans(inputs_of, paths, job)
+        warn_of_orphans(output, inputs_of, paths, job)
     return list(inputs_of)
 
 

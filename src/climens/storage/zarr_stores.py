@@ -85,10 +85,16 @@ def _described(source: Source) -> Dataset:
 
 
 def _json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if _exists(path) else {}
+
+
+def _exists(path: Path) -> bool:
+    """Unlike `Path.exists`, this raises where we may not look, so that no array is passed over."""
     try:
-        return dict(json.loads(path.read_bytes()))
+        path.stat()
     except FileNotFoundError:
-        return {}
+        return False
+    return True
 
 
 def _node(path: Path) -> _Node:
@@ -112,7 +118,7 @@ def _children(group: _Node) -> list[_Node]:
     present = {path.name: path for path in sorted(group.path.iterdir()) if path.is_dir()}
     paths = [present[name] for name in dict.fromkeys([*order, *present]) if name in present]
     marks = {*_GROUP_FILES, *_ARRAY_FILES}
-    return [_node(path) for path in paths if marks & {one.name for one in path.iterdir()}]
+    return [_node(path) for path in paths if any(_exists(path / name) for name in marks)]
 
 
 def _stored_type(metadata: dict[str, Any]) -> np.dtype[Any] | None:

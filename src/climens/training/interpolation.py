@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from climens.cf.grids import Cells, Grid
-from climens.fields.staging import BlockArray
+from climens.fields.staging import BlockArray, gather
 from climens.kernels.members import interpolate_series, transpose
 from climens.regridding.interpolator import Interpolator, interpolate, make_interpolator
 from climens.regridding.sparse import Sparse
 from climens.runtime.job import spans
 from climens.training.cycle import Cycle
-from climens.training.staged import StagedMember, Values, gather
+from climens.training.staged import StagedMember, Values
 
 _PART_VALUES, _LEAST_PART = 150_000, 4  # of all members together, and in cells
 

@@ -9,15 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from climens.cf.grids import Cells, Grid
+from climens.cf.grids import Grid
 from climens.cf.timeline import Timeline
 from climens.fields.field import Field
 from climens.fields.staging import BlockArray, stage
 from climens.runtime.job import Job, spans
 
 Values = NDArray[np.float32]
-
-_GATHER_VALUES = 2_000_000
 
 
 class _Missing(NamedTuple):
@@ -123,20 +121,6 @@ def _named(fields: Sequence[Field], arrays: Sequence[BlockArray]) -> list[Staged
         for f, array in zip(fields, arrays, strict=True)
         for n in [len(f.timeline)]
     ]
-
-
-def gather(array: BlockArray, cells: Cells) -> Values:
-    """All steps of any cells, without holding much more than the result."""
-    cover = slice(int(cells.min()), int(cells.max()) + 1)
-    width = cover.stop - cover.start
-    if width == cells.size and (np.diff(cells) == 1).all():
-        return array.read(slice(None), cover)
-    if array.shape[0] * width <= _GATHER_VALUES:
-        return array.read(slice(None), cover).take(cells - cover.start, axis=1)
-    found = np.empty((array.shape[0], cells.size), np.float32)
-    for steps in spans(len(found), _GATHER_VALUES // width):
-        found[steps] = array.read(steps, cover).take(cells - cover.start, axis=1)
-    return found
 
 
 def bands(cells: int, cell_bytes: int, job: Job) -> list[slice]:

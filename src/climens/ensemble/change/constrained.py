@@ -17,8 +17,9 @@ from climens.ensemble.methods.default.method import smoothings_at_knots
 from climens.ensemble.methods.default.reduced import reduce_members
 from climens.ensemble.project import projection_inputs
 from climens.fields.field import Field
+from climens.fields.staging import gather
 from climens.runtime.job import Job
-from climens.training.staged import Values, gather
+from climens.training.staged import Values
 
 
 @dataclass(frozen=True, eq=False)

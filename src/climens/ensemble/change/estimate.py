@@ -22,9 +22,10 @@ from climens.ensemble.methods.default import forced
 from climens.ensemble.methods.default.reduced import Reduced
 from climens.ensemble.methods.default.shared import shared_signals
 from climens.ensemble.methods.default.weights import ModelComparison
+from climens.fields.staging import gather
 from climens.regridding.interpolator import interpolate
 from climens.regridding.sparse import Sparse
-from climens.training.staged import Values, gather
+from climens.training.staged import Values
 
 
 class ChangeTerms(NamedTuple):

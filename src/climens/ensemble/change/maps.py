@@ -17,13 +17,13 @@ from climens.ensemble.change.table import (
     write_labels,
 )
 from climens.ensemble.projection_file import OutputCells
+from climens.fields.staging import gather
 from climens.outputs.coordinates import write_grid
 from climens.outputs.output import Output
 from climens.regridding.areas import Areas
 from climens.runtime.job import Job, spans
 from climens.runtime.messages import notice
 from climens.storage.chunks import Encoded, Encoder
-from climens.training.staged import gather
 
 
 @dataclass(frozen=True, eq=False)

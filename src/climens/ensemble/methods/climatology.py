@@ -11,9 +11,9 @@ from climens.ensemble.methods.contract import (
     Predictor,
     ProjectionInputs,
 )
+from climens.fields.staging import gather
 from climens.runtime.job import Job
 from climens.runtime.messages import notice
-from climens.training.staged import gather
 
 
 class Climatology(Method[None, None]):

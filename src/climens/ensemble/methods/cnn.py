@@ -19,6 +19,7 @@ from climens.ensemble.methods.contract import (
     Training,
 )
 from climens.ensemble.methods.pointwise import Pointwise
+from climens.fields.staging import gather
 from climens.runtime.errors import InputError
 from climens.runtime.extras import import_extra
 from climens.runtime.job import Job, spans
@@ -26,7 +27,7 @@ from climens.runtime.messages import progress
 from climens.training.cycle import Cycle
 from climens.training.gaps import valid_cells
 from climens.training.interpolation import InterpolatedMembers
-from climens.training.staged import StagedField, StagedMember, Values, gather
+from climens.training.staged import StagedField, StagedMember, Values
 
 FILTERS = (128, 64, 32, 1)
 HALO = len(FILTERS)  # rows that the 3 x 3 layers reach on each side

@@ -19,6 +19,7 @@ from climens.ensemble.methods.contract import (
     ProjectionInputs,
     Training,
 )
+from climens.fields.staging import gather
 from climens.kernels.members import inner_products, regression_moments, weighted_moments
 from climens.kernels.seasonal import add_by_phase, scale_by_phase
 from climens.runtime.errors import InputError
@@ -26,7 +27,7 @@ from climens.runtime.job import Job
 from climens.training.cycle import Cycle
 from climens.training.gaps import valid_cells
 from climens.training.interpolation import InterpolatedMembers, MemberBlock
-from climens.training.staged import StagedMember, Values, gather
+from climens.training.staged import StagedMember, Values
 
 Matrix = NDArray[np.float64]
 _RIDGE = 1e-12  # of the trace: far below any signal, it only settles members that are equal, or 0

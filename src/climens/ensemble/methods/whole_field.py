@@ -32,9 +32,10 @@ from climens.ensemble.methods.gp.covariances import (
     similarity,
 )
 from climens.ensemble.methods.gp.products import Products, StepPairs, products, total
+from climens.fields.staging import gather
 from climens.runtime.job import Job
 from climens.training.cycle import Cycle
-from climens.training.staged import StagedField, StagedMember, Values, gather
+from climens.training.staged import StagedField, StagedMember, Values
 
 
 def _training_block(

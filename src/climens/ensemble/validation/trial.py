@@ -12,12 +12,12 @@ from climens.cf.geometry import area_weights
 from climens.ensemble.draws import Draw
 from climens.ensemble.methods.contract import AnyMethod, Predictor, ProjectionInputs, Training
 from climens.ensemble.samples import samples
-from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array
+from climens.fields.staging import BlockArray, MemoryArray, ScratchArray, blank_array, gather
 from climens.runtime.job import Job, spans
 from climens.scores.metrics import Sums
 from climens.scores.periods import Periods
 from climens.scores.scorer import Prediction, Scorer, data_range, extremes, make_scorer
-from climens.training.staged import StagedField, StagedMember, bands, gather
+from climens.training.staged import StagedField, StagedMember, bands
 
 
 class Scoring(NamedTuple):

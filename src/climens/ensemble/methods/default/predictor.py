@@ -15,8 +15,9 @@ from climens.ensemble.methods.default import forced
 from climens.ensemble.methods.default.blocks import SMOOTHED_YEARS, KnotPositions
 from climens.ensemble.methods.default.remainder import Predictable
 from climens.ensemble.methods.default.weather import WeatherDesign, inverse
+from climens.fields.staging import gather
 from climens.kernels.seasonal import scale_by_phase
-from climens.training.staged import Values, gather
+from climens.training.staged import Values
 
 
 def normal_widening(freedom: Values) -> Values:
